@@ -12,6 +12,7 @@ mod help;
 mod keys;
 mod output;
 mod parse;
+mod patient;
 mod progress;
 mod store_options;
 mod tally;

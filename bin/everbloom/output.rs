@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
+use crate::patient::Patient;
 use crate::text;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
@@ -50,7 +51,8 @@ pub fn json(report: &impl Serialize) -> Result<String> {
 
 /// Writes lines to stdout. A reader that has gone is no failure, so the verb keeps its status.
 pub fn print(lines: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{lines}") {
+    let mut out = Patient(io::stdout());
+    match writeln!(out, "{lines}").and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(write_failed(error)),
         _ => Ok(()),
     }
@@ -74,5 +76,5 @@ pub fn alert(kind: &str, line: impl Display) {
 
 /// Unlike `eprintln!`, this does not panic when stderr is closed.
 pub fn to_stderr(lines: impl Display) {
-    let _ = io::stderr().write_all(format!("{lines}\n").as_bytes());
+    let _ = Patient(io::stderr()).write_all(format!("{lines}\n").as_bytes());
 }

@@ -54,6 +54,14 @@ impl WriteStore {
         self.memory.options().lock_wait(self.wait)
     }
 
+    /// For a verb that only rehearses. `None` if there is no store yet.
+    pub fn open_read_only(&self) -> Result<Option<Store>> {
+        match self.memory.options().open_read_only(&self.path) {
+            Err(Error::StoreNotFound(_)) => Ok(None),
+            opened => Ok(Some(opened?)),
+        }
+    }
+
     /// Runs a call that takes the writer's lock, and tells the user if that means waiting.
     pub fn locking<T>(&self, call: impl Fn(Options, &Path) -> everbloom::Result<T>) -> Result<T> {
         match call(self.options().lock_wait(Duration::ZERO), &self.path) {

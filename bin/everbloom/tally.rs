@@ -1,9 +1,10 @@
 //! What `add`, `dedupe` and `remove` count on the way, and say at the end.
 
-use everbloom::Filter;
+use everbloom::FilterStats;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::keys::Summary;
 use crate::text;
 
 #[derive(Default)]
@@ -29,25 +30,41 @@ impl Tally {
     }
 
     /// The report as JSON and as a line. `changed` and `unchanged` name the two kinds of key.
-    pub fn report(&self, filter: &Filter, changed: &str, unchanged: &str) -> (Value, String) {
-        let stats = filter.stats();
-        let rest = self.read - self.changed;
+    pub fn report(
+        &self,
+        input: &Summary,
+        stats: &FilterStats,
+        changed: &str,
+        unchanged: &str,
+    ) -> (Value, String) {
         let line = format!(
-            "Read {}: {} {changed}, {} {unchanged}. {:?} holds {} in {}.",
-            text::counted(self.read, "key"),
-            text::count(self.changed),
-            text::count(rest),
+            "{} {:?} holds {} in {}.",
+            self.sentence(input, changed, unchanged),
             stats.name,
             text::counted(stats.count, "key"),
             text::bytes(stats.bytes),
         );
-        let report = json!({
+        let mut report = json!({
             "filter": stats.name,
             "read": self.read,
             changed: self.changed,
-            unchanged: rest,
+            unchanged: self.read - self.changed,
             "count": stats.count,
         });
+        input.add_to(&mut report);
         (report, line)
+    }
+
+    pub fn sentence(&self, input: &Summary, changed: &str, unchanged: &str) -> String {
+        let keyless = match input.missing {
+            None | Some(0) => String::new(),
+            Some(records) => format!(" {} had no key.", text::counted(records, "record")),
+        };
+        format!(
+            "Read {}: {} {changed}, {} {unchanged}.{keyless}",
+            text::counted(self.read, "key"),
+            text::count(self.changed),
+            text::count(self.read - self.changed),
+        )
     }
 }

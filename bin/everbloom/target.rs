@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use everbloom::{Durability, Error, FilterConfig, Options, Store};
+use everbloom::{Durability, Error, Filter, FilterConfig, Options, Store};
 
 use crate::failure::{Failure, Result};
 use crate::filter_options::FilterOptions;
@@ -41,9 +41,28 @@ impl Target {
         self.open(|| self.refuse_file_as_name())
     }
 
+    /// The filter if it exists, read-only, and the settings to make it with. It refuses what
+    /// [`Self::open_for_keys`] would.
+    pub fn look_for_keys(&self) -> Result<(Option<Filter>, FilterConfig)> {
+        let Some(store) = self.store.open_read_only()? else {
+            if self.like.is_some() {
+                return Err(Error::StoreNotFound(self.store.path.clone()).into());
+            }
+            self.refuse_file_as_name()?;
+            return Ok((None, self.options.config()));
+        };
+        let config = self.config_in(&store, || self.refuse_file_as_name())?;
+        let exists = store.filter_names().contains(&self.name);
+        Ok((exists.then(|| store.filter(&self.name, config.clone())).transpose()?, config))
+    }
+
+    /// A new store in another place, with this one's options.
+    pub fn open_scratch(&self, path: &Path) -> Result<Store> {
+        Ok(self.store.options().durability(DURABILITY).auto_compact(false).open(path)?)
+    }
+
     /// A command that is refused leaves no empty store behind.
     fn open(&self, may_create: impl Fn() -> Result<()>) -> Result<(Store, FilterConfig)> {
-        let mut config = self.options.config();
         let durable = |options: Options| options.durability(DURABILITY).auto_compact(false);
         let existing =
             self.store.locking(|options, path| match durable(options).open_existing(path) {
@@ -52,16 +71,26 @@ impl Target {
             })?;
         let Some(store) = existing else {
             may_create()?;
+            let config = self.options.config();
             everbloom::plan(&config)?;
             return Ok((self.store.locking(|options, path| durable(options).open(path))?, config));
         };
+        let config = self.config_in(&store, may_create)?;
+        Ok((store, config))
+    }
+
+    fn config_in(
+        &self,
+        store: &Store,
+        may_create: impl Fn() -> Result<()>,
+    ) -> Result<FilterConfig> {
         if !store.filter_names().contains(&self.name) {
             may_create()?;
         }
-        if let Some(like) = &self.like {
-            config = config.or(store.open_filter(like)?.config());
+        match &self.like {
+            Some(like) => Ok(self.options.config().or(store.open_filter(like)?.config())),
+            None => Ok(self.options.config()),
         }
-        Ok((store, config))
     }
 
     fn refuse_file_as_name(&self) -> Result<()> {

@@ -45,6 +45,23 @@ pub fn escaped(text: &str) -> String {
     safe
 }
 
+/// `"id", "url"`: names from a file, of which there may be any number, of any length.
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    const NAMES_MAX: usize = 100;
+    const CHARACTERS_MAX: usize = 80;
+    let mut names = names.into_iter();
+    let shorten = |name: &String| match name.char_indices().nth(CHARACTERS_MAX) {
+        Some((end, _)) => format!("\"{}...\"", &name[..end]),
+        None => format!("\"{name}\""),
+    };
+    let shown: Vec<String> = names.by_ref().take(NAMES_MAX).map(shorten).collect();
+    match names.count() {
+        0 if shown.is_empty() => "no names".into(),
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), count(more as u64)),
+    }
+}
+
 /// A row of a two-column table.
 pub fn fact(label: &str, value: impl ToString) -> Vec<String> {
     vec![label.into(), value.to_string()]

@@ -1,121 +1,106 @@
 //! Keys in and out.
 //!
-//! One thread reads and splits the input, and the verb takes whatever is ready as one batch. Fast
-//! input thus makes large batches, and a slow pipe gets each answer at once.
+//! One thread reads and splits the input, with another before it for compressed input, and the verb
+//! takes whatever is ready as one batch. Fast input thus makes large batches, and a slow pipe gets
+//! each answer at once.
 
+mod archive;
+mod chunk;
+mod collector;
+mod csv;
+mod decompress;
+mod doubts;
+mod json;
+mod lines;
+mod options;
 mod printer;
+mod recipe;
 mod source;
 mod split;
+mod syntax;
+mod window;
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::sync::mpsc;
 use std::thread;
 
+use everbloom::Filter;
 use indicatif::ProgressBar;
 
 use crate::failure::{Failure, Result};
-use crate::{output, progress, text};
+use crate::{progress, text};
+pub use chunk::Batch;
+use chunk::Chunk;
+pub use options::KeyOptions;
 pub use printer::Printer;
+pub use recipe::Recipe;
 use source::Source;
-use split::{Chunk, Syntax};
+pub use split::Summary;
+use syntax::Syntax;
 
-/// A batch stops growing once it has this many keys, or this many bytes.
+/// A batch stops growing once it has this many keys, bytes or chunks.
 const BATCH_KEYS: usize = 1 << 16;
 const BATCH_BYTES: usize = 8 << 20;
+const BATCH_CHUNKS: usize = 1024;
 /// How far the reader may run ahead of the verb.
 const CHUNKS_AHEAD: usize = 64;
-
-/// The arguments that say where keys come from.
-#[derive(clap::Args)]
-pub struct KeyOptions {
-    /// Files with one key a line; `-`, or none, for standard input
-    #[arg(value_name = "KEYS", help_heading = None)]
-    files: Vec<PathBuf>,
-
-    /// One key; may be repeated
-    #[arg(short, long, value_name = "K", allow_hyphen_values = true, help_heading = "Keys")]
-    key: Vec<OsString>,
-
-    /// Keys are raw bytes that end with NUL, in and out
-    #[arg(short = '0', long, help_heading = "Keys")]
-    null: bool,
-
-    /// Keys are written in hexadecimal
-    #[arg(long, help_heading = "Keys")]
-    hex: bool,
-}
 
 /// Keys that are ready to be read.
 pub struct Keys {
     given: Chunk,
     sources: Vec<Source>,
     syntax: Syntax,
-    /// Keys are typed or printed on the terminal, where a progress bar would garble them.
-    on_terminal: bool,
-}
-
-/// Some keys, in the order of the input.
-pub struct Batch<'a> {
-    pub keys: &'a [&'a [u8]],
-    /// Each key as it was written, which differs under `--hex`.
-    lines: &'a [&'a [u8]],
-}
-
-impl<'a> Batch<'a> {
-    /// The keys that are `wanted`, as they were written.
-    pub fn lines_where(
-        &self,
-        wanted: impl Iterator<Item = bool>,
-    ) -> impl Iterator<Item = &'a [u8]> {
-        self.lines.iter().zip(wanted).filter_map(|(&line, wanted)| wanted.then_some(line))
-    }
-
-    /// Splits off the first `count` keys.
-    pub fn take_front(&mut self, count: usize) -> Self {
-        let front = Self { keys: &self.keys[..count], lines: &self.lines[..count] };
-        *self = Self { keys: &self.keys[count..], lines: &self.lines[count..] };
-        front
-    }
-}
-
-impl KeyOptions {
-    /// Looks for the files now, so that a slip in a name fails before a store is touched.
-    pub fn open(self) -> Result<Keys> {
-        let syntax = Syntax { null: self.null, hex: self.hex };
-        let mut given = Chunk::default();
-        for key in &self.key {
-            given
-                .push(key.as_encoded_bytes(), syntax)
-                .map_err(|problem| Failure::new(format_args!("--key: {problem}")))?;
-        }
-        let mut files = self.files;
-        if files.is_empty() && self.key.is_empty() {
-            files.push("-".into());
-        }
-        let sources = files.into_iter().map(Source::find).collect::<Result<Vec<_>>>()?;
-        let on_terminal = sources.iter().any(Source::is_terminal);
-        Ok(Keys { given, sources, syntax, on_terminal })
-    }
+    printing: bool,
+    /// The name and recipe of a filter, if only the first key can tell whether these keys suit it.
+    compared: Option<(String, Recipe)>,
 }
 
 impl Keys {
-    /// Standard output, for keys in the form that these have.
+    fn new(given: Chunk, sources: Vec<Source>, syntax: Syntax) -> Self {
+        Self { given, sources, syntax, printing: false, compared: None }
+    }
+
+    /// Standard output, for the records. Batches have records to print only after this call.
     pub fn printer(&mut self) -> Result<Printer> {
-        let printer = Printer::new(self.syntax.separator())?;
+        let printer = Printer::new()?;
         if let Some(source) = self.sources.iter().find(|source| printer.writes_to(source)) {
             return Err(Failure::new(format_args!(
                 "{source} is also the output; write to another file"
             )));
         }
-        self.on_terminal |= io::stdout().is_terminal();
+        self.printing = true;
         Ok(printer)
     }
 
+    pub fn recipe(&self) -> Recipe {
+        Recipe::new(&self.syntax)
+    }
+
+    /// Warns if the filter's keys were read in a way that these will not match.
+    pub fn compare_with(&mut self, filter: &Filter) -> Result<()> {
+        match Recipe::of(filter)? {
+            Some(theirs) if !theirs.agrees_with(&self.recipe()) => {
+                theirs.warn_of(&self.recipe(), filter.name());
+            }
+            Some(theirs) if self.given.key_count() == 0 => {
+                self.compared = Some((filter.name().into(), theirs));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Like [`Keys::compare_with`], before inserts. An empty filter learns how these are read.
+    pub fn introduce_to(&mut self, filter: &Filter) -> Result<()> {
+        match filter.stats().count {
+            0 => self.recipe().store_in(filter),
+            _ => self.compare_with(filter),
+        }
+    }
+
     /// Hands every key to `take`. Where the input is bad, the keys before that place still go.
-    pub fn each_batch(self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
+    pub fn each_batch(self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<Summary> {
         self.each_batch_until(|batch| take(batch).map(ControlFlow::Continue))
     }
 
@@ -123,17 +108,17 @@ impl Keys {
     pub fn each_batch_until(
         self,
         mut take: impl FnMut(Batch) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
-        let bar = match self.on_terminal || self.sources.is_empty() {
-            true => ProgressBar::hidden(),
-            false => progress::bytes(self.sources.iter().map(Source::len).sum()),
-        };
-        let hex = self.syntax.hex;
+    ) -> Result<Summary> {
+        let (bar, recipe) = (self.bar(), self.recipe());
+        let Self { given, sources, syntax, printing, mut compared } = self;
         let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
         // Not a scoped thread: a verb that stops early must not wait for a silent pipe.
         let reader = thread::spawn({
-            let bar = bar.clone();
-            move || self.read(&bar, |chunk| sender.send(chunk).is_ok())
+            let (bar, send) = (bar.clone(), move |chunk| sender.send(chunk).is_ok());
+            move || {
+                send(given);
+                split::split(&sources, &syntax, printing, &bar, send)
+            }
         });
 
         let mut taken = 0;
@@ -142,11 +127,26 @@ impl Keys {
             if ready.is_empty() {
                 break reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             }
-            let lines: Vec<&[u8]> = ready.iter().flat_map(Chunk::lines).collect();
-            let decoded: Vec<&[u8]> = ready.iter().flat_map(Chunk::decoded).collect();
-            match take(Batch { keys: if hex { &decoded } else { &lines }, lines: &lines }) {
-                Ok(ControlFlow::Continue(())) => taken += lines.len() as u64,
-                stop => break stop.map(drop),
+            let (mut keys, mut records) = (Vec::new(), Vec::new());
+            for chunk in &ready {
+                keys.extend(chunk.keys());
+                if printing {
+                    records.extend(chunk.records());
+                }
+            }
+            if let Some(first) = keys.first()
+                && let Some((filter, theirs)) = compared.take()
+                && theirs.is_forgotten_in(&recipe, first)
+            {
+                theirs.warn_of(&recipe, &filter);
+            }
+            let batch = Batch::new(&keys, &records);
+            if batch.is_empty() {
+                continue;
+            }
+            match take(batch) {
+                Ok(ControlFlow::Continue(())) => taken += keys.len() as u64,
+                stop => break stop.map(|_| Summary::default()),
             }
             bar.set_message(text::counted(taken, "key"));
         };
@@ -154,17 +154,14 @@ impl Keys {
         ended
     }
 
-    /// Sends chunks, none of them empty, until the input ends or `send` says that nobody listens.
-    fn read(self, bar: &ProgressBar, send: impl Fn(Chunk) -> bool) -> Result<()> {
-        let send = |chunk: Chunk| chunk.len() == 0 || send(chunk);
-        send(self.given);
-        for source in &self.sources {
-            if source.is_terminal() {
-                output::note("Type one key a line, and end with Ctrl-D.");
-            }
-            split::split(source, source.open(self.syntax, bar)?, self.syntax, send)?;
+    /// It counts the files' own bytes, compressed or not. It would garble keys on the terminal.
+    fn bar(&self) -> ProgressBar {
+        let on_terminal = self.sources.iter().any(Source::is_terminal)
+            || self.printing && io::stdout().is_terminal();
+        match on_terminal || self.sources.is_empty() {
+            true => ProgressBar::hidden(),
+            false => progress::bytes(self.sources.iter().map(Source::len).sum()),
         }
-        Ok(())
     }
 }
 
@@ -172,10 +169,10 @@ impl Keys {
 fn ready(chunks: &mpsc::Receiver<Chunk>) -> Vec<Chunk> {
     let (mut ready, mut keys, mut bytes) = (Vec::new(), 0, 0);
     for chunk in chunks.recv().into_iter().chain(chunks.try_iter()) {
-        keys += chunk.len();
-        bytes += chunk.bytes();
+        keys += chunk.key_count();
+        bytes += chunk.byte_count();
         ready.push(chunk);
-        if keys >= BATCH_KEYS || bytes >= BATCH_BYTES {
+        if keys >= BATCH_KEYS || bytes >= BATCH_BYTES || ready.len() >= BATCH_CHUNKS {
             break;
         }
     }

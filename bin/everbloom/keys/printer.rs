@@ -1,4 +1,4 @@
-//! Keys on standard output.
+//! Records on standard output.
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
@@ -8,20 +8,25 @@ use std::os::unix::fs::MetadataExt;
 use super::source::Source;
 use crate::failure::Result;
 use crate::output;
+use crate::patient::Patient;
 
 pub struct Printer {
     /// Not `Stdout`, which looks for line ends in all that it writes and cannot sync.
-    out: BufWriter<File>,
+    out: BufWriter<Patient<File>>,
     metadata: Metadata,
-    separator: u8,
+    is_synced: bool,
 }
 
 impl Printer {
-    pub(super) fn new(separator: u8) -> Result<Self> {
+    pub(super) fn new() -> Result<Self> {
         let out = io::stdout().as_fd().try_clone_to_owned().map_err(output::write_failed)?;
         let out = File::from(out);
         let metadata = out.metadata().map_err(output::write_failed)?;
-        Ok(Self { out: BufWriter::with_capacity(256 << 10, out), metadata, separator })
+        Ok(Self {
+            out: BufWriter::with_capacity(256 << 10, Patient(out)),
+            metadata,
+            is_synced: true,
+        })
     }
 
     pub(super) fn writes_to(&self, source: &Source) -> bool {
@@ -29,17 +34,21 @@ impl Printer {
         self.metadata.is_file() && identity(&self.metadata) == identity(&source.metadata)
     }
 
-    /// Hands the lines to the operating system.
-    pub fn print<'a>(&mut self, lines: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
-        for line in lines {
-            self.out.write_all(line)?;
-            self.out.write_all(&[self.separator])?;
+    /// Hands the records to the operating system.
+    pub fn print<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
+        for record in records {
+            self.is_synced = false;
+            self.out.write_all(record)?;
         }
         self.out.flush()
     }
 
     /// Makes what was printed durable, if it went to a file.
-    pub fn sync(&self) -> io::Result<()> {
-        if self.metadata.is_file() { self.out.get_ref().sync_data() } else { Ok(()) }
+    pub fn sync(&mut self) -> io::Result<()> {
+        if self.metadata.is_file() && !self.is_synced {
+            self.out.get_ref().0.sync_data()?;
+            self.is_synced = true;
+        }
+        Ok(())
     }
 }

@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::fs::{File, Metadata};
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
-use super::split::{READ_BYTES, Syntax};
+use super::decompress::unpacked;
+use super::syntax::Syntax;
 use crate::failure::{Failure, Result};
+use crate::patient::Patient;
 
 pub struct Source {
     /// `None` is standard input.
@@ -45,16 +47,27 @@ impl Source {
         self.path.is_none() && io::stdin().is_terminal()
     }
 
-    /// The source's bytes. Lines are decoded as a byte-order mark says, if there is one.
-    pub fn open(&self, syntax: Syntax, bar: &ProgressBar) -> Result<Box<dyn BufRead>> {
+    /// Such as `keys.csv` or `KEYS.CSV.GZ`.
+    pub fn is_named_csv(&self) -> bool {
+        let name = self.path.as_ref().and_then(|path| path.file_name()).unwrap_or_default();
+        let name = name.to_string_lossy().to_lowercase();
+        ["", ".gz", ".zst", ".xz", ".bz2"].iter().any(|end| name.ends_with(&format!(".csv{end}")))
+    }
+
+    /// Such as "keys.txt, line 3".
+    pub fn place(&self, syntax: &Syntax, number: u64) -> String {
+        format!("{self}, {} {number}", if syntax.null { "key" } else { "line" })
+    }
+
+    /// The source's bytes, decompressed. Lines are decoded as a byte-order mark says, if there is one.
+    pub fn open(&self, syntax: &Syntax, bar: &ProgressBar) -> Result<Box<dyn Read>> {
         let file = self.path.as_ref().map_or_else(stdin, File::open).map_err(|e| self.failed(e))?;
-        let mut raw = BufReader::with_capacity(READ_BYTES, bar.wrap_read(file));
+        let mut raw = unpacked(bar.wrap_read(Patient(file))).map_err(|e| self.failed(e))?;
         // The decoder waits for three bytes, which would hold back a first line such as "a\n".
         if syntax.null || raw.fill_buf().map_err(|e| self.failed(e))?.first() < Some(&0x80) {
-            return Ok(Box::new(raw));
+            return Ok(raw);
         }
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw);
-        Ok(Box::new(BufReader::with_capacity(READ_BYTES, text)))
+        Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(raw)))
     }
 
     pub fn failed(&self, error: io::Error) -> Failure {

@@ -1,167 +1,104 @@
-//! Cutting a stream into keys, with no allocation for each.
+//! Reading the sources in turn, and cutting them into chunks of keys.
 
 use std::io::BufRead;
 
+use indicatif::ProgressBar;
+
+use super::chunk::Chunk;
+use super::collector::Collector;
+use super::csv::Csv;
+use super::doubts::Doubts;
+use super::lines::Lines;
 use super::source::Source;
+use super::syntax::{Shape, Syntax};
+use super::window::Window;
 use crate::failure::{Failure, Result};
-use crate::output;
+use crate::{output, text};
 
-pub const READ_BYTES: usize = 64 << 10;
-const KEY_BYTES_MAX: usize = 1 << 20;
-const TOO_LONG: &str = "the key is longer than 1 MiB; check that the input has one key a line";
-
-/// How keys are written.
-#[derive(Clone, Copy)]
-pub struct Syntax {
-    pub null: bool,
-    pub hex: bool,
-}
-
-impl Syntax {
-    pub fn separator(self) -> u8 {
-        if self.null { 0 } else { b'\n' }
-    }
-
-    fn line_bytes_max(self) -> usize {
-        if self.hex { 2 * KEY_BYTES_MAX } else { KEY_BYTES_MAX }
-    }
-}
-
-/// Byte strings, end to end.
+/// What only the end of the input tells.
 #[derive(Default)]
-struct Strings {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
+pub struct Summary {
+    /// The records without a key, if `--missing` allowed them.
+    pub missing: Option<u64>,
+    /// A source that did not look like what the options say it is.
+    pub suspect: Option<String>,
 }
 
-impl Strings {
-    fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        let mut start = 0;
-        self.ends.iter().map(move |&end| &self.bytes[std::mem::replace(&mut start, end)..end])
-    }
-}
-
-/// The keys of one read.
-#[derive(Default)]
-pub struct Chunk {
-    lines: Strings,
-    /// Empty unless the lines are hexadecimal.
-    decoded: Strings,
-}
-
-impl Chunk {
-    pub fn push(&mut self, line: &[u8], syntax: Syntax) -> std::result::Result<(), String> {
-        if line.len() > syntax.line_bytes_max() {
-            return Err(TOO_LONG.into());
+impl Summary {
+    /// Adds to a verb's JSON, which has the field only with `--missing`.
+    pub fn add_to(&self, report: &mut serde_json::Value) {
+        if let Some(missing) = self.missing {
+            report["missing"] = missing.into();
         }
-        if syntax.hex {
-            let Strings { bytes, ends } = &mut self.decoded;
-            let start = bytes.len();
-            bytes.resize(start + line.len() / 2, 0);
-            hex::decode_to_slice(line, &mut bytes[start..])
-                .map_err(|error| format!("--hex needs pairs of hexadecimal digits ({error})"))?;
-            ends.push(bytes.len());
-        }
-        self.lines.bytes.extend_from_slice(line);
-        self.lines.ends.push(self.lines.bytes.len());
-        Ok(())
-    }
-
-    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
-        self.lines.iter()
-    }
-
-    pub fn decoded(&self) -> impl Iterator<Item = &[u8]> {
-        self.decoded.iter()
-    }
-
-    pub fn len(&self) -> usize {
-        self.lines.ends.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.lines.bytes.len()
     }
 }
 
-/// Sends a chunk for each read, until `send` returns false.
+/// Finds the records in one source after another.
+pub trait Cutter {
+    /// Hands over the whole records that `bytes` starts with, and tells how many bytes they took.
+    /// The next call starts with the rest. At the end of a source, no rest may be left.
+    fn cut(
+        &mut self,
+        bytes: &[u8],
+        at_end: bool,
+        out: &mut Collector,
+    ) -> std::result::Result<usize, String>;
+}
+
+/// Sends a chunk for each read, even an empty one, until `send` says that nobody listens. A bound
+/// on the chunks that wait is thus a bound on their bytes, however long the records are.
 pub fn split(
-    source: &Source,
-    mut input: impl BufRead,
-    syntax: Syntax,
+    sources: &[Source],
+    syntax: &Syntax,
+    printing: bool,
+    bar: &ProgressBar,
     send: impl Fn(Chunk) -> bool,
-) -> Result<()> {
-    let mut lines = Lines { source, syntax, number: 1, unfinished: Vec::new() };
-    loop {
-        let bytes = input.fill_buf().map_err(|error| source.failed(error))?;
-        let read = bytes.len();
-        let mut chunk = Chunk::default();
-        chunk.lines.bytes.reserve(read);
-        // The last line needs no ending.
-        let cut = match read {
-            0 => lines.cut(&[syntax.separator()], &mut chunk),
-            _ => lines.cut(bytes, &mut chunk),
-        };
-        let heard = send(chunk);
-        let unit = if syntax.null { "key" } else { "line" };
-        cut.map_err(|problem| {
-            Failure::new(format!("{source}, {unit} {}: {problem}", lines.number))
-        })?;
-        if read == 0 || !heard {
-            return Ok(());
-        }
-        input.consume(read);
-    }
-}
-
-struct Lines<'a> {
-    source: &'a Source,
-    syntax: Syntax,
-    /// The line being read, counted from 1.
-    number: u64,
-    /// The start of that line, if an earlier read held it.
-    unfinished: Vec<u8>,
-}
-
-impl Lines<'_> {
-    fn cut(&mut self, bytes: &[u8], chunk: &mut Chunk) -> std::result::Result<(), String> {
-        let mut start = 0;
-        for end in memchr::memchr_iter(self.syntax.separator(), bytes) {
-            let mut line = &bytes[start..end];
-            if !self.unfinished.is_empty() {
-                self.unfinished.extend_from_slice(line);
-                line = &self.unfinished;
-            }
-            if !self.syntax.null {
-                line = line.strip_suffix(b"\r").unwrap_or(line);
-                if self.number == 1 {
-                    warn_if_not_lines(self.source, line);
-                }
-            }
-            if !line.is_empty() {
-                chunk.push(line, self.syntax)?;
-            }
-            self.unfinished.clear();
-            self.number += 1;
-            start = end + 1;
-        }
-        self.unfinished.extend_from_slice(&bytes[start..]);
-        // One more byte may be the CR of a line ending.
-        if self.unfinished.len() > self.syntax.line_bytes_max() + 1 {
-            return Err(TOO_LONG.into());
-        }
-        Ok(())
-    }
-}
-
-/// Any bytes make a key, but these in a first line nearly always mean a file of another kind.
-fn warn_if_not_lines(source: &Source, line: &[u8]) {
-    let doubt = if line.contains(&0) {
-        "NUL bytes, kept as part of the key; pass -0 if they end keys, or else save the file as UTF-8 text"
-    } else if line.contains(&b'\r') {
-        "a lone CR, kept as part of the key; only LF and CRLF end a line"
-    } else {
-        return;
+) -> Result<Summary> {
+    let mut cutter: Box<dyn Cutter> = match &syntax.shape {
+        Shape::Csv { columns, delimiter } => Box::new(Csv::new(syntax, columns, *delimiter)),
+        _ => Box::new(Lines::new(syntax)),
     };
-    output::alert("warning", format_args!("{source}, line 1 holds {doubt}"));
+    hint_at_csv(sources, syntax);
+    let (mut missing, mut suspect) = (0, None);
+    for source in sources {
+        if source.is_terminal() {
+            output::note("Type one key a line, and end with Ctrl-D.");
+        }
+        let mut input = Window::new(source.open(syntax, bar)?);
+        let mut out = Collector::new(syntax, printing, Doubts::new(source, syntax));
+        let (mut at_end, mut keys) = (false, 0);
+        while !at_end {
+            let held = input.held().len();
+            at_end = input.read_more().map_err(|error| source.failed(error))? == 0;
+            out.survey(input.held(), held);
+            let cut = cutter.cut(input.held(), at_end, &mut out);
+            let chunk = out.take_chunk();
+            keys += chunk.key_count();
+            if !send(chunk) {
+                return Ok(Summary::default());
+            }
+            input.consume(cut.map_err(|problem| {
+                Failure::new(format_args!("{}: {problem}", source.place(syntax, out.line())))
+            })?);
+        }
+        missing += out.missing();
+        if out.is_suspect() {
+            suspect.get_or_insert(source.to_string());
+        }
+        if keys == 0 && out.missing() > 0 {
+            let records = text::counted(out.missing(), "record");
+            output::alert("warning", format_args!("{source} has {records}, and none has the key"));
+        }
+    }
+    Ok(Summary { missing: syntax.missing.map(|_| missing), suspect })
+}
+
+fn hint_at_csv(sources: &[Source], syntax: &Syntax) {
+    if matches!(syntax.shape, Shape::Lines | Shape::Fields { .. })
+        && let Some(source) = sources.iter().find(|source| source.is_named_csv())
+    {
+        output::note(format_args!(
+            "hint: {source} is read line by line; --csv COLUMN reads its header and quoted cells"
+        ));
+    }
 }

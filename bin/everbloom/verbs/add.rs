@@ -4,7 +4,7 @@ use everbloom::{Filter, FilterConfig, Store};
 
 use crate::confirm::Confirm;
 use crate::failure::{Outcome, Result};
-use crate::keys::{KeyOptions, Keys};
+use crate::keys::{KeyOptions, Keys, Summary};
 use crate::output::Format;
 use crate::tally::Tally;
 use crate::target::Target;
@@ -18,7 +18,8 @@ use crate::text;
 #[command(after_help = "Examples:
   everbloom add seen.db urls crawl.txt
   everbloom add seen.db urls --key https://example.com/
-  zcat blocked.gz | everbloom add lists.db blocked --replace --capacity 5M")]
+  everbloom add lists.db blocked --replace --capacity 5M blocked.txt.gz
+  everbloom add lists.db members --csv email --trim --lowercase members.csv")]
 pub struct Args {
     #[command(flatten)]
     target: Target,
@@ -42,25 +43,27 @@ impl Args {
         let keys = self.keys.open()?;
         let (store, config) = self.target.open_for_keys()?;
         let name = &self.target.name;
-        let (filter, tally) = match self.replace {
+        let (filter, tally, input) = match self.replace {
             true => replace(&store, name, config, keys, &self.confirm)?,
             false => insert(store.filter(name, config)?, keys)?,
         };
-        let (report, line) = tally.report(&filter, "new", "seen");
+        let (report, line) = tally.report(&input, &filter.stats(), "new", "seen");
         store.close()?;
         self.format.summary(&report, line)?;
         Ok(Outcome::Fine)
     }
 }
 
-fn insert(filter: Filter, keys: Keys) -> Result<(Filter, Tally)> {
+fn insert(filter: Filter, mut keys: Keys) -> Result<(Filter, Tally, Summary)> {
+    keys.introduce_to(&filter)?;
     let mut tally = Tally::default();
-    keys.each_batch(|batch| {
-        tally.count(&filter.insert_many(batch.keys)?);
-        Ok(())
-    })
-    .map_err(|failure| tally.stopped(failure))?;
-    Ok((filter, tally))
+    let input = keys
+        .each_batch(|batch| {
+            tally.count(&filter.insert_many(batch.keys())?);
+            Ok(())
+        })
+        .map_err(|failure| tally.stopped(failure))?;
+    Ok((filter, tally, input))
 }
 
 fn replace(
@@ -69,20 +72,29 @@ fn replace(
     config: FilterConfig,
     keys: Keys,
     confirm: &Confirm,
-) -> Result<(Filter, Tally)> {
+) -> Result<(Filter, Tally, Summary)> {
     let replacement = store.replace_filter(name, config)?;
+    let recipe = keys.recipe();
     let mut tally = Tally::default();
-    keys.each_batch(|batch| {
-        tally.count(&replacement.insert_many(batch.keys)?);
-        Ok(())
-    })
-    .map_err(|failure| failure.and("nothing was replaced"))?;
-    // No input is more often a failed download than a wish to forget everything.
-    if tally.read == 0
+    let input = keys
+        .each_batch(|batch| {
+            tally.count(&replacement.insert_many(batch.keys())?);
+            Ok(())
+        })
+        .map_err(|failure| failure.and("nothing was replaced"))?;
+    // No input, or garbage, is more often a failed download than a wish to forget everything.
+    let doubtful = match &input.suspect {
+        _ if tally.read == 0 => Some("an empty filter".into()),
+        Some(source) => Some(format!("keys from {source}, which does not look like text records")),
+        None => None,
+    };
+    if let Some(successor) = doubtful
         && let Ok(old) = store.open_filter(name)
     {
         let held = text::counted(old.stats().count, "key");
-        confirm.ask(&format!("replace {name:?} and its {held} with an empty filter"))?;
+        confirm.ask(&format!("replace {name:?} and its {held} with {successor}"))?;
     }
-    Ok((replacement.commit()?, tally))
+    let filter = replacement.commit()?;
+    recipe.store_in(&filter)?;
+    Ok((filter, tally, input))
 }

@@ -21,6 +21,7 @@ use crate::store_options::ReadStore;
 #[command(after_help = "Examples:
   everbloom check seen.db urls links.txt
   everbloom check seen.db urls --absent --count links.txt
+  everbloom check leaks.db hashes -d : -f 1 counts.txt
   everbloom check seen.db urls --quiet --key https://example.com/ && echo seen")]
 pub struct Args {
     #[command(flatten)]
@@ -63,15 +64,17 @@ impl Args {
                 "this filter lost keys in a repair, so \"absent\" may be wrong",
             );
         }
+        keys.compare_with(&filter)?;
 
         let counts = self.count || self.format.json;
         let mut printer = (!counts && !output::is_quiet()).then(|| keys.printer()).transpose()?;
         let (mut read, mut matched) = (0, 0);
-        keys.each_batch_until(|batch| {
-            let present = filter.contains_many(batch.keys)?;
+        let input = keys.each_batch_until(|batch| {
+            let present = filter.contains_many(batch.keys())?;
             read += present.len();
             matched += present.iter().filter(|&&present| present != self.absent).count();
-            let matches = batch.lines_where(present.iter().map(|&present| present != self.absent));
+            let matches =
+                batch.records_where(present.iter().map(|&present| present != self.absent));
             match printer.as_mut().map(|printer| printer.print(matches)) {
                 Some(Err(error)) if error.kind() != ErrorKind::BrokenPipe => {
                     Err(output::write_failed(error))
@@ -84,12 +87,13 @@ impl Args {
 
         if counts {
             let present = if self.absent { read - matched } else { matched };
-            let report = json!({
+            let mut report = json!({
                 "filter": self.filter,
                 "read": read,
                 "present": present,
                 "absent": read - present,
             });
+            input.add_to(&mut report);
             self.format.report(&report, || matched.to_string())?;
         }
         Ok(if matched > 0 { Outcome::Fine } else { Outcome::Negative })

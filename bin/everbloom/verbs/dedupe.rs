@@ -3,15 +3,19 @@
 //! A key is printed, and synced if the output is a file, before it is recorded. So this cannot use
 //! the answers of `insert_many`, which come too late: it looks up, prints, and then inserts.
 
-use everbloom::{Filter, FilterStats, Health};
+use everbloom::{Filter, FilterConfig, FilterStats, Health};
 use foldhash::{HashSet, HashSetExt};
+use serde_json::Value;
 
 use crate::failure::{Failure, Outcome, Result};
 use crate::filter_options::has_explicit_bits;
-use crate::keys::{Batch, KeyOptions, Printer};
+use crate::keys::{Batch, KeyOptions, Keys, Printer, Summary};
 use crate::tally::Tally;
 use crate::target::Target;
 use crate::{output, text};
+
+/// So low that a dry run adds no false positives to those of the filter that it reads.
+const REHEARSAL_FP_RATE: f64 = 1e-12;
 
 /// Print and record the keys not seen before, in order
 ///
@@ -23,6 +27,7 @@ default rate. Set --fp-rate to what you can afford to lose.
 
 Examples:
   everbloom dedupe seen.db urls crawl.txt > new.txt
+  everbloom dedupe seen.db pages --jsonl url --fp-rate 1e-9 pages.jsonl.zst > new.jsonl
   tail -f events.log | everbloom dedupe seen.db events --window 24h --fp-rate 1e-9")]
 pub struct Args {
     #[command(flatten)]
@@ -30,6 +35,10 @@ pub struct Args {
 
     #[command(flatten)]
     keys: KeyOptions,
+
+    /// Print the same, and record nothing
+    #[arg(long, help_heading = None)]
+    dry_run: bool,
 
     /// Go on even if damage has pushed the filter past its rate
     #[arg(long, help_heading = None, hide_short_help = true)]
@@ -44,19 +53,10 @@ impl Args {
     pub fn run(self) -> Result {
         let mut keys = self.keys.open()?;
         let printer = keys.printer()?;
-        let (store, config) = self.target.open_for_keys()?;
-        let filter = store.filter(&self.target.name, config)?;
-        let stats = filter.stats();
-        if !self.force {
-            refuse_past_rate(&stats)?;
-        }
-
-        let limited = stats.fixed && !has_explicit_bits(&stats);
-        let mut sieve = Sieve { filter, limited, printer, tally: Tally::default() };
-        keys.each_batch(|batch| sieve.pass(batch))
-            .map_err(|failure| sieve.tally.stopped(failure))?;
-        let (report, line) = sieve.tally.report(&sieve.filter, "new", "seen");
-        store.close()?;
+        let (report, line) = match self.dry_run {
+            true => rehearse(&self.target, self.force, keys, printer)?,
+            false => record(&self.target, self.force, keys, printer)?,
+        };
         if self.json {
             output::to_stderr(output::json(&report)?);
         } else {
@@ -64,6 +64,44 @@ impl Args {
         }
         Ok(Outcome::Fine)
     }
+}
+
+fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<(Value, String)> {
+    let (store, config) = target.open_for_keys()?;
+    let filter = store.filter(&target.name, config)?;
+    if !force {
+        refuse_past_rate(&filter.stats())?;
+    }
+    keys.introduce_to(&filter)?;
+    let (tally, input) = Sieve::new(&filter, None, out).pass_all(keys)?;
+    let report = tally.report(&input, &filter.stats(), "new", "seen");
+    store.close()?;
+    Ok(report)
+}
+
+/// Repeats within the input must still go, so its keys are recorded in a temporary store.
+fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<(Value, String)> {
+    let (real, mut config) = target.look_for_keys()?;
+    if let Some(real) = &real {
+        let stats = real.stats();
+        if !force {
+            refuse_past_rate(&stats)?;
+        }
+        keys.compare_with(real)?;
+        config = FilterConfig::default().fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE));
+        if let Some(window) = stats.window {
+            config = config.window(window);
+        }
+    }
+    let directory = tempfile::tempdir().map_err(|error| {
+        Failure::new(format_args!("--dry-run needs a temporary directory (see TMPDIR): {error}"))
+    })?;
+    let store = target.open_scratch(directory.path())?;
+    let scratch = store.filter(&target.name, config)?;
+    let (tally, input) = Sieve::new(&scratch, real.as_ref(), out).pass_all(keys)?;
+    let (mut report, _) = tally.report(&input, &scratch.stats(), "new", "seen");
+    report["count"] = real.map_or(0, |real| real.stats().count).into();
+    Ok((report, format!("{} Nothing was recorded.", tally.sentence(&input, "new", "seen"))))
 }
 
 fn refuse_past_rate(stats: &FilterStats) -> Result<()> {
@@ -79,27 +117,41 @@ fn refuse_past_rate(stats: &FilterStats) -> Result<()> {
     )))
 }
 
-struct Sieve {
-    filter: Filter,
+struct Sieve<'a> {
+    /// Where keys are recorded.
+    filter: &'a Filter,
+    /// In a dry run, the filter that is only read.
+    real: Option<&'a Filter>,
     limited: bool,
     printer: Printer,
     tally: Tally,
 }
 
-impl Sieve {
+impl<'a> Sieve<'a> {
+    fn new(filter: &'a Filter, real: Option<&'a Filter>, printer: Printer) -> Self {
+        let stats = real.unwrap_or(filter).stats();
+        let limited = stats.fixed && !has_explicit_bits(&stats);
+        Self { filter, real, limited, printer, tally: Tally::default() }
+    }
+
+    fn pass_all(mut self, keys: Keys) -> Result<(Tally, Summary)> {
+        match keys.each_batch(|batch| self.pass(batch)) {
+            Ok(input) => Ok((self.tally, input)),
+            Err(failure) => Err(self.tally.stopped(failure)),
+        }
+    }
+
     fn pass(&mut self, mut batch: Batch) -> Result<()> {
-        while !batch.keys.is_empty() {
-            let new = self.new_keys(batch.keys)?;
+        while !batch.is_empty() {
+            let new = self.new_keys(batch.keys())?;
             let fitting = self.fitting(&new)?;
             let (now, new) = (batch.take_front(fitting), &new[..fitting]);
-            if new.contains(&true) {
-                let lines = now.lines_where(new.iter().copied());
-                self.printer.print(lines).and_then(|()| self.printer.sync()).map_err(|error| {
-                    output::write_failed(error).and("the keys not written were not recorded")
-                })?;
-            }
+            let records = now.records_where(new.iter().copied());
+            self.printer.print(records).and_then(|()| self.printer.sync()).map_err(|error| {
+                output::write_failed(error).and("the keys not written were not recorded")
+            })?;
             // Repeats go in too: they renew a window, and a false positive's digest must be kept.
-            self.filter.insert_many(now.keys)?;
+            self.filter.insert_many(now.keys())?;
             self.tally.count(new);
         }
         Ok(())
@@ -107,7 +159,12 @@ impl Sieve {
 
     /// For each key, whether neither the filter nor the keys before it have it.
     fn new_keys(&self, keys: &[&[u8]]) -> Result<Vec<bool>> {
-        let present = self.filter.contains_many(keys)?;
+        let mut present = self.filter.contains_many(keys)?;
+        if let Some(real) = self.real {
+            for (present, held) in present.iter_mut().zip(real.contains_many(keys)?) {
+                *present |= held;
+            }
+        }
         let mut earlier = HashSet::with_capacity(keys.len());
         Ok(keys.iter().zip(present).map(|(key, present)| !present && earlier.insert(key)).collect())
     }
@@ -117,9 +174,11 @@ impl Sieve {
         if !self.limited {
             return Ok(new.len());
         }
-        let FilterStats { name, capacity, layers, .. } = self.filter.stats();
+        let FilterStats { name, capacity, layers, .. } = self.real.unwrap_or(self.filter).stats();
         // Not the filter's count: a removed key keeps its room until a compaction.
-        let room = capacity.saturating_sub(layers.iter().map(|layer| layer.count).sum()) as usize;
+        let held: u64 = layers.iter().map(|layer| layer.count).sum();
+        let rehearsed = if self.real.is_some() { self.tally.changed } else { 0 };
+        let room = capacity.saturating_sub(held + rehearsed) as usize;
         match (0..new.len()).filter(|&index| new[index]).nth(room) {
             Some(0) => Err(Failure::new(format_args!(
                 "filter {name:?} is fixed at {} and is full; use a larger or a growing filter",

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::failure::{Outcome, Result};
+use crate::keys::Recipe;
 use crate::output::Format;
 use crate::store_options::WriteStore;
 use crate::{progress, text};
@@ -45,10 +46,19 @@ impl Args {
             false => self.store.options().open_read_only(&self.other_store)?,
         };
         let other = other_store.open_filter(&self.other_filter)?;
+        let recipe = Recipe::of(&other)?;
+        if let (Some(ours), Some(theirs)) = (Recipe::of(&filter)?, &recipe)
+            && !ours.agrees_with(theirs)
+        {
+            ours.warn_of(theirs, &self.filter);
+        }
 
         let spinner = progress::spinner("Merging");
         let before = filter.stats().count;
         filter.merge(&other)?;
+        if let Some(recipe) = recipe.filter(|_| before == 0) {
+            recipe.store_in(&filter)?;
+        }
         let count = filter.stats().count;
         store.close()?;
         drop(spinner);

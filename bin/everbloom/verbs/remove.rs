@@ -12,7 +12,8 @@ use crate::tally::Tally;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   everbloom remove seen.db urls --key https://example.com/
-  everbloom remove seen.db urls retry.txt")]
+  everbloom remove seen.db urls retry.txt
+  everbloom remove seen.db urls --csv url failed.csv")]
 pub struct Args {
     #[command(flatten)]
     store: WriteStore,
@@ -29,18 +30,20 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result {
-        let keys = self.keys.open()?;
+        let mut keys = self.keys.open()?;
         let store = self.store.open_existing()?;
         let filter = store.open_filter(&self.filter)?;
         // With no keys, so that a filter that cannot do it says so before any input is awaited.
         filter.remove_many([""; 0])?;
+        keys.compare_with(&filter)?;
         let mut tally = Tally::default();
-        keys.each_batch(|batch| {
-            tally.count(&filter.remove_many(batch.keys)?);
-            Ok(())
-        })
-        .map_err(|failure| tally.stopped(failure))?;
-        let (report, line) = tally.report(&filter, "removed", "absent");
+        let input = keys
+            .each_batch(|batch| {
+                tally.count(&filter.remove_many(batch.keys())?);
+                Ok(())
+            })
+            .map_err(|failure| tally.stopped(failure))?;
+        let (report, line) = tally.report(&input, &filter.stats(), "removed", "absent");
         store.close()?;
         self.format.summary(&report, line)?;
         Ok(Outcome::Fine)

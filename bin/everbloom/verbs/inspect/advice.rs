@@ -4,6 +4,7 @@ use std::path::Path;
 
 use everbloom::{FilterStats, Health, Layout, StoreStats};
 
+use super::ReadWith;
 use crate::filter_options::has_explicit_bits;
 use crate::text::{self, quoted};
 
@@ -15,7 +16,7 @@ const LARGE_BYTES: u64 = 16 << 20;
 /// A finding, and the command that deals with it.
 type Advice = (String, String);
 
-pub fn for_store(path: &Path, stats: &StoreStats) -> String {
+pub fn for_store(path: &Path, stats: &StoreStats, options: &ReadWith) -> String {
     let store = &quoted(&path.to_string_lossy());
     let mut advice: Vec<Advice> = Vec::new();
     if stats.health == Health::Damaged {
@@ -35,7 +36,7 @@ pub fn for_store(path: &Path, stats: &StoreStats) -> String {
             let finding = "The last writer left a long log, which each open replays. Clear it:";
             advice.push((finding.into(), format!("compact {store}")));
         }
-        advice.extend(stats.filters.iter().filter_map(|filter| for_filter(store, filter)));
+        advice.extend(stats.filters.iter().filter_map(|filter| for_filter(store, filter, options)));
     }
 
     let mut page = String::from("\nAdvice\n");
@@ -50,15 +51,17 @@ pub fn for_store(path: &Path, stats: &StoreStats) -> String {
 }
 
 /// The most pressing thing about one filter.
-fn for_filter(store: &str, stats: &FilterStats) -> Option<Advice> {
+fn for_filter(store: &str, stats: &FilterStats, options: &ReadWith) -> Option<Advice> {
+    let keys = options.get(&stats.name).map_or("KEYS".into(), |options| format!("{options} KEYS"));
     let filter = format!("{store} {}", quoted(&stats.name));
     let compact = ("Rebuild it from its digests", format!("compact {filter}"));
     let capacity = stats.initial_capacity.max(stats.count.saturating_mul(2));
     let replace = (
         "Build it anew from its source",
-        format!("add {filter} --replace --capacity {capacity} KEYS"),
+        format!("add {filter} --replace --capacity {capacity} {keys}"),
     );
-    let enlarge = ("Build it anew with more bits", format!("add {filter} --replace --bits M KEYS"));
+    let enlarge =
+        ("Build it anew with more bits", format!("add {filter} --replace --bits M {keys}"));
     let rebuild = if stats.keep_digests { &compact } else { &replace };
     let shrink = ("If no more are coming, shrink it", format!("compact {filter} --shrink"));
     let is_one_chain = stats.window.is_none();

@@ -1,0 +1,132 @@
+//! Keys and their records on the way to a verb, with no allocation for each.
+
+use std::ops::Range;
+
+use super::syntax::KEY_BYTES_MAX;
+
+/// The keys of one read.
+#[derive(Default)]
+pub struct Chunk {
+    bytes: Vec<u8>,
+    keys: Vec<Range<usize>>,
+    /// With their endings. Empty if the verb prints nothing.
+    records: Vec<Range<usize>>,
+    /// The records that have no key, by their place in `records`. They are always printed.
+    keyless: Vec<usize>,
+}
+
+impl Chunk {
+    /// Takes the contents, and leaves room for about as much again.
+    pub fn take(&mut self) -> Self {
+        fn room<T>(used: &[T]) -> Vec<T> {
+            Vec::with_capacity((used.len() + used.len() / 8).min(1 << 18))
+        }
+        let next = Self {
+            bytes: room(&self.bytes),
+            keys: room(&self.keys),
+            records: room(&self.records),
+            keyless: Vec::new(),
+        };
+        std::mem::replace(self, next)
+    }
+
+    /// Adds the key that `append` writes.
+    pub fn push_key(
+        &mut self,
+        append: impl FnOnce(&mut Vec<u8>) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let start = self.bytes.len();
+        append(&mut self.bytes)?;
+        if self.bytes.len() - start > KEY_BYTES_MAX {
+            return Err("the key is longer than 1 MiB".into());
+        }
+        self.keys.push(start..self.bytes.len());
+        Ok(())
+    }
+
+    /// Adds the record of the key before.
+    pub fn push_record(&mut self, text: &[u8], ending: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(text);
+        self.bytes.extend_from_slice(ending);
+        self.records.push(start..self.bytes.len());
+    }
+
+    /// Adds a record that is its own key, and holds it only once.
+    pub fn push_bare(&mut self, key: &[u8], ending: u8) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(key);
+        self.keys.push(start..self.bytes.len());
+        self.bytes.push(ending);
+        self.records.push(start..self.bytes.len());
+    }
+
+    pub fn push_keyless(&mut self, text: &[u8], ending: &[u8]) {
+        self.keyless.push(self.records.len());
+        self.push_record(text, ending);
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys.iter().map(|key| &self.bytes[key.clone()])
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let mut keyless = self.keyless.iter().peekable();
+        self.records.iter().enumerate().map(move |(place, record)| Record {
+            bytes: &self.bytes[record.clone()],
+            has_key: keyless.next_if_eq(&&place).is_none(),
+        })
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn byte_count(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+pub struct Record<'a> {
+    bytes: &'a [u8],
+    has_key: bool,
+}
+
+/// Some keys, in the order of the input.
+pub struct Batch<'a> {
+    keys: &'a [&'a [u8]],
+    records: &'a [Record<'a>],
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(keys: &'a [&'a [u8]], records: &'a [Record<'a>]) -> Self {
+        Self { keys, records }
+    }
+
+    pub fn keys(&self) -> &'a [&'a [u8]] {
+        self.keys
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty() && self.records.is_empty()
+    }
+
+    /// The records whose keys are `wanted`, and those that have none, as they were written.
+    pub fn records_where(
+        &self,
+        mut wanted: impl Iterator<Item = bool>,
+    ) -> impl Iterator<Item = &'a [u8]> {
+        let records = self.records.iter();
+        records.filter(move |r| !r.has_key || wanted.next() == Some(true)).map(|r| r.bytes)
+    }
+
+    /// Splits off all that comes before the key at `index`.
+    pub fn take_front(&mut self, index: usize) -> Self {
+        let mut keyed = (0..self.records.len()).filter(|&place| self.records[place].has_key);
+        let place = if index < self.keys.len() { keyed.nth(index) } else { None };
+        let (keys, later_keys) = self.keys.split_at(index);
+        let (records, later_records) = self.records.split_at(place.unwrap_or(self.records.len()));
+        *self = Self { keys: later_keys, records: later_records };
+        Self { keys, records }
+    }
+}

@@ -1,0 +1,115 @@
+//! Keys out of JSON lines. A whole record is checked, but only the wanted values are kept.
+
+mod search;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+
+use super::collector::{Collector, Written};
+use super::syntax::unmarked;
+use crate::text;
+use search::{Step, first_steps, follow, unescaped};
+
+const NESTING_MAX: usize = 1000;
+
+/// Takes the record on a line that is not blank.
+pub fn take(line: Written, paths: &[String], out: &mut Collector) -> Result<(), String> {
+    if is_too_deep(line.text) {
+        return Err("the JSON is nested more than 1,000 levels deep".into());
+    }
+    let mut rest = line.text;
+    loop {
+        let error = match first_steps(rest, paths) {
+            Ok(steps) => return take_record(Written { text: rest, ..line }, paths, steps, out),
+            Err(error) => error,
+        };
+        // Where a file with no last line break was joined to the next, records share a line.
+        let Some((first, others)) = split_objects(rest) else {
+            return Err(explained(&error, line.text.len() - rest.len()));
+        };
+        take(Written { text: first, ..line }, paths, out)?;
+        rest = others;
+    }
+}
+
+fn split_objects(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    let (first, others) = text.split_at(values.byte_offset());
+    let others = unmarked(others.trim_ascii_start());
+    (first.ends_with(b"}") && others.starts_with(b"{")).then_some((first, others))
+}
+
+fn take_record(
+    record: Written,
+    paths: &[String],
+    steps: Vec<Option<Step>>,
+    out: &mut Collector,
+) -> Result<(), String> {
+    let mut fields = Vec::with_capacity(paths.len());
+    for (path, step) in paths.iter().zip(steps) {
+        let unreadable = |error| format!("the JSON at {path:?} cannot be read: {error}");
+        let Some(value) = follow(path, step).map_err(unreadable)? else {
+            return out.lacking(record, || format!("no {path:?} in {}", described(record.text)));
+        };
+        fields.push(match value.as_bytes() {
+            b"null" => return out.lacking(record, || format!("{path:?} is null")),
+            [b'{' | b'[', ..] => {
+                let found = described(value.as_bytes());
+                return Err(format!("{path:?} is {found}; give the path of one value in it"));
+            }
+            [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => Cow::Borrowed(plain),
+            [b'"', ..] => unescaped(value).map_err(unreadable)?,
+            written => Cow::Borrowed(written),
+        });
+    }
+    out.keyed(record, &fields)
+}
+
+/// The parser has no limit of its own for what it skips.
+fn is_too_deep(json: &[u8]) -> bool {
+    if json.len() <= NESTING_MAX
+        || memchr::memchr2_iter(b'{', b'[', json).nth(NESTING_MAX).is_none()
+    {
+        return false;
+    }
+    let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
+    while depth <= NESTING_MAX {
+        match bytes.next() {
+            None => return false,
+            Some(b'"') => in_string = !in_string,
+            Some(b'\\') => _ = bytes.next(),
+            Some(b'{' | b'[') if !in_string => depth += 1,
+            Some(b'}' | b']') if !in_string => depth = depth.saturating_sub(1),
+            Some(_) => {}
+        }
+    }
+    true
+}
+
+/// What a value is, for a user who expected something else there.
+fn described(json: &[u8]) -> String {
+    if let Ok(members) = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(json) {
+        return format!("an object that has {}", text::listed(members.keys()));
+    }
+    match json.trim_ascii_start() {
+        [b'[', ..] => "an array (`jq -c '.[]'` gives each of its elements a line)".into(),
+        [b'{', ..] => "an object".into(),
+        _ => "a value that is no object".into(),
+    }
+}
+
+/// The parser started `offset` bytes into the line, and counts its own lines and columns.
+fn explained(error: &serde_json::Error, offset: usize) -> String {
+    if error.is_eof() {
+        return "the JSON is cut short, or goes on in the next line; --jsonl needs one record a \
+                line, as `jq -c` writes them"
+            .into();
+    }
+    let message = error.to_string();
+    let cause = message.split(" at line ").next().unwrap_or_default();
+    let advice = if cause.contains("unicode") { "; save the file as UTF-8" } else { "" };
+    format!("not valid JSON: {cause} at byte {}{advice}", offset + error.column())
+}

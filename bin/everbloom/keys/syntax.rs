@@ -1,0 +1,125 @@
+//! How keys are written in the input, and how a field's text becomes a key.
+
+use std::num::NonZeroUsize;
+
+pub const KEY_BYTES_MAX: usize = 1 << 20;
+pub const RECORD_BYTES_MAX: usize = 64 << 20;
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub struct Syntax {
+    pub shape: Shape,
+    pub null: bool,
+    pub hex: bool,
+    pub trim: bool,
+    pub lowercase: bool,
+    /// `None` makes a record without the field an error.
+    pub missing: Option<Missing>,
+}
+
+/// What a record is, and which of its fields make the key.
+pub enum Shape {
+    Lines,
+    Fields { numbers: Vec<NonZeroUsize>, delimiter: String },
+    Csv { columns: Vec<String>, delimiter: Option<u8> },
+    Json { paths: Vec<String> },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Missing {
+    /// Drop it
+    Skip,
+    /// Print it, and record no key
+    Keep,
+}
+
+impl Shape {
+    pub fn field_count(&self) -> usize {
+        match self {
+            Self::Lines => 1,
+            Self::Fields { numbers, .. } => numbers.len(),
+            Self::Csv { columns, .. } => columns.len(),
+            Self::Json { paths } => paths.len(),
+        }
+    }
+}
+
+impl Syntax {
+    /// What ends a record that has no ending of its own.
+    pub fn ending(&self) -> &'static [u8] {
+        if self.null { b"\0" } else { b"\n" }
+    }
+
+    /// Whether each line is a key and no more, as opposed to a record that holds one.
+    pub fn is_bare(&self) -> bool {
+        matches!(self.shape, Shape::Lines) && !self.trim && !self.lowercase
+    }
+
+    /// Refuses a record, or the start of one, that is past the limit.
+    pub fn admit(&self, record_bytes: usize) -> Result<(), &'static str> {
+        if self.is_bare() && record_bytes > KEY_BYTES_MAX << u32::from(self.hex) {
+            return Err("the key is longer than 1 MiB; check that the input has one key a line, \
+                        or name a field with --field, --csv or --jsonl");
+        }
+        if record_bytes > RECORD_BYTES_MAX {
+            return Err(match self.shape {
+                Shape::Csv { .. } => "the row is longer than 64 MiB; look for a quote left open",
+                _ => "the record is longer than 64 MiB; check that the input has one a line",
+            });
+        }
+        Ok(())
+    }
+
+    /// Appends the bytes that a field's text stands for.
+    pub fn append_field(&self, text: &[u8], key: &mut Vec<u8>) -> Result<(), String> {
+        let text = if self.trim { trimmed(text) } else { text };
+        if self.hex {
+            let start = key.len();
+            key.resize(start + text.len() / 2, 0);
+            hex::decode_to_slice(text, &mut key[start..])
+                .map_err(|error| format!("--hex needs pairs of hexadecimal digits ({error})"))?;
+        } else if !self.lowercase {
+            key.extend_from_slice(text);
+        } else if text.is_ascii() {
+            key.extend(text.iter().map(u8::to_ascii_lowercase));
+        } else {
+            for part in text.utf8_chunks() {
+                key.extend_from_slice(part.valid().to_lowercase().as_bytes());
+                key.extend_from_slice(part.invalid());
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends one of a key's several fields, after its length, so that no two keys run together.
+    /// Filters hold keys in this form, so it can never change.
+    pub fn append_counted_field(&self, text: &[u8], key: &mut Vec<u8>) -> Result<(), String> {
+        key.extend_from_slice(&[0; 4]);
+        let start = key.len();
+        self.append_field(text, key)?;
+        let length = (key.len() - start) as u32;
+        key[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        Ok(())
+    }
+}
+
+/// Without Unicode's white space at either end. The text need not be UTF-8.
+pub fn trimmed(text: &[u8]) -> &[u8] {
+    if text.first().is_some_and(u8::is_ascii_graphic)
+        && text.last().is_some_and(u8::is_ascii_graphic)
+    {
+        return text;
+    }
+    let head = text.utf8_chunks().next().map_or("", |part| part.valid());
+    let text = &text[head.len() - head.trim_start().len()..];
+    let last = text.utf8_chunks().last().filter(|part| part.invalid().is_empty());
+    let tail = last.map_or("", |part| part.valid());
+    &text[..text.len() - (tail.len() - tail.trim_end().len())]
+}
+
+/// Without the byte-order marks that joined files leave at the start of a record.
+pub fn unmarked(mut text: &[u8]) -> &[u8] {
+    while let Some(rest) = text.strip_prefix(BYTE_ORDER_MARK) {
+        text = rest;
+    }
+    text
+}
