@@ -2,28 +2,29 @@
 
 use std::fs;
 
-use crate::support::Scratch;
+use crate::support::{Run, Scratch};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Runs a page's `sh` blocks in order, in one directory, and returns what they printed. The binary
-/// under test stands in for `cargo run`, and other lines that call cargo are left out.
-fn run_page(page: &str) -> String {
+/// Runs a page's `sh` blocks in order, in one directory. The binary under test
+/// stands in for `cargo run`, and other lines that call cargo are left out.
+fn run_page(page: &str) -> Run {
     let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
     let dir = Scratch::new();
     std::os::unix::fs::symlink(format!("{ROOT}/data"), dir.path("data")).unwrap();
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let script = blocks.collect::<String>().replace("cargo run --release --", "everbloom");
     let lines: Vec<&str> = script.lines().filter(|line| !line.starts_with("cargo ")).collect();
-    dir.shell(&lines.join("\n")).ok().stdout()
+    dir.shell(&lines.join("\n")).ok()
 }
 
 #[test]
 fn the_readme_runs_the_main_job() {
-    assert!(run_page("README.md").contains("https://example.com/\n"));
+    let run = run_page("README.md").shows("https://example.com/\n");
+    run.says("Read 500 keys: 293 new").says("Read 500 keys: 289 new");
 }
 
 #[test]
 fn the_examples_in_the_manual_work() {
-    assert!(run_page("docs/cli.md").contains("Filter urls"));
+    run_page("docs/cli.md").shows("Filter urls").shows("name;email\nAnn;ann@example.com\nBo;");
 }
