@@ -16,17 +16,29 @@ pub(crate) struct Budget {
     held: AtomicU64,
     buffered: AtomicU64,
     /// The pages changed since the last checkpoint began, in bytes.
-    pub dirty: AtomicU64,
+    dirty: AtomicU64,
     /// A layer that could fit was refused, so idle ones should make way.
-    pub pressed: AtomicBool,
+    pressed: AtomicBool,
+}
+
+/// What some filters hold that a checkpoint frees. It counts towards the whole budget too.
+#[derive(Debug)]
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    buffered: AtomicU64,
 }
 
 /// Memory that is accounted for until this is dropped.
 #[derive(Debug)]
 pub(crate) struct Charge {
-    budget: Arc<Budget>,
-    buffered: bool,
+    payer: Payer,
     bytes: u64,
+}
+
+#[derive(Debug)]
+enum Payer {
+    Held(Arc<Budget>),
+    Buffered(Arc<Account>),
 }
 
 impl Budget {
@@ -63,24 +75,50 @@ impl Budget {
     fn reserve(self: &Arc<Self>, bytes: u64, held_max: u64) -> Option<Charge> {
         let fits = |held: u64| held.checked_add(bytes).filter(|&held| held <= held_max);
         self.held.fetch_update(Relaxed, Relaxed, fits).ok()?;
-        Some(Charge { budget: self.clone(), buffered: false, bytes })
+        Some(Charge { payer: Payer::Held(self.clone()), bytes })
     }
 
     /// An empty charge for memory that stays, which its owner bounds.
     pub fn hold(self: &Arc<Self>) -> Charge {
-        Charge { budget: self.clone(), buffered: false, bytes: 0 }
+        Charge { payer: Payer::Held(self.clone()), bytes: 0 }
     }
 
-    /// An empty charge for memory that a checkpoint frees.
-    pub fn buffer(self: &Arc<Self>) -> Charge {
-        Charge { budget: self.clone(), buffered: true, bytes: 0 }
+    pub fn account(self: &Arc<Self>) -> Arc<Account> {
+        Arc::new(Account { budget: self.clone(), buffered: 0.into() })
     }
 
+    pub fn dirty(&self) -> u64 {
+        self.dirty.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn add_dirty(&self, bytes: u64) {
+        if bytes > 0 {
+            self.dirty.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    /// About what the next checkpoint writes.
+    pub fn unsaved(&self) -> u64 {
+        self.dirty() + self.buffered()
+    }
+
+    pub fn reset_dirty(&self) {
+        self.dirty.store(0, Relaxed);
+    }
+
+    /// Whether a layer was refused since the last call.
+    pub fn take_pressed(&self) -> bool {
+        self.pressed.swap(false, Relaxed)
+    }
+
+    #[inline]
     pub fn buffered(&self) -> u64 {
         self.buffered.load(Relaxed)
     }
 
     /// Past this many buffered bytes, writers wait for a checkpoint.
+    #[inline]
     pub fn buffered_max(&self) -> u64 {
         let Some((all, least)) = self.parts(14).zip(self.parts(1)) else {
             return BUFFERED_BYTES_DEFAULT;
@@ -88,8 +126,27 @@ impl Budget {
         all.saturating_sub(self.held.load(Relaxed)).max(least).max(1)
     }
 
+    pub fn held(&self) -> u64 {
+        self.held.load(Relaxed)
+    }
+
     pub fn used(&self) -> u64 {
-        self.held.load(Relaxed) + self.buffered()
+        self.held() + self.buffered()
+    }
+}
+
+impl Account {
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    pub fn buffered(&self) -> u64 {
+        self.buffered.load(Relaxed)
+    }
+
+    /// An empty charge for memory that a checkpoint frees.
+    pub fn charge(self: &Arc<Self>) -> Charge {
+        Charge { payer: Payer::Buffered(self.clone()), bytes: 0 }
     }
 }
 
@@ -99,8 +156,15 @@ impl Charge {
     }
 
     pub fn set(&mut self, bytes: u64) {
-        let total = if self.buffered { &self.budget.buffered } else { &self.budget.held };
-        total.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
+        let change = bytes.wrapping_sub(self.bytes);
+        match &self.payer {
+            _ if change == 0 => {}
+            Payer::Held(budget) => drop(budget.held.fetch_add(change, Relaxed)),
+            Payer::Buffered(account) => {
+                account.buffered.fetch_add(change, Relaxed);
+                account.budget.buffered.fetch_add(change, Relaxed);
+            }
+        }
         self.bytes = bytes;
     }
 

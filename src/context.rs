@@ -76,9 +76,9 @@ pub(crate) struct Context {
     pub dir: Dir,
     pub budget: Arc<Budget>,
     /// Set whenever a manifest is read.
-    pub store: AtomicU64,
+    store: AtomicU64,
     /// The highest serial that this opening has tried to commit, in a reopen that failed too.
-    pub serial: AtomicU64,
+    serial: AtomicU64,
     /// Damage that was made good from a parity block or a second copy.
     pub repairs: Findings,
     /// Damage that made a call fail.
@@ -100,6 +100,22 @@ impl Context {
 
     pub fn store_id(&self) -> u64 {
         self.store.load(Relaxed)
+    }
+
+    pub fn set_store_id(&self, id: u64) {
+        self.store.store(id, Relaxed);
+    }
+
+    /// The highest serial that a manifest can have which follows `committed` and is our own.
+    pub fn highest_serial(&self, committed: u64) -> u64 {
+        committed.max(self.serial.load(Relaxed))
+    }
+
+    /// Counted even if the commit fails, since one copy may have reached the disk.
+    pub fn next_serial(&self, committed: u64) -> u64 {
+        let next = self.highest_serial(committed) + 1;
+        self.serial.store(next, Relaxed);
+        next
     }
 
     /// A random id. It is never 0 or 1, which page tables reserve.

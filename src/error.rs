@@ -190,6 +190,10 @@ pub enum Error {
     /// An earlier write or sync failed. Lookups go on; writes resume after `reopen`.
     #[error("writes have stopped until the store is reopened, because one failed: {0}")]
     Stopped(Box<Error>),
+    /// A thread panicked while it was changing the store, which is a bug. Writes have stopped, and
+    /// every acknowledged one is safe.
+    #[error("a thread panicked while it was changing the store; please report this bug")]
+    Panicked,
     /// The store was closed.
     #[error("the store is closed")]
     Closed,
@@ -198,6 +202,11 @@ pub enum Error {
 impl Error {
     pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, cause: io::Error) -> Self {
         Self::Io { action, path: path.into(), cause: Arc::new(cause) }
+    }
+
+    /// A live writer changed the files under a reader, which should start again.
+    pub(crate) fn overtaken() -> Self {
+        Self::Busy("the store's writer changes it faster than it can be read; try again".into())
     }
 
     pub(crate) fn corrupt(

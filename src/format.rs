@@ -101,8 +101,17 @@ pub(crate) fn put_section(out: &mut Vec<u8>, tag: u32, parts: &[&[u8]]) {
     let len: usize = parts.iter().map(|part| part.len()).sum();
     out.extend(tag.to_le_bytes());
     out.extend((len as u32).to_le_bytes());
-    parts.iter().for_each(|part| out.extend_from_slice(part));
+    for part in parts {
+        out.extend_from_slice(part);
+    }
     out.resize(out.len().next_multiple_of(8), 0);
+}
+
+/// Makes the section at the start of `bytes` reach to their end, which is a multiple of 8 away.
+#[inline]
+pub(crate) fn extend_section(bytes: &mut [u8]) {
+    let len = (bytes.len() - 8) as u32;
+    bytes[4..8].copy_from_slice(&len.to_le_bytes());
 }
 
 /// Appends a section that holds one value.

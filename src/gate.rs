@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use sled::{Db, IVec, Tree};
 
 use crate::Error::Sled;
-use crate::store::Write;
+use crate::engine::Write;
 use crate::{Error, Filter, FilterConfig, Result, Store};
 
 /// The sled tree that holds each gated tree's mark, under that tree's name.
@@ -234,7 +234,7 @@ impl Gate {
     ) -> Result<()> {
         let digests = crate::store::digests(self.filter.hasher(), keys);
         let (_, ticket) = self.filter.submit(Write { digests, cursors, partial: false })?;
-        self.filter.store().shared().sync(ticket)
+        self.filter.store().sync(ticket)
     }
 
     /// Restores the invariant, by a rebuild if the marks differ or `must_rebuild` says so.
@@ -254,7 +254,7 @@ impl Gate {
             self.read_keys()?;
         }
         if rebuild || opening {
-            let token = self.filter.store().shared().context.new_id()?.to_le_bytes();
+            let token = self.filter.store().context().new_id()?.to_le_bytes();
             self.record(None::<IVec>, vec![(TOKEN_CURSOR.into(), token.into())])?;
             self.marks.insert(self.tree.name(), mark(&token)).map_err(Sled)?;
             self.marks.flush().map_err(Sled)?;

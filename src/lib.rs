@@ -50,8 +50,10 @@ compile_error!("Everbloom needs a Unix file system interface");
 mod asynchronous;
 mod backup;
 mod budget;
+mod compact;
 mod context;
 mod disk;
+mod engine;
 mod error;
 mod filter;
 mod format;
@@ -59,32 +61,39 @@ mod format;
 mod gate;
 mod live;
 mod log;
+mod merge;
 mod pages;
+mod recover;
 mod remote;
+mod report;
+mod requests;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 mod simulation;
 mod store;
+mod sync;
+mod verify;
 
 #[cfg(feature = "tokio")]
 pub use asynchronous::{AsyncFilter, AsyncReplacement, AsyncStore};
 pub use backup::{BackupOptions, BackupReport, Location, RestoreOptions, RestoreReport};
+pub use compact::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
+pub use engine::Durability;
 pub use error::{Damage, Error, Result};
 pub use filter::{FilterConfig, Hashing, Layout, Plan, Projection, plan};
 #[cfg(feature = "sled")]
 pub use gate::{Gate, GateStats};
+pub use recover::{RecoverOptions, RecoverReport};
 pub use remote::{Follower, Publisher, RemoteStatus};
+pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, StoreStats};
 #[cfg(feature = "server")]
 pub use server::{Server, ServerOptions};
 #[cfg(fuzzing)]
 pub use simulation::decoders::Decoder;
-pub use store::{
-    AffectedFilter, Batch, CompactAction, CompactOptions, CompactReport, CompactedFilter,
-    Durability, Filter, FilterStats, Health, HealthReport, LayerStats, Options, RecoverOptions,
-    RecoverReport, Replacement, SnapshotInfo, Store, StoreStats, VerifyReport,
-};
+pub use store::{Batch, Filter, Options, Replacement, Store};
+pub use verify::{AffectedFilter, VerifyReport};
 
 /// Runs the README's code as tests.
 #[cfg(doctest)]

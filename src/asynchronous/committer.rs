@@ -3,13 +3,14 @@
 //! It applies everything that is queued before it waits for any of it, so the writes that arrive
 //! during one sync share the next.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::store::Ticket;
+use crate::engine::Ticket;
 use crate::{Error, Result, Store};
 
 /// Writers wait once this many writes are queued.
@@ -37,9 +38,12 @@ impl Committer {
         let thread = thread::Builder::new().name("everbloom-commit".to_owned()).spawn(move || {
             let mut jobs = Vec::new();
             while queued.blocking_recv_many(&mut jobs, QUEUED_MAX) > 0 {
-                let applied: Vec<_> = jobs.drain(..).map(|job| job()).collect();
-                let alone = applied.len() == 1;
-                applied.into_iter().for_each(|acknowledge| acknowledge(&store));
+                let alone = jobs.len() == 1;
+                // A job that panics drops its reply, and the thread is needed again after a reopen.
+                let apply = |job| panic::catch_unwind(AssertUnwindSafe(job)).ok();
+                for acknowledge in jobs.drain(..).filter_map(apply).collect::<Vec<_>>() {
+                    acknowledge(&store);
+                }
                 let done = Instant::now();
                 while alone && queued.is_empty() && done.elapsed() < STAY_AWAKE {
                     thread::yield_now();
@@ -67,7 +71,7 @@ impl Committer {
             })
         });
         self.queue.send(job).await.map_err(|_| Error::Closed)?;
-        replied.await.map_err(|_| Error::Closed)?
+        replied.await.map_err(|_| Error::Panicked)?
     }
 
     /// Runs `work` with nobody waiting for it: in its turn, unless the queue is full.

@@ -3,8 +3,9 @@
 use std::time::SystemTime;
 
 use super::AsyncStore;
+use crate::engine::{Ticket, Write};
 use crate::filter::Digest;
-use crate::store::{Ticket, Write, digests};
+use crate::store::digests;
 use crate::{Batch, Filter, FilterConfig, FilterStats, Result};
 
 /// A [`Filter`] whose calls never block a runtime's thread. Clones are cheap, and keep the store

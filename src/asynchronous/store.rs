@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::committer::Committer;
 use super::{AsyncFilter, at_path, unblock};
-use crate::store::Ticket;
+use crate::engine::Ticket;
 use crate::{Filter, FilterConfig, HealthReport, Result, Store, StoreStats};
 
 /// A [`Store`] whose calls never block a runtime's thread. Clones share one store.

@@ -1,5 +1,6 @@
 //! One moment of a store, held open so that it can be copied at leisure beside a live writer.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::chunks::place;
@@ -7,10 +8,10 @@ use super::destination::Sink;
 use super::transfer::{measure, read_file};
 use super::version::Chunk;
 use crate::context::Context;
+use crate::engine::{Version, beside_writer};
 use crate::error::{Error, Result};
-use crate::log::{Event, Record, Scanner};
-use crate::pages::{FileEntry, LogStart, MANIFESTS, Manifest};
-use crate::store::{Version, beside_writer};
+use crate::log::{Event, Record, Scanner, Step, replay};
+use crate::pages::{FileEntry, LogStart, Manifest};
 
 pub(super) struct Capture {
     pub version: Version,
@@ -26,43 +27,44 @@ impl Capture {
     /// `held` tells which chunks of a manifest's log need not be read again.
     pub fn new(context: &Arc<Context>, held: impl Fn(&Manifest) -> Vec<Chunk>) -> Result<Self> {
         beside_writer(context, |version| {
-            version.files.values().try_for_each(|file| file.check_length())?;
-            let held = held(&version.manifest);
-            let start = held.last().map(|chunk| chunk.end).or(version.manifest.log);
+            version.files().values().try_for_each(|file| file.check_length())?;
+            let held = held(&version.manifest());
+            let start = held.last().map(|chunk| chunk.end).or(version.manifest().log);
             let mut capture = Self { version, held, rest: None, rest_bytes: 0 };
-            start.map(|start| capture.hold_log(context, start)).transpose()?;
+            capture.hold_log(context, start)?;
 
             // A rollback or a merge changes the manifest under the same log. Frames from after it
-            // do not fit the manifest from before. The error makes `beside_writer` start again.
+            // do not fit the manifest from before.
             let now = Manifest::read(&context.dir)?.map(|(manifest, _)| manifest.serial);
-            if now != Some(capture.version.manifest.serial) {
-                return Err(Error::corrupt(context.dir.join(MANIFESTS[0]), 0, "the file has gone"));
+            if now != Some(capture.version.manifest().serial) {
+                return Err(Error::overtaken());
             }
             // The writer may not have synced this manifest's name yet, and the backup must not
             // get ahead of what a power cut leaves. Where syncing fails, nothing can be writing.
             let _ = context.dir.sync();
-            capture.version.bad_copy.iter().for_each(|damage| context.repaired(damage.clone()));
+            if let Some(damage) = capture.version.bad_copy() {
+                context.repaired(damage.clone());
+            }
             Ok(capture)
         })
     }
 
     /// Finds the log's end, and opens every segment up to there.
-    fn hold_log(&mut self, context: &Arc<Context>, start: LogStart) -> Result<()> {
-        let (mut scanner, mut at, mut last) = (Scanner::open(context, start)?, start, None);
-        while let Some(event) = scanner.next()? {
-            match event {
-                Event::Frame { records, end } => {
-                    let from = if end.segment == at.segment { at.offset } else { 0 };
-                    self.rest_bytes += u64::from(end.offset.saturating_sub(from));
-                    at = end;
-                    last = if records.is_empty() { last } else { Some(end) };
-                }
-                Event::Gap(damage) => return Err(Error::Corrupt(damage)),
-                Event::Harmless(damage) => context.repaired(damage),
-                Event::TornTail(_) => {}
+    fn hold_log(&mut self, context: &Arc<Context>, start: Option<LogStart>) -> Result<()> {
+        let mut last = None;
+        let replayed = replay(context, start, |step| {
+            match step {
+                Step::Frame([], _) => {}
+                Step::Frame(_, end) => last = Some(end),
+                Step::Gap(damage) => return Err(Error::Corrupt(damage)),
             }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        self.rest_bytes = replayed.bytes;
+        for damage in replayed.harmless {
+            context.repaired(damage);
         }
-        if let Some(last) = last {
+        if let Some((start, last)) = start.zip(last) {
             self.rest = Some((Scanner::open(context, start)?, last));
         }
         Ok(())
@@ -98,16 +100,17 @@ impl Capture {
 
     /// Gives a page file as it lies on disk, and tells whether that is as it was written.
     pub fn read_pages(&self, entry: FileEntry, sink: Sink) -> Result<bool> {
-        let file = self.version.files[&entry.id].handle()?;
+        let file = self.version.files()[&entry.id].handle()?;
         let found = measure(|sink| read_file(file, entry.bytes(), sink), sink)?;
         Ok(found == (entry.bytes(), entry.crc))
     }
 
     /// Gives a page file with its damage repaired, and tells its checksum.
     pub fn read_mended(&self, entry: FileEntry, sink: Sink) -> Result<u32> {
-        let specs = self.version.manifest.tables().filter(|spec| spec.uses.contains_key(&entry.id));
+        let specs =
+            self.version.manifest().tables().filter(|spec| spec.uses.contains_key(&entry.id));
         let tables: Vec<_> = specs.map(|spec| self.version.table(spec)).collect();
-        let file = &self.version.files[&entry.id];
+        let file = &self.version.files()[&entry.id];
         Ok(measure(|sink| file.read_mended(&tables, sink), sink)?.1)
     }
 }

@@ -20,9 +20,10 @@ pub(super) fn push_frame(chunk: &mut Vec<u8>, records: &[Record], end: LogStart)
     let start = chunk.len();
     format::put_section(chunk, FRAME, &[bytemuck::bytes_of(&place(end))]);
     // The records go straight in, since a frame can be large, and the length follows them.
-    records.iter().for_each(|record| record.encode(chunk));
-    let len = (chunk.len() - start - 8) as u32;
-    chunk[start + 4..start + 8].copy_from_slice(&len.to_le_bytes());
+    for record in records {
+        record.encode(chunk);
+    }
+    format::extend_section(&mut chunk[start..]);
 }
 
 impl Chunk {

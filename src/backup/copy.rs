@@ -4,7 +4,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::chunks::place;
@@ -13,10 +12,10 @@ use super::transfer::{Transfer, file_sink, measure, read_file};
 use super::version::{BackupVersion, Chunk, Object};
 use crate::context::Context;
 use crate::disk::Dir;
+use crate::engine::{RESTORING, Version, WriterLock, holds_store};
 use crate::error::{Error, Result};
 use crate::log::{Log, SegmentId};
 use crate::pages::{LogStart, MANIFESTS, Manifest, Origin, PageFile};
-use crate::store::{RESTORING, Version, WriterLock, holds_store};
 
 pub(crate) struct LocalCopy {
     context: Arc<Context>,
@@ -87,7 +86,7 @@ impl LocalCopy {
 
         let mut manifest = Manifest { log: None, ..source.manifest.clone() };
         manifest.files.iter_mut().zip(&source.pages).for_each(|(file, got)| file.crc = got.crc);
-        self.context.store.store(manifest.store, Relaxed);
+        self.context.set_store_id(manifest.store);
         let mut prepared = Prepared { source, manifest, log: None };
         let chunks = prepared.source.log.clone();
         self.append(&mut prepared, from, &chunks, None, transfer)?;
@@ -146,7 +145,8 @@ impl LocalCopy {
                     none.insert(log)
                 }
             };
-            log.wait(log.append(frames))?;
+            log.append(&frames);
+            log.flush()?;
         }
         // Without a mark, damage to the last frames would pass for a torn tail.
         prepared.log.as_ref().map_or(Ok(()), |log| log.mark())

@@ -54,7 +54,7 @@ impl Store {
     /// ```
     pub fn backup(&self, to: impl Into<Location>, options: &BackupOptions) -> Result<BackupReport> {
         self.flush_for_backup()?;
-        self.shared().options.clone().backup(self.absolute_path(), to, options)
+        self.opened_with().clone().backup(self.absolute_path(), to, options)
     }
 
     /// Makes the store at `path` a copy of a backup's newest version. See [`Options::restore`].
@@ -69,7 +69,7 @@ impl Store {
     /// A store that takes no writes can still be backed up, with what is durable.
     pub(crate) fn flush_for_backup(&self) -> Result<()> {
         match self.flush() {
-            Err(Error::ReadOnly | Error::Stopped(_)) => self.shared().check_open(),
+            Err(Error::ReadOnly | Error::Stopped(_)) => self.check_open(),
             other => other,
         }
     }

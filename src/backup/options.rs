@@ -114,7 +114,7 @@ pub struct RestoreReport {
     /// The backup's version that was restored.
     pub version: u64,
     /// When that version was taken.
-    #[serde(serialize_with = "crate::store::timestamp")]
+    #[serde(serialize_with = "crate::report::timestamp")]
     pub taken: SystemTime,
     /// Its size.
     pub bytes: u64,

@@ -7,8 +7,9 @@ use super::{
     BackupVersion, LocalCopy, Location, Prepared, RestoreOptions, RestoreReport, Transfer,
 };
 use crate::context::system_time;
+use crate::engine::holds_store;
 use crate::error::{Error, Result};
-use crate::store::{Options, holds_store};
+use crate::store::Options;
 
 /// How often a restore moves on to a newer version, because the one it was reading was pruned.
 const ATTEMPTS_MAX: usize = 10;

@@ -156,6 +156,16 @@ impl Dir {
         self.disk.sync_dir(&self.absolute).map_err(|e| Error::io("sync", self.path(), e))
     }
 
+    /// Fails unless the file system has so much space left.
+    pub fn check_space(&self, needed_bytes: u64) -> Result<()> {
+        let free_bytes = self.free_bytes()?;
+        if needed_bytes > free_bytes {
+            Err(Error::NoSpace { needed_bytes, free_bytes })
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn free_bytes(&self) -> Result<u64> {
         self.disk.free_bytes(&self.absolute).map_err(|e| Error::io("measure", self.path(), e))
     }

@@ -1,41 +1,12 @@
-//! A layer's bits in memory, in either layout.
+//! A layer's bits in memory, of any kind.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::blocked::{self, LINE_WORDS, PAGE_LINES};
 use super::kernel::{self, Blocks, CHAIN, CHUNK, Kernel};
 use super::memory::{Line, Lines};
-use super::{Digest, Hasher, PAGE_BITS, Page, Shape, classic};
-
-impl Shape {
-    /// Calls `visit` with each of a digest's bits, numbered across the whole layer.
-    #[inline(always)]
-    pub fn for_each_bit(self, digest: Digest, mut visit: impl FnMut(u64)) {
-        match self {
-            Self::Blocked { unfolded_pages, folds, lines } => {
-                let start = u64::from(blocked::page(digest, unfolded_pages, folds)) * PAGE_BITS;
-                blocked::bits(digest, lines).for_each(|bit| visit(start + bit as u64));
-            }
-            Self::Classic { bits, hashes, hashing } => {
-                classic::bits(digest, bits, hashes, hashing).for_each(visit);
-            }
-        }
-    }
-
-    /// Calls `visit` with each page that holds a bit of the digest.
-    #[inline(always)]
-    pub fn for_each_page(self, digest: Digest, mut visit: impl FnMut(u32)) {
-        match self {
-            Self::Blocked { unfolded_pages, folds, .. } => {
-                visit(blocked::page(digest, unfolded_pages, folds));
-            }
-            Self::Classic { .. } => {
-                self.for_each_bit(digest, |bit| visit((bit / PAGE_BITS) as u32))
-            }
-        }
-    }
-}
+use super::{Digest, Hash, Hasher, Kind, LINE_WORDS, Mark, Page, Shape, dispatch};
 
 /// Any number of threads may read while one writes. Bits are only ever set.
 pub(crate) struct Bits {
@@ -46,12 +17,6 @@ pub(crate) struct Bits {
 }
 
 impl Bits {
-    /// `None` if the system has no such memory to give.
-    pub fn zeroed(shape: Shape) -> Option<Self> {
-        let lines = Lines::zeroed(shape.pages())?;
-        Some(Self { lines, shape, kernel: Kernel::chosen(), idle_ticks: 0.into() })
-    }
-
     /// Marks the bits as in use, without making threads fight over the cache line.
     #[inline(always)]
     pub fn touch(&self) -> &Self {
@@ -68,63 +33,46 @@ impl Bits {
 
     #[inline(always)]
     fn blocks(&self) -> Option<Blocks<'_>> {
-        let Shape::Blocked { unfolded_pages, folds, lines } = self.shape else { return None };
-        Some(Blocks { pages: &self.lines, unfolded_pages, folds, probes: lines })
+        let shape = dispatch!(self.shape, kind => kind.as_blocked())?;
+        Some(Blocks { pages: &self.lines, shape })
     }
 
     #[inline(always)]
-    fn line(&self, bit: u64) -> &Line {
-        &self.lines[(bit / PAGE_BITS) as usize][(bit / 64) as usize / LINE_WORDS % PAGE_LINES]
+    fn line(&self, mark: Mark) -> &Line {
+        &self.lines[mark.page() as usize][mark.line_in_page()]
     }
 
     #[inline(always)]
-    fn word(&self, bit: u64) -> &AtomicU64 {
-        &self.line(bit).0[(bit / 64) as usize % LINE_WORDS]
-    }
-
-    #[inline(always)]
-    pub fn get(&self, bit: u64) -> bool {
-        (self.word(bit).load(Relaxed) >> (bit % 64)) & 1 == 1
-    }
-
-    /// Sets a bit, and tells whether it was clear.
-    #[inline(always)]
-    pub fn set(&self, bit: u64) -> bool {
-        let (word, mask) = (self.word(bit), 1 << (bit % 64));
-        let old = word.load(Relaxed);
-        word.store(old | mask, Relaxed);
-        old & mask == 0
+    pub fn has_mark(&self, mark: Mark) -> bool {
+        let (line, mut clear) = (self.line(mark), 0);
+        mark.for_each_word(|word, mask| clear |= mask & !line.0[word].load(Relaxed));
+        clear == 0
     }
 
     #[inline(always)]
     pub fn contains(&self, digest: Digest) -> bool {
         match self.blocks() {
             // With no branch on the answer, the next lookup can start before it is known.
-            Some(blocks) if blocks.probes == 1 => self.kernel.has_line(blocks, digest, 0),
+            Some(blocks) if blocks.shape.lines == 1 => self.kernel.has_line(blocks, digest, 0),
             _ => self.contains_in_steps(digest),
         }
     }
 
     #[inline(never)]
     fn contains_in_steps(&self, digest: Digest) -> bool {
-        let Some(blocks) = self.blocks() else { return self.contains_classic(digest) };
+        let Some(blocks) = self.blocks() else {
+            return dispatch!(self.shape, kind => kind.marks(digest).all(|mark| self.has_mark(mark)));
+        };
         let has = |index| self.kernel.has_line(blocks, digest, index);
         // The later lines all at once, so that their cache misses overlap.
-        has(0) && (1..blocks.probes).fold(true, |all, index| all & has(index))
-    }
-
-    fn contains_classic(&self, digest: Digest) -> bool {
-        let Shape::Classic { bits, hashes, hashing } = self.shape else { return false };
-        classic::bits(digest, bits, hashes, hashing).all(|bit| self.get(bit))
+        has(0) && (1..blocks.shape.lines).fold(true, |all, index| all & has(index))
     }
 
     /// Asks for the first line that a lookup of this digest will read.
     #[inline(always)]
     pub fn prefetch(&self, digest: Digest) {
-        match self.shape {
-            Shape::Blocked { .. } => self.blocks().iter().for_each(|b| b.prefetch(digest, 0)),
-            Shape::Classic { bits, hashing, .. } => classic::bits(digest, bits, 1, hashing)
-                .for_each(|bit| kernel::prefetch(self.line(bit))),
+        if let Some(first) = dispatch!(self.shape, kind => kind.marks(digest).next()) {
+            kernel::prefetch(self.line(first));
         }
     }
 
@@ -138,13 +86,13 @@ impl Bits {
         digests: &mut [Digest; CHUNK],
         found: &mut [bool; CHUNK],
     ) -> (K, usize) {
-        let Some(blocks) = self.blocks() else {
+        let (Some(blocks), Hash::Xxh3) = (self.blocks(), hasher.hash) else {
             let count = hasher.fill(&mut keys, digests);
             found.fill(false);
             self.contains_many(&digests[..count], found);
             return (keys, count);
         };
-        let (keys, count) = self.kernel.test_keys(blocks, hasher, keys, digests, found);
+        let (keys, count) = self.kernel.test_keys(blocks, hasher.seed, keys, digests, found);
         self.kernel.test_later_lines(blocks, &digests[..count], found);
         (keys, count)
     }
@@ -154,17 +102,18 @@ impl Bits {
         let blocks = self.blocks().filter(|_| digests.len() > 1);
         for (digests, found) in digests.chunks(CHUNK).zip(found.chunks_mut(CHUNK)) {
             let Some(blocks) = blocks else {
-                digests.iter().for_each(|&digest| self.prefetch(digest));
-                digests
-                    .iter()
-                    .zip(found)
-                    .for_each(|(&d, found)| *found = *found || self.contains(d));
+                for &digest in digests {
+                    self.prefetch(digest);
+                }
+                for (&digest, found) in digests.iter().zip(found) {
+                    *found = *found || self.contains(digest);
+                }
                 continue;
             };
             let mut hits = [false; CHUNK];
             self.kernel.test_first_lines(blocks, digests, &mut hits);
             self.kernel.test_later_lines(blocks, digests, &mut hits);
-            found.iter_mut().zip(&hits).for_each(|(found, hit)| *found |= hit);
+            add_hits(found, &hits);
         }
     }
 
@@ -176,7 +125,9 @@ impl Bits {
             let is_worth_it = group.len() > 1 && digests.len() >= DIGESTS_MIN;
             let blocked = is_worth_it.then(|| group.iter().map(|bits| bits.blocks()).collect());
             let Some(blocked): Option<Vec<Blocks>> = blocked.flatten() else {
-                group.iter().for_each(|bits| bits.contains_many(digests, found));
+                for bits in group {
+                    bits.contains_many(digests, found);
+                }
                 continue;
             };
             let (kernel, mut hits) = (group[0].kernel, vec![[false; CHUNK]; group.len()]);
@@ -184,38 +135,8 @@ impl Bits {
                 kernel.test_chain(&blocked, digests, &mut hits);
                 for (&blocks, hits) in blocked.iter().zip(&mut hits) {
                     kernel.test_later_lines(blocks, digests, hits);
-                    found.iter_mut().zip(&*hits).for_each(|(found, hit)| *found |= hit);
+                    add_hits(found, hits);
                 }
-            }
-        }
-    }
-
-    /// Inserts in order, and tells for each digest whether it set a bit.
-    pub fn insert(&self, digests: &[Digest], new: &mut [bool]) {
-        match self.blocks() {
-            Some(blocks) => self.kernel.insert(blocks, digests, new),
-            None => self.insert_watched(digests, new, |_, _| {}),
-        }
-    }
-
-    /// Like [`Bits::insert`], and tells `watch` of every bit and whether it was clear.
-    #[inline(always)]
-    pub fn insert_watched(
-        &self,
-        digests: &[Digest],
-        new: &mut [bool],
-        mut watch: impl FnMut(u64, bool),
-    ) {
-        for (digests, new) in digests.chunks(CHUNK).zip(new.chunks_mut(CHUNK)) {
-            digests.iter().for_each(|&digest| self.prefetch(digest));
-            for (&digest, new) in digests.iter().zip(new) {
-                let mut any = false;
-                self.shape.for_each_bit(digest, |bit| {
-                    let was_clear = self.set(bit);
-                    watch(bit, was_clear);
-                    any |= was_clear;
-                });
-                *new = any;
             }
         }
     }
@@ -225,19 +146,89 @@ impl Bits {
         self.lines.release();
     }
 
-    fn page_lines(&self, number: u32) -> &[Line] {
-        &self.lines[number as usize]
-    }
-
     pub fn copy_page(&self, number: u32, page: &mut Page) {
-        for (line, words) in self.page_lines(number).iter().zip(page.as_chunks_mut().0) {
+        for (line, words) in self.lines[number as usize].iter().zip(page.as_chunks_mut().0) {
             *words = line.0.each_ref().map(|word| word.load(Relaxed));
         }
     }
+}
+
+fn add_hits(found: &mut [bool], hits: &[bool; CHUNK]) {
+    for (found, hit) in found.iter_mut().zip(hits) {
+        *found |= hit;
+    }
+}
+
+/// The only right to set a layer's bits. Two writers at once could lose each other's.
+pub(crate) struct BitsMut(Arc<Bits>);
+
+impl BitsMut {
+    /// `None` if the system has no such memory to give.
+    pub fn zeroed(shape: Shape) -> Option<Self> {
+        Self::with_kernel(shape, Kernel::chosen())
+    }
+
+    fn with_kernel(shape: Shape, kernel: Kernel) -> Option<Self> {
+        let lines = Lines::zeroed(shape.pages())?;
+        Some(Self(Arc::new(Bits { lines, shape, kernel, idle_ticks: 0.into() })))
+    }
+
+    #[inline(always)]
+    pub fn shared(&self) -> &Arc<Bits> {
+        &self.0
+    }
+
+    /// Inserts in order, and tells for each digest whether it set a bit.
+    #[inline]
+    pub fn insert(&mut self, digests: &[Digest], new: &mut [bool]) {
+        match self.0.blocks() {
+            Some(blocks) => self.0.kernel.insert(blocks, digests, new),
+            None => self.insert_watched(digests, new, |_, _| {}),
+        }
+    }
+
+    /// Like [`BitsMut::insert`], and gives `watch` each mark with what [`BitsMut::set`] said of it.
+    #[inline(always)]
+    pub fn insert_watched(
+        &mut self,
+        digests: &[Digest],
+        new: &mut [bool],
+        mut watch: impl FnMut(Mark, u8),
+    ) {
+        const AHEAD: usize = 16;
+        dispatch!(self.0.shape, kind => {
+            for (i, (&digest, new)) in digests.iter().zip(new).enumerate() {
+                if let Some(&ahead) = digests.get(i + AHEAD) {
+                    for mark in kind.marks(ahead) {
+                        kernel::prefetch(self.0.line(mark));
+                    }
+                }
+                *new = false;
+                for mark in kind.marks(digest) {
+                    let were_clear = self.set(mark);
+                    watch(mark, were_clear);
+                    *new |= were_clear != 0;
+                }
+            }
+        });
+    }
+
+    /// Sets a mark's bits. Bit `w` of the answer says that the one in word `w` was clear.
+    #[inline(always)]
+    pub fn set(&mut self, mark: Mark) -> u8 {
+        let (line, mut were_clear) = (self.0.line(mark), 0);
+        mark.for_each_word(|word, mask| {
+            let old = line.0[word].load(Relaxed);
+            line.0[word].store(old | mask, Relaxed);
+            were_clear |= u8::from(old & mask == 0) << word;
+        });
+        were_clear
+    }
 
     /// Sets every bit that `page` has.
-    pub fn or_page(&self, number: u32, page: &Page) {
-        for (line, words) in self.page_lines(number).iter().zip(page.chunks_exact(LINE_WORDS)) {
+    pub fn or_page(&mut self, number: u32, page: &Page) {
+        let lines = &self.0.lines[number as usize];
+        for (line, words) in lines.iter().zip(page.chunks_exact(LINE_WORDS)) {
             for (word, bits) in line.0.iter().zip(words) {
                 word.store(word.load(Relaxed) | bits, Relaxed);
             }
@@ -253,6 +244,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::filter::Blocked;
+    use crate::filter::tests::for_each_bit;
 
     proptest! {
         #![proptest_config(ProptestConfig {
@@ -262,9 +255,9 @@ mod tests {
         /// The reference is the definition that the golden vectors pin.
         #[test]
         fn every_kernel_gives_the_bits_of_the_definition(
-            unfolded_pages in 1..6u32, folds in 0..3u8, lines in 1..=Shape::LINES_MAX, seed: u64,
+            unfolded_pages in 1..6u32, folds in 0..3u8, lines in 1..=Blocked::LINES_MAX, seed: u64,
         ) {
-            let shape = Shape::Blocked { unfolded_pages, folds, lines };
+            let shape = Shape::from(Blocked { unfolded_pages, folds, lines });
             let mut rng = fastrand::Rng::with_seed(seed);
             let count = 6000 / usize::from(lines);
             let pool: Vec<_> =
@@ -274,23 +267,24 @@ mod tests {
             let mut model = BTreeSet::new();
             let mut expected_new = vec![false; count];
             for (&digest, new) in digests.iter().zip(&mut expected_new) {
-                shape.for_each_bit(digest, |bit| *new |= model.insert(bit));
+                for_each_bit(shape, digest, |bit| *new |= model.insert(bit));
             }
             let mut expected_found = vec![true; count];
             for (&digest, found) in pool.iter().zip(&mut expected_found) {
-                shape.for_each_bit(digest, |bit| *found &= model.contains(&bit));
+                for_each_bit(shape, digest, |bit| *found &= model.contains(&bit));
             }
 
             for (name, kernel) in Kernel::available() {
-                let bits = Bits { kernel, ..Bits::zeroed(shape).unwrap() };
+                let mut writer = BitsMut::with_kernel(shape, kernel).unwrap();
                 let (mut new, mut found) = (vec![false; count], vec![false; count]);
-                bits.insert(&digests, &mut new);
+                writer.insert(&digests, &mut new);
+                let bits = writer.shared();
                 bits.contains_many(&pool, &mut found);
-                let (empty, mut in_chain) = (Bits::zeroed(shape).unwrap(), vec![false; count]);
-                Bits::any_contains(&[&bits, &empty], &pool, &mut in_chain);
+                let (empty, mut in_chain) = (BitsMut::zeroed(shape).unwrap(), vec![false; count]);
+                Bits::any_contains(&[bits, empty.shared()], &pool, &mut in_chain);
                 prop_assert!(in_chain == found, "{name} chains");
                 let single: Vec<_> = pool.iter().map(|&digest| bits.contains(digest)).collect();
-                let set: BTreeSet<_> = (0..shape.bits()).filter(|&bit| bits.get(bit)).collect();
+                let set: BTreeSet<_> = (0..shape.bits()).filter(|&bit| bits.has_mark(Mark::bit(bit))).collect();
                 prop_assert!(set == model && new == expected_new, "{name} inserts");
                 prop_assert!(found == expected_found && single == found, "{name} lookups");
             }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Hashing, Layout, Settings, Shape, Window, classic};
+use super::{Hash, Hashing, Layout, Settings, Shape, Window, classic};
 use crate::{Error, Result};
 
 const CAPACITY_DEFAULT: u64 = 100_000;
@@ -166,6 +166,10 @@ impl FilterConfig {
             keep_digests: self.keep_digests.unwrap_or(false),
             growth: self.growth.unwrap_or(GROWTH_DEFAULT),
             seed: self.seed.unwrap_or(random_seed),
+            hash: match layout {
+                Layout::Blocked => Hash::Xxh3,
+                Layout::Classic => Hash::Murmur3,
+            },
             layout,
             hashing: self.hashing.unwrap_or_default(),
             explicit: self.bits.map(|bits| (bits, hashes_for(bits))),
@@ -227,7 +231,7 @@ impl Settings {
         in_range("growth", self.growth, 1..=GROWTH_MAX)?;
         if let Some((bits, hashes)) = self.explicit {
             in_range("bits", bits, 1..=Shape::BITS_MAX)?;
-            in_range("hashes", hashes, 1..=Shape::HASHES_MAX)?;
+            in_range("hashes", hashes, 1..=classic::HASHES_MAX)?;
             refuse(
                 !self.fixed || self.layout != Layout::Classic,
                 "a filter with explicit bits is a fixed classic array, and cannot grow",

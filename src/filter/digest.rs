@@ -2,8 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Layout, Settings};
-
 /// A key's 128-bit hash. Digests sort by `high` first, which is also the order of their pages.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
@@ -12,37 +10,44 @@ pub(crate) struct Digest {
     pub low: u64,
 }
 
-/// A filter's hash function. Filters with equal hashers give a key the same digest.
+/// From key to digest. Any hash can feed any kind of layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hash {
+    Xxh3,
+    Murmur3,
+}
+
+/// A filter's hash and seed. Filters with equal hashers give a key the same digest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Hasher {
-    layout: Layout,
-    seed: u64,
+    pub hash: Hash,
+    pub seed: u64,
 }
 
 impl Hasher {
-    pub fn new(settings: &Settings) -> Self {
-        Self { layout: settings.layout, seed: settings.seed }
-    }
-
     #[inline(always)]
     pub fn digest(self, key: &[u8]) -> Digest {
-        if self.layout == Layout::Classic {
-            return murmur(key, self.seed);
+        match self.hash {
+            Hash::Xxh3 => xxh3(key, self.seed),
+            Hash::Murmur3 => murmur(key, self.seed),
         }
-        self.blocked_digest(key)
     }
 
     /// Hashes keys until they or the slots run out, and tells how many it did.
     pub fn fill(self, keys: &mut impl Iterator<Item: AsRef<[u8]>>, slots: &mut [Digest]) -> usize {
-        slots.iter_mut().zip(keys).map(|(slot, key)| *slot = self.digest(key.as_ref())).count()
+        let mut count = 0;
+        for (slot, key) in slots.iter_mut().zip(keys) {
+            *slot = self.digest(key.as_ref());
+            count += 1;
+        }
+        count
     }
+}
 
-    /// For a caller that knows the layout.
-    #[inline(always)]
-    pub(super) fn blocked_digest(self, key: &[u8]) -> Digest {
-        let hash = xxhash_rust::xxh3::xxh3_128_with_seed(key, self.seed);
-        Digest { high: (hash >> 64) as u64, low: hash as u64 }
-    }
+#[inline(always)]
+pub(super) fn xxh3(key: &[u8], seed: u64) -> Digest {
+    let hash = xxhash_rust::xxh3::xxh3_128_with_seed(key, seed);
+    Digest { high: (hash >> 64) as u64, low: hash as u64 }
 }
 
 /// MurmurHash3 x64-128. Its seed has 32 bits, so the halves of ours are folded together.
@@ -50,4 +55,12 @@ impl Hasher {
 fn murmur(key: &[u8], seed: u64) -> Digest {
     let (low, high) = mur3::murmurhash3_x64_128(key, (seed ^ (seed >> 32)) as u32);
     Digest { high, low }
+}
+
+/// The SplitMix64 finaliser: a bijection in which every input bit moves every output bit.
+#[inline(always)]
+pub(super) fn mix(mut x: u64) -> u64 {
+    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ (x >> 31)
 }

@@ -6,8 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::PAGE_BYTES;
-use super::blocked::{LINE_WORDS, PAGE_LINES};
+use super::page::{LINE_WORDS, PAGE_BYTES, PAGE_LINES};
 
 /// Smaller layers live on the heap, since a process may only have so many mappings.
 const MAPPED_BYTES_MIN: usize = 256 << 10;

@@ -1,6 +1,8 @@
-//! What a filter was created with, as the store records it.
+//! What a filter was created with.
 
 use serde::{Deserialize, Serialize};
+
+use super::{Hash, Hasher};
 
 /// Where a key's bits go.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +29,7 @@ pub enum Hashing {
 }
 
 /// How long keys stay, and by which clock.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Window {
     /// A whole number of milliseconds, so that it divides into generations exactly.
     pub micros: u64,
@@ -42,8 +44,8 @@ impl Window {
     pub const GENERATIONS_MAX: u64 = Self::PARTS + 1;
 }
 
-/// A filter's settings, all decided. This struct is part of the file format.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A filter's settings, all decided.
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Settings {
     /// The keys that were asked for: in all, or in each window.
     pub capacity: u64,
@@ -54,9 +56,21 @@ pub(crate) struct Settings {
     pub keep_digests: bool,
     pub growth: u32,
     pub seed: u64,
+    pub hash: Hash,
+    /// The kind of the layers that it grows by.
     pub layout: Layout,
     pub hashing: Hashing,
     /// Bits and hashes given outright: one classic layer, with no key limit and no promised rate.
     pub explicit: Option<(u64, u32)>,
     pub window: Option<Window>,
+}
+
+impl Settings {
+    pub fn hasher(&self) -> Hasher {
+        Hasher { hash: self.hash, seed: self.seed }
+    }
+
+    pub fn is_on_event_time(&self) -> bool {
+        self.window.is_some_and(|window| window.event_time)
+    }
 }

@@ -3,8 +3,9 @@
 //! Invariant: the budgets of a filter's live layers add up to at most its rate, and each layer
 //! meets its budget until it holds its capacity.
 
-use super::model::{least, mean_rate, unlucky_rate};
-use super::{LayerSpec, Layout, PAGE_BITS, Settings, Shape, Window, classic};
+use super::model::least;
+use super::{Blocked, Classic, Kind, LayerSpec, Layout, PAGE_BITS, Settings, Shape, Window};
+use super::{classic, dispatch};
 use crate::{Error, Result};
 
 /// Of the chain's budget, for the first or a rebuilt layer.
@@ -40,10 +41,7 @@ pub(crate) fn rebuilt_layer(settings: &Settings, keys: u64) -> Result<LayerSpec>
 
 /// The layer folded as often as `keys` keys allow, or `None` if that is never.
 pub(crate) fn folded(layer: &LayerSpec, keys: u64) -> Option<LayerSpec> {
-    let Shape::Blocked { unfolded_pages, folds, lines } = layer.shape else { return None };
-    let folds_to_one_page = (u32::BITS - (unfolded_pages - 1).leading_zeros()).min(31) as u8;
-    let shape = (folds + 1..=folds_to_one_page)
-        .map(|folds| Shape::Blocked { unfolded_pages, folds, lines })
+    let shape = std::iter::successors(layer.shape.halved(), |shape| shape.halved())
         .take_while(|&shape| holds(shape, keys.max(1), layer.budget))
         .last()?;
     let capacity = capacity_of(shape, keys.max(1), layer.budget).min(layer.capacity);
@@ -71,7 +69,7 @@ fn chain_budget(settings: &Settings) -> f64 {
 fn only_layer(settings: &Settings, keys: u64) -> Result<LayerSpec> {
     let budget = chain_budget(settings);
     if let Some((bits, hashes)) = settings.explicit {
-        let shape = Shape::Classic { bits, hashes, hashing: settings.hashing };
+        let shape = Classic { bits, hashes, hashing: settings.hashing }.into();
         Ok(LayerSpec { shape, capacity: u64::MAX, budget: 1.0 })
     } else if settings.fixed {
         Ok(LayerSpec { shape: smallest_shape(settings, keys, budget)?, capacity: keys, budget })
@@ -90,11 +88,11 @@ fn smallest_shape(settings: &Settings, keys: u64, budget: f64) -> Result<Shape> 
     let rate = budget.min(RATE_MAX);
     let bits_per_key = classic::bits_per_key(rate);
     let hashes = classic::best_hashes(bits_per_key);
-    let lines = best_lines(bits_per_key);
+    let lines = Blocked::best_lines(bits_per_key);
     let shape = |pages: u64| match settings.layout {
-        Layout::Blocked => Shape::Blocked { unfolded_pages: pages as u32, folds: 0, lines },
+        Layout::Blocked => Blocked { unfolded_pages: pages as u32, folds: 0, lines }.into(),
         Layout::Classic => {
-            Shape::Classic { bits: pages * PAGE_BITS, hashes, hashing: settings.hashing }
+            Classic { bits: pages * PAGE_BITS, hashes, hashing: settings.hashing }.into()
         }
     };
     // No layout beats the textbook's size, and none is anywhere near four times it.
@@ -111,25 +109,14 @@ fn smallest_shape(settings: &Settings, keys: u64, budget: f64) -> Result<Shape> 
     )))
 }
 
-/// The lines a key should probe, for the lowest rate from a little over the textbook's space.
-fn best_lines(textbook_bits_per_key: f64) -> u8 {
-    const BLOCKING_COST: f64 = 1.1;
-    /// Another line costs time, so it must lower the rate by at least this factor.
-    const WORTH_A_LINE: f64 = 1.05;
-    let keys = PAGE_BITS as f64 / (textbook_bits_per_key * BLOCKING_COST);
-    let rate = |lines| mean_rate(Shape::Blocked { unfolded_pages: 1, folds: 0, lines }, keys);
-    (1..Shape::LINES_MAX)
-        .find(|&lines| rate(lines) <= WORTH_A_LINE * rate(lines + 1))
-        .unwrap_or(Shape::LINES_MAX)
-}
-
 /// Whether a layer still meets `budget` once it has taken `count` keys as new.
 fn holds(shape: Shape, count: u64, budget: f64) -> bool {
     /// While a layer fills, its rate averages less than this share of the final one.
     const AVERAGE_SHARE: f64 = 0.6;
     let rate = budget.min(RATE_MAX);
     // Keys that were false positives are in the layer too, uncounted.
-    unlucky_rate(shape, count as f64 / (1.0 - AVERAGE_SHARE * rate)) <= rate
+    let keys = count as f64 / (1.0 - AVERAGE_SHARE * rate);
+    dispatch!(shape, kind => kind.unlucky_rate(keys)) <= rate
 }
 
 /// The most keys that a layer holds, given that it holds `keys`.

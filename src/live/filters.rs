@@ -1,89 +1,105 @@
-//! All of a store's filters, and what each log record does to them.
+//! A store's filters while no one else can see them, and what each log record does to them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::{FrozenFilter, Live};
+use super::{FrozenFilter, Writer};
+use crate::budget::Account;
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::log::Record;
 use crate::pages::{Files, FilterEntry};
 
-#[derive(Clone)]
 pub(crate) struct Filters {
     context: Arc<Context>,
-    by_id: BTreeMap<u64, Arc<Live>>,
+    /// Apart from that of the filters which these may replace, whose buffers no save here frees.
+    account: Arc<Account>,
+    by_id: BTreeMap<u64, Writer>,
 }
 
 impl Filters {
     pub fn empty(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), by_id: BTreeMap::new() }
+        Self { context: context.clone(), account: context.budget.account(), by_id: BTreeMap::new() }
     }
 
-    pub fn open(context: &Arc<Context>, entries: &[FilterEntry], files: &Files) -> Result<Self> {
+    pub fn open<'a>(
+        context: &Arc<Context>,
+        entries: impl IntoIterator<Item = &'a FilterEntry>,
+        files: &Files,
+    ) -> Result<Self> {
         let mut filters = Self::empty(context);
         for entry in entries {
-            filters.put(Live::open(context, entry.clone(), files)?);
+            filters.add(entry.clone(), files)?;
         }
         Ok(filters)
     }
 
-    pub fn put(&mut self, live: Arc<Live>) {
-        self.by_id.insert(live.id(), live);
+    fn add(&mut self, entry: FilterEntry, files: &Files) -> Result<()> {
+        let writer = Writer::open(&self.context, &self.account, entry, files)?;
+        self.by_id.insert(writer.id(), writer);
+        Ok(())
     }
 
-    pub fn get(&self, id: u64) -> Option<&Arc<Live>> {
+    pub fn get(&self, id: u64) -> Option<&Writer> {
         self.by_id.get(&id)
     }
 
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut Writer> {
+        self.by_id.get_mut(&id)
+    }
+
     /// Staged filters too.
-    pub fn all(&self) -> impl Iterator<Item = &Arc<Live>> {
+    pub fn all(&self) -> impl Iterator<Item = &Writer> {
         self.by_id.values()
+    }
+
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Writer> {
+        self.by_id.values_mut()
+    }
+
+    pub fn into_writers(self) -> impl Iterator<Item = Writer> {
+        self.by_id.into_values()
+    }
+
+    /// The memory that saving them would free.
+    pub fn buffered(&self) -> u64 {
+        self.account.buffered()
     }
 
     /// Drops the filters that were never finished.
     pub fn drop_staged(&mut self) {
-        self.by_id.retain(|_, live| !live.is_staged());
+        self.by_id.retain(|_, writer| !writer.is_staged());
     }
 
-    /// Marks the moment that a checkpoint will store.
-    pub fn freeze(&self) -> Vec<FrozenFilter> {
-        self.context.budget.dirty.store(0, Relaxed);
-        self.all().map(FrozenFilter::new).collect()
+    pub fn freeze(&mut self) -> Vec<FrozenFilter> {
+        self.context.budget.reset_dirty();
+        self.all_mut().map(Writer::freeze).collect()
+    }
+
+    /// Follows [`Filters::freeze`] and a save, with no record applied between.
+    pub fn thaw(&mut self, saved: &[FrozenFilter]) {
+        assert_eq!(self.by_id.len(), saved.len());
+        for (writer, saved) in self.all_mut().zip(saved) {
+            writer.thaw(saved);
+        }
     }
 
     /// Repeats a record. One about an unknown filter changes nothing: that filter was dropped, or
     /// was a rebuild that no manifest came to know.
     pub fn apply(&mut self, record: &Record) -> Result<()> {
-        let Some(live) = record.filter().and_then(|id| self.by_id.get(&id)).cloned() else {
+        let Some(id) = record.filter() else { return Ok(()) };
+        let Some(writer) = self.by_id.get_mut(&id) else {
             if let Record::Create { definition, staged } = record {
-                let entry = FilterEntry::new(definition.clone(), *staged);
-                self.put(Live::open(&self.context, entry, &Files::new())?);
+                self.add(FilterEntry::new(definition.clone(), *staged), &Files::new())?;
             }
             return Ok(());
         };
-        match record {
-            Record::Padding(_) | Record::NextSegment { .. } | Record::Create { .. } => {}
-            Record::Drop { filter } => drop(self.by_id.remove(filter)),
-            Record::TakeOver { filter } => {
-                self.by_id.retain(|id, other| id == filter || other.name() != live.name());
-                live.staged.store(false, Relaxed);
-            }
-            Record::AddLayer { layer, .. } => drop(live.add_layer(*layer)),
-            Record::Time { micros, .. } => live.set_time(*micros),
-            Record::Cursor { name, value, .. } => live.set_cursor(name, value),
-            Record::Insert { layer, digests, .. } => {
-                let layers = live.layers();
-                let Some(layer) = layers.iter().rfind(|l| l.definition.number == *layer) else {
-                    let problem = format!("the log fills a layer that {:?} lacks", live.name());
-                    return Err(Error::corrupt(self.context.dir.path(), 0, problem));
-                };
-                layer.replay(digests);
-                live.keep(digests);
-            }
-            Record::Keep { digests, .. } => drop(live.keep(digests)),
-            Record::Remove { digests, .. } => drop(live.tombstones.add(digests)),
+        writer.apply(record)?;
+        if let Record::TakeOver { .. } = record {
+            let head = writer.head().clone();
+            self.by_id.retain(|&other, writer| other == id || writer.head().name() != head.name());
+        } else if let Record::Drop { .. } = record {
+            self.by_id.remove(&id);
         }
         Ok(())
     }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::FilterHead;
+use super::layer::FrozenLayer;
 use super::tombstones::FrozenTombstones;
-use super::{Layer, Live};
 use crate::error::Result;
-use crate::pages::{DigestsEntry, FileKind, Files, FilterEntry, LayerEntry, PageWriter, Table};
+use crate::pages::{DigestsEntry, FileKind, Files, FilterEntry, PageFile, PageWriter, Table};
 
 /// The page files that one version adds.
 pub(crate) struct Outputs {
@@ -29,50 +30,61 @@ impl Outputs {
 }
 
 pub(crate) struct FrozenFilter {
-    live: Arc<Live>,
+    head: Arc<FilterHead>,
     /// Its tables are empty until it is saved.
-    pub entry: FilterEntry,
-    layers: Arc<[Arc<Layer>]>,
+    entry: FilterEntry,
+    layers: Vec<FrozenLayer>,
     tombstones: FrozenTombstones,
     /// Once saved, in the order of the entry's.
-    pub tables: Vec<Arc<Table>>,
+    tables: Vec<Arc<Table>>,
 }
 
 impl FrozenFilter {
-    /// The caller holds the writer lock.
-    pub(super) fn new(live: &Arc<Live>) -> Self {
-        let (parts, tombstones) = (live.parts.lock(), live.tombstones.freeze());
-        let freeze = |layer: &Arc<Layer>| {
-            layer.freeze();
-            LayerEntry {
-                definition: layer.definition,
-                count: layer.count(),
-                table: Default::default(),
-            }
-        };
+    pub(super) fn new(
+        head: &Arc<FilterHead>,
+        staged: bool,
+        next_layer: u32,
+        layers: Vec<FrozenLayer>,
+    ) -> Self {
+        let tombstones = head.tombstones().freeze();
         let entry = FilterEntry {
-            lossy: live.lossy,
-            digests_incomplete: live.digests_incomplete,
-            time_micros: parts.time_micros,
-            next_layer: parts.next_layer,
-            layers: parts.layers.iter().map(freeze).collect(),
-            cursors: parts.cursors.clone(),
-            kept: DigestsEntry { count: live.kept.len(), ..Default::default() },
+            lossy: head.is_lossy(),
+            digests_incomplete: head.has_lost_digests(),
+            time_micros: head.logged_time(),
+            next_layer,
+            layers: layers.iter().map(FrozenLayer::entry).collect(),
+            cursors: head.cursors(),
+            kept: DigestsEntry { count: head.kept().len(), ..Default::default() },
             tombstones: DigestsEntry { count: tombstones.count, ..Default::default() },
-            ..FilterEntry::new(live.definition.clone(), live.is_staged())
+            ..FilterEntry::new(head.definition().clone(), staged)
         };
-        let layers = parts.layers.clone();
-        Self { live: live.clone(), entry, layers, tombstones, tables: Vec::new() }
+        Self { head: head.clone(), entry, layers, tombstones, tables: Vec::new() }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.head.id()
+    }
+
+    pub(super) fn is_of(&self, head: &Arc<FilterHead>) -> bool {
+        Arc::ptr_eq(&self.head, head)
+    }
+
+    pub fn entry(&self) -> &FilterEntry {
+        &self.entry
+    }
+
+    pub fn mark_lossy(&mut self) {
+        self.entry.lossy = true;
     }
 
     pub fn save(&mut self, out: &mut Outputs) -> Result<()> {
-        let live = &self.live;
-        for layer in self.layers.iter() {
+        let head = &self.head;
+        for layer in &self.layers {
             self.tables.push(layer.save(&mut out.bits)?);
         }
-        self.tables.push(live.kept.save(self.entry.kept.count, &mut out.digests)?);
+        self.tables.push(head.kept().save(self.entry.kept.count, &mut out.digests)?);
         let tombstones =
-            live.tombstones.save(&live.context, &mut self.tombstones, &mut out.digests);
+            head.tombstones().save(head.context(), &mut self.tombstones, &mut out.digests);
         self.tables.push(tombstones?);
         for ((_, spec), table) in self.entry.tables_mut().zip(&self.tables) {
             spec.clone_from(&table.spec);
@@ -80,12 +92,21 @@ impl FrozenFilter {
         Ok(())
     }
 
-    /// Lets the filter forget the changes that are now stored.
-    pub fn thaw(self) {
-        if let [layers @ .., kept, tombstones] = self.tables.as_slice() {
-            self.layers.iter().zip(layers).for_each(|(layer, table)| layer.thaw(table.clone()));
-            self.live.kept.thaw(kept.clone(), self.entry.kept.count);
-            self.live.tombstones.thaw(tombstones.clone(), &self.tombstones);
-        }
+    /// The files that its saved tables use.
+    pub fn files(&self) -> impl Iterator<Item = (u64, Arc<PageFile>)> {
+        self.tables.iter().flat_map(|table| table.files.clone())
+    }
+
+    /// Each saved layer's number and table.
+    pub(super) fn layer_tables(&self) -> impl Iterator<Item = (u32, &Arc<Table>)> {
+        self.entry.layers.iter().map(|layer| layer.definition.number).zip(&self.tables)
+    }
+
+    pub(super) fn thaw_digests(&self) {
+        let [.., kept, tombstones] = self.tables.as_slice() else {
+            panic!("a filter is thawed before it is saved");
+        };
+        self.head.kept().thaw(kept.clone(), self.entry.kept.count);
+        self.head.tombstones().thaw(tombstones.clone(), &self.tombstones);
     }
 }

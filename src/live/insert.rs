@@ -1,43 +1,43 @@
 //! Inserting a batch in two steps. Preparing reads pages and plans growth: it may fail, and changes
-//! nothing. Applying cannot fail. So a batch goes in whole or not at all.
+//! no answer. Applying cannot fail. So a batch goes in whole or not at all.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use super::layer::Missing;
-use super::{Layer, Live};
+use super::layer::{Layer, Outcome};
+use super::{LayerView, Writer};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, LayerSpec, next_layer};
 use crate::log::Record;
 use crate::pages::LayerDefinition;
 
-pub(crate) struct Prepared<'a> {
-    live: &'a Live,
+/// A batch that is prepared.
+pub(crate) struct Insertion<'w, 'd> {
+    writer: &'w mut Writer,
     /// Only those that fit, for a partial batch.
-    pub digests: &'a [Digest],
-    /// For each digest, whether an earlier generation has it.
+    digests: &'d [Digest],
+    /// For each digest, whether an earlier generation has it. Empty if there is none.
     seen_earlier: Vec<bool>,
-    open: Open<'a>,
-    newest: Arc<Layer>,
-    missing: Option<Missing>,
+    open: Open<'d>,
+    /// What the newest layer will do, if that had to be known.
+    rehearsed: Option<Outcome>,
     /// Enough further layers for every open digest.
     growth: Vec<LayerSpec>,
 }
 
 /// The digests that no sealed layer has.
-struct Open<'a> {
-    digests: Cow<'a, [Digest]>,
-    /// Their places in the batch, unless they are the whole batch.
-    places: Option<Vec<usize>>,
+struct Open<'d> {
+    digests: Cow<'d, [Digest]>,
+    /// Their places in the batch, unless they are the start of the batch.
+    places: Option<Vec<u32>>,
 }
 
 impl Open<'_> {
     fn place(&self, index: usize) -> usize {
-        self.places.as_ref().map_or(index, |places| places[index])
+        self.places.as_ref().map_or(index, |places| places[index] as usize)
     }
 
     fn only(&self, indexes: impl Iterator<Item = usize>) -> Open<'static> {
-        let (digests, places) = indexes.map(|i| (self.digests[i], self.place(i))).unzip();
+        let (digests, places) = indexes.map(|i| (self.digests[i], self.place(i) as u32)).unzip();
         Open { digests: Cow::Owned(digests), places: Some(places) }
     }
 }
@@ -46,116 +46,191 @@ impl Open<'_> {
 #[derive(Default)]
 pub(crate) struct Applied {
     filter: u64,
-    /// For each digest, whether it was certainly absent before.
-    pub new: Vec<bool>,
+    new: Vec<bool>,
     layers: Vec<LayerDefinition>,
     inserted: Vec<(u32, Vec<Digest>)>,
     repeats: Vec<Digest>,
 }
 
-impl<'a> Prepared<'a> {
-    /// The filter's [`Live::opening_records`] have been applied. With `partial`, a batch that
+impl<'w, 'd> Insertion<'w, 'd> {
+    /// The filter's [`Writer::opening_records`] have been applied. With `partial`, a batch that
     /// overfills a fixed filter is cut short instead of refused.
-    pub fn new(live: &'a Live, digests: &'a [Digest], partial: bool) -> Result<Self> {
-        let (layers, now) = (live.layers(), live.now().unwrap_or(0));
-        let (newest, older) = layers.split_last().expect("the opening records add a layer");
-        let end = newest.definition.end_micros;
-        let (earlier, sealed) =
-            older.split_at(older.partition_point(|l| l.definition.end_micros < end));
-        let unexpired = &earlier[earlier.partition_point(|layer| live.expiry(layer) <= now)..];
+    pub fn prepare(writer: &'w mut Writer, digests: &'d [Digest], partial: bool) -> Result<Self> {
+        writer.use_layers(digests.len());
+        let now = writer.head().now().unwrap_or(0);
+        let (newest, older) =
+            writer.layers().split_last().expect("the opening records add a layer");
+        let (earlier, sealed) = generations(older, newest, now);
 
-        let seen_earlier = Layer::any_contains(unexpired, digests)?;
+        let mut seen_earlier = Vec::new();
+        if !earlier.is_empty() {
+            seen_earlier = any_contains(earlier, digests)?;
+        }
         let mut open = Open { digests: Cow::Borrowed(digests), places: None };
         if !sealed.is_empty() {
-            let held = Layer::any_contains(sealed, digests)?;
-            open = open.only((0..digests.len()).filter(|&i| !held[i]));
+            let held = any_contains(sealed, digests)?;
+            open = open.only((0..digests.len()).filter(|&place| !held[place]));
         }
-        let missing = newest.prepare(&open.digests)?;
-        let (newest, growth) = (newest.clone(), Vec::new());
-        let mut prepared = Self { live, digests, seen_earlier, open, newest, missing, growth };
-        if prepared.open.digests.len() as u64 > prepared.newest.room() {
-            prepared.make_room(sealed, partial)?;
-        }
-        Ok(prepared)
-    }
 
-    fn make_room(&mut self, sealed: &[Arc<Layer>], partial: bool) -> Result<()> {
-        let layers = sealed.iter().chain([&self.newest]);
-        let mut chain: Vec<LayerSpec> = layers.map(|layer| layer.definition.spec).collect();
-        let mut room = self.newest.room();
-        while room < self.open.digests.len() as u64 {
-            let Some(spec) = next_layer(self.live.settings(), &chain)? else {
-                return self.cut_to_fit(partial);
-            };
-            room = room.saturating_add(spec.capacity);
+        let settings = writer.head().settings();
+        let mut excess = (open.digests.len() as u64).saturating_sub(newest.room());
+        let mut rehearsed = None;
+        if !newest.view().is_resident() || (excess > 0 && settings.fixed) {
+            excess = rehearsed.insert(newest.rehearse(&open.digests)?).overflow.len() as u64;
+        }
+        let mut chain: Vec<LayerSpec> = Vec::new();
+        if excess > 0 {
+            chain.extend(sealed.iter().chain([newest]).map(|layer| layer.definition().spec));
+        }
+        let existing = chain.len();
+        while excess > 0
+            && let Some(spec) = next_layer(settings, &chain)?
+        {
+            excess = excess.saturating_sub(spec.capacity);
             chain.push(spec);
-            self.growth.push(spec);
         }
-        Ok(())
-    }
 
-    /// Works out exactly which digest would be the first not to fit a fixed filter.
-    fn cut_to_fit(&mut self, partial: bool) -> Result<()> {
-        let missing = match self.missing.take() {
-            Some(missing) => missing,
-            None => self.newest.missing(&self.open.digests)?,
-        };
-        let (mut room, mut set) = (self.newest.room(), foldhash::HashSet::default());
-        for index in 0..self.open.digests.len() {
-            let before = set.len();
-            set.extend(missing.of(index).iter().copied());
-            match (set.len() > before, room) {
-                (false, _) => {}
-                (true, 1..) => room -= 1,
-                (true, 0) if partial => {
-                    self.digests = &self.digests[..self.open.place(index)];
-                    self.open = self.open.only(0..index);
-                    break;
-                }
-                (true, 0) => {
-                    let capacity = self.newest.definition.spec.capacity;
-                    return Err(Error::Full { filter: self.live.name().into(), capacity });
-                }
+        let mut digests = digests;
+        if excess > 0 {
+            if !partial {
+                let (filter, capacity) = (writer.head().name().into(), chain[0].capacity);
+                return Err(Error::Full { filter, capacity });
             }
+            let outcome = rehearsed.as_mut().expect("a fixed filter that may overflow rehearses");
+            let first_left_out = outcome.overflow[0];
+            digests = &digests[..open.place(first_left_out)];
+            open = open.only(0..first_left_out);
+            outcome.new.truncate(first_left_out);
+            outcome.overflow.clear();
         }
-        self.missing = Some(missing);
-        Ok(())
+        let growth = chain.split_off(existing);
+        Ok(Self { writer, digests, seen_earlier, open, rehearsed, growth })
     }
 
     pub fn apply(self) -> Applied {
-        let Self { live, digests, mut open, mut missing, newest: mut layer, .. } = self;
-        let mut applied = Applied { filter: live.id(), ..Applied::default() };
-        let mut set_a_bit = vec![false; digests.len()];
-        let mut growth = self.growth.into_iter();
+        let Self { writer, digests, seen_earlier, mut open, mut rehearsed, growth } = self;
+        let mut applied = Applied { filter: writer.id(), ..Applied::default() };
+        let (mut set_a_bit, mut growth) = (vec![false; digests.len()], growth.into_iter());
         loop {
-            let inserted = layer.insert(&open.digests, missing.take().as_ref());
-            let mut taken = Vec::with_capacity(open.digests.len());
-            for (index, _) in inserted.new.iter().enumerate().filter(|&(_, &new)| new) {
-                taken.push(open.digests[index]);
-                set_a_bit[open.place(index)] = true;
+            let layer = newest_mut(writer);
+            let (definition, outcome) =
+                (*layer.definition(), layer.insert(&open.digests, rehearsed));
+            for (index, &new) in outcome.new.iter().enumerate() {
+                set_a_bit[open.place(index)] = new;
             }
-            applied.inserted.push((layer.definition.number, taken));
-            if inserted.overflow.is_empty() {
+            applied.inserted.push((definition.number, chosen(&open.digests, &outcome.new, true)));
+            if outcome.overflow.is_empty() {
                 break;
             }
             let spec = growth.next().expect("room was made for every open digest");
-            layer = live.add_layer(live.define_layer(layer.definition.end_micros, spec));
-            applied.layers.push(layer.definition);
-            open = open.only(inserted.overflow.into_iter());
+            let added = writer.define_layer(definition.end_micros, spec);
+            writer.add_layer(added);
+            applied.layers.push(added);
+            open = open.only(outcome.overflow.into_iter());
+            let layer = newest_mut(writer);
             layer.use_for(open.digests.len());
+            rehearsed = (!layer.view().is_resident())
+                .then(|| layer.rehearse(&open.digests).expect("a new layer has no page to read"));
         }
-        if live.settings().keep_digests {
-            let repeats = digests.iter().zip(&set_a_bit).filter(|&(_, &new)| !new);
-            applied.repeats = repeats.map(|(&digest, _)| digest).collect();
+        if writer.head().settings().keep_digests {
+            applied.repeats = chosen(digests, &set_a_bit, false);
         }
         applied.new = set_a_bit;
-        applied.new.iter_mut().zip(self.seen_earlier).for_each(|(new, seen)| *new &= !seen);
-        applied.new.iter_mut().zip(live.keep(digests)).for_each(|(new, lifted)| *new |= lifted);
+        for (new, seen) in applied.new.iter_mut().zip(seen_earlier) {
+            *new &= !seen;
+        }
+        for (new, lifted) in applied.new.iter_mut().zip(writer.keep(digests)) {
+            *new |= lifted;
+        }
         applied
+    }
+
+    /// Both steps for one digest, with nothing allocated. Tells whether it is new, and what the log
+    /// must say. `None`, with nothing changed, if it needs the disk, a new layer or a tombstone.
+    #[inline]
+    pub fn one(writer: &mut Writer, digest: &'d [Digest; 1]) -> Option<(bool, Option<Record<'d>>)> {
+        let (layers, head) = writer.layers_mut();
+        let (newest, older) = layers.split_last_mut()?;
+        newest.view().bits()?.prefetch(digest[0]);
+        let now = head.now();
+        let generation_is_open = now < newest.definition().end_micros && now.is_some();
+        if newest.room() == 0
+            || head.tombstones().len() > 0
+            || (head.settings().window.is_some() && !generation_is_open)
+        {
+            return None;
+        }
+        let (mut seen_earlier, mut held) = (false, false);
+        if !older.is_empty() {
+            let (earlier, sealed) = generations(older, newest, now.unwrap_or(0));
+            for layer in earlier.iter().chain(sealed) {
+                layer.view().bits()?.prefetch(digest[0]);
+            }
+            let has = |layer: &Layer| {
+                layer.view().bits().is_some_and(|bits| bits.touch().contains(digest[0]))
+            };
+            (seen_earlier, held) = (earlier.iter().any(has), sealed.iter().any(has));
+        }
+
+        let (filter, layer, mut set_a_bit) = (head.id(), newest.definition().number, [false]);
+        if !held {
+            newest.insert_in_memory(digest, &mut set_a_bit);
+        }
+        let record = if set_a_bit[0] {
+            Some(Record::Insert { filter, layer, digests: digest })
+        } else {
+            head.settings().keep_digests.then_some(Record::Keep { filter, digests: digest })
+        };
+        writer.keep(digest);
+        Some((set_a_bit[0] && !seen_earlier, record))
     }
 }
 
+/// Splits the layers before the newest into the unexpired ones of earlier generations, and the
+/// sealed ones of its own.
+#[inline]
+fn generations<'a>(older: &'a [Layer], newest: &Layer, now: u64) -> (&'a [Layer], &'a [Layer]) {
+    let end = newest.definition().end_micros;
+    if end.is_none() {
+        return (&[], older);
+    }
+    let (earlier, sealed) =
+        older.split_at(older.partition_point(|l| l.definition().end_micros < end));
+    (&earlier[earlier.partition_point(|layer| layer.view().expiry() <= now)..], sealed)
+}
+
+fn newest_mut(writer: &mut Writer) -> &mut Layer {
+    writer.layers_mut().0.last_mut().expect("the opening records add a layer")
+}
+
+fn any_contains(layers: &[Layer], digests: &[Digest]) -> Result<Vec<bool>> {
+    let mut found = vec![false; digests.len()];
+    LayerView::any_contains(layers.iter().map(Layer::view), digests, &mut found)?;
+    Ok(found)
+}
+
+/// The digests whose flag is `wanted`.
+fn chosen(digests: &[Digest], flags: &[bool], wanted: bool) -> Vec<Digest> {
+    let mut chosen = Vec::with_capacity(flags.iter().filter(|&&flag| flag == wanted).count());
+    for (&digest, &flag) in digests.iter().zip(flags) {
+        if flag == wanted {
+            chosen.push(digest);
+        }
+    }
+    chosen
+}
+
 impl Applied {
+    /// How many of the batch's digests were taken.
+    pub fn taken(&self) -> usize {
+        self.new.len()
+    }
+
+    /// For each digest that was taken, whether it was certainly absent before.
+    pub fn into_answers(self) -> Vec<bool> {
+        self.new
+    }
+
     pub fn layer_records(&self) -> Vec<Record<'static>> {
         self.layers.iter().map(|&layer| Record::AddLayer { filter: self.filter, layer }).collect()
     }

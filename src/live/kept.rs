@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::budget::Charge;
+use crate::budget::{Account, Charge};
 use crate::context::Context;
 use crate::error::Result;
 use crate::filter::{Digest, PAGE_WORDS};
 use crate::pages::{DigestsEntry, Editor, Files, PAGE_DIGESTS, PageWriter, Table};
+use crate::sync::Mutex;
 
 pub(crate) struct Kept(Mutex<Parts>);
 
@@ -21,12 +20,17 @@ struct Parts {
 }
 
 impl Kept {
-    pub fn open(context: &Arc<Context>, entry: DigestsEntry, files: &Files) -> Self {
+    pub(super) fn open(
+        context: &Arc<Context>,
+        account: &Arc<Account>,
+        entry: DigestsEntry,
+        files: &Files,
+    ) -> Self {
         Self(Mutex::new(Parts {
             stored: Table::open(context, entry.table, files),
             stored_count: entry.count,
             recent: Vec::new(),
-            charge: context.budget.buffer(),
+            charge: account.charge(),
         }))
     }
 
@@ -35,7 +39,7 @@ impl Kept {
         parts.stored_count + parts.recent.len() as u64
     }
 
-    pub fn extend(&self, digests: &[Digest]) {
+    pub(super) fn extend(&self, digests: &[Digest]) {
         let mut parts = self.0.lock();
         parts.recent.extend_from_slice(digests);
         parts.charge.add(size_of_val(digests) as u64);
@@ -85,7 +89,7 @@ impl Kept {
     }
 
     /// Writes the list as it was when it had `count` digests.
-    pub fn save(&self, count: u64, out: &mut PageWriter) -> Result<Arc<Table>> {
+    pub(super) fn save(&self, count: u64, out: &mut PageWriter) -> Result<Arc<Table>> {
         let (stored, stored_count) = {
             let parts = self.0.lock();
             (parts.stored.clone(), parts.stored_count)
@@ -99,7 +103,7 @@ impl Kept {
         writer.finish(out)
     }
 
-    pub fn thaw(&self, table: Arc<Table>, count: u64) {
+    pub(super) fn thaw(&self, table: Arc<Table>, count: u64) {
         let mut parts = self.0.lock();
         let recent = parts.recent[(count - parts.stored_count) as usize..].to_vec();
         parts.charge.set(size_of_val(recent.as_slice()) as u64);

@@ -1,24 +1,27 @@
-//! Filters as an open store holds them: stored pages, plus what has changed since.
+//! One filter as an open store holds it: stored pages, plus what has changed since.
 //!
-//! One thread changes a filter at a time; the store's writer lock sees to that. Lookups and a
-//! checkpoint run beside it, and no lock in this module is held across I/O.
+//! A [`Writer`] changes it, through `&mut`. Lookups read an immutable [`View`] beside that, and a
+//! checkpoint a [`FrozenFilter`]. What they share is locked for a few hundred keys at most, and
+//! never across I/O.
 
-mod filter;
 mod filters;
 mod frozen;
+mod head;
 mod insert;
 mod kept;
 mod layer;
 mod tombstones;
 mod view;
+mod writer;
 
-pub(crate) use filter::Live;
 pub(crate) use filters::Filters;
 pub(crate) use frozen::{FrozenFilter, Outputs};
-pub(crate) use insert::{Applied, Prepared};
+pub(crate) use head::FilterHead;
+pub(crate) use insert::{Applied, Insertion};
 pub(crate) use kept::{DigestWriter, read_digests};
-pub(crate) use layer::Layer;
+pub(crate) use layer::LayerView;
 pub(crate) use tombstones::TOMBSTONE_BYTES;
-pub(crate) use view::Cell;
+pub(crate) use view::View;
+pub(crate) use writer::Writer;
 
 pub(crate) type DigestSet = foldhash::HashSet<crate::filter::Digest>;

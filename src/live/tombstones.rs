@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::RwLock;
-
 use super::{DigestSet, DigestWriter, read_digests};
 use crate::budget::Charge;
 use crate::context::Context;
 use crate::error::Result;
-use crate::filter::Digest;
+use crate::filter::{CHUNK, Digest};
 use crate::pages::{DigestsEntry, Editor, Files, PageWriter, Table};
+use crate::sync::{RwLock, RwLockWriteGuard};
 
 /// A slot in a set that has just doubled.
 pub(crate) const TOMBSTONE_BYTES: u64 = 40;
@@ -38,7 +37,7 @@ pub(crate) struct FrozenTombstones {
 }
 
 impl Tombstones {
-    pub fn open(context: &Arc<Context>, entry: DigestsEntry, files: &Files) -> Result<Self> {
+    pub(super) fn open(context: &Arc<Context>, entry: DigestsEntry, files: &Files) -> Result<Self> {
         let (stored, mut set) = (Table::open(context, entry.table, files), DigestSet::default());
         read_digests(&stored, 0, entry.count, |some| {
             set.extend(some);
@@ -77,12 +76,12 @@ impl Tombstones {
     }
 
     /// Tells for each digest whether it had no tombstone yet.
-    pub fn add(&self, digests: &[Digest]) -> Vec<bool> {
+    pub(super) fn add(&self, digests: &[Digest]) -> Vec<bool> {
         self.change(digests, |set, digest| set.insert(digest))
     }
 
     /// Tells for each digest whether it had a tombstone. Empty if none had.
-    pub fn lift(&self, digests: &[Digest]) -> Vec<bool> {
+    pub(super) fn lift(&self, digests: &[Digest]) -> Vec<bool> {
         if self.len() == 0 {
             return Vec::new();
         }
@@ -90,24 +89,27 @@ impl Tombstones {
     }
 
     fn change(&self, digests: &[Digest], edit: fn(&mut DigestSet, Digest) -> bool) -> Vec<bool> {
-        let mut parts = self.parts.write();
-        let changed: Vec<bool> =
-            digests.iter().map(|&digest| edit(&mut parts.set, digest)).collect();
-        let len = parts.set.len() as u64;
-        parts.changes += u64::from(changed.contains(&true));
-        parts.charge.set(len * TOMBSTONE_BYTES);
-        self.len.store(len, Relaxed);
+        let mut changed = Vec::with_capacity(digests.len());
+        for digests in digests.chunks(CHUNK) {
+            let (mut parts, before) = (self.parts.write(), self.len());
+            changed.extend(digests.iter().map(|&digest| edit(&mut parts.set, digest)));
+            let len = parts.set.len() as u64;
+            parts.changes += u64::from(len != before);
+            parts.charge.set(len * TOMBSTONE_BYTES);
+            self.len.store(len, Relaxed);
+            RwLockWriteGuard::unlock_fair(parts);
+        }
         changed
     }
 
-    pub fn freeze(&self) -> FrozenTombstones {
+    pub(super) fn freeze(&self) -> FrozenTombstones {
         let parts = self.parts.read();
         let all =
             (parts.changes != parts.stored_changes).then(|| parts.set.iter().copied().collect());
         FrozenTombstones { count: self.len(), changes: parts.changes, all }
     }
 
-    pub fn save(
+    pub(super) fn save(
         &self,
         context: &Arc<Context>,
         frozen: &mut FrozenTombstones,
@@ -123,7 +125,7 @@ impl Tombstones {
         writer.finish(out)
     }
 
-    pub fn thaw(&self, table: Arc<Table>, frozen: &FrozenTombstones) {
+    pub(super) fn thaw(&self, table: Arc<Table>, frozen: &FrozenTombstones) {
         let mut parts = self.parts.write();
         let old = std::mem::replace(&mut parts.stored, table);
         parts.stored_changes = frozen.changes;

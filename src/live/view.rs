@@ -1,229 +1,163 @@
-//! Lookups. They read an immutable view of a filter's layers, and take no lock while those are
-//! resident.
+//! A filter's layers at one moment, for lookups and reports.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use arc_swap::ArcSwap;
-use parking_lot::Mutex;
-
-use super::layer::Resident;
-use super::{Layer, Live};
+use super::{FilterHead, LayerView};
+use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::filter::{Bits, CHUNK, Digest, Hasher, Shortcut, Stamp};
+use crate::filter::{Bits, CHUNK, Digest, ViewNumber};
+use crate::pages::{Files, FilterDefinition, FilterEntry};
 
-/// What a filter's handles share. It outlives rebuilds, rollbacks and reopening.
-pub(crate) struct Cell {
-    pub name: String,
-    pub hasher: Hasher,
-    view: ArcSwap<View>,
-    publishing: Mutex<()>,
-    shortcut: Shortcut,
-    /// Goes up just before the handles are pointed at another lineage or epoch.
-    pub switches: AtomicU64,
-}
-
-struct View {
-    stamp: Stamp,
-    /// Answers depend on the layers alone: on no clock and no tombstone.
-    plain: bool,
-    /// Newest first, which is also largest first.
-    rungs: Box<[Rung]>,
-    live: Arc<Live>,
-    /// Why the filter can no longer be used.
+/// It goes on seeing inserts until the filter's layers change, which makes a new view.
+pub(crate) struct View {
+    number: ViewNumber,
+    head: Arc<FilterHead>,
+    /// Oldest first.
+    layers: Box<[LayerView]>,
+    had_tombstones: bool,
+    /// Why the filter cannot be used.
     gone: Option<Error>,
 }
 
-struct Rung {
-    layer: Arc<Layer>,
-    bits: Option<Arc<Resident>>,
-    expiry: u64,
-}
-
 impl View {
-    fn new(live: Arc<Live>) -> Self {
-        let rung = |layer: &Arc<Layer>| Rung {
-            layer: layer.clone(),
-            bits: layer.bits(),
-            expiry: live.expiry(layer),
-        };
-        let rungs: Box<[Rung]> = live.layers().iter().rev().map(rung).collect();
-        let plain = live.settings().window.is_none_or(|window| window.event_time)
-            && live.tombstones.len() == 0;
-        Self { stamp: Stamp::new(), plain, rungs, live, gone: None }
-    }
-
-    /// The layers that have not expired. Event time needs no clock: it drops layers as it moves.
-    fn current(&self) -> Result<&[Rung]> {
-        if let Some(why) = &self.gone {
-            return Err(why.clone());
-        }
-        if self.live.settings().window.is_none_or(|window| window.event_time) {
-            return Ok(&self.rungs);
-        }
-        let now = self.live.context.now();
-        Ok(&self.rungs[..self.rungs.partition_point(|rung| rung.expiry > now)])
-    }
-
-    /// Whether a layer has come into memory since the view was made.
-    fn is_behind(&self) -> bool {
-        self.rungs.iter().any(|rung| rung.bits.is_none() && rung.layer.is_resident())
-    }
-}
-
-impl Cell {
-    pub fn new(live: Arc<Live>) -> Arc<Self> {
-        let (name, hasher) = (live.name().into(), live.hasher());
-        let view = View::new(live);
-        Arc::new(Self {
-            name,
-            hasher,
-            shortcut: Shortcut::new(view.stamp),
-            view: ArcSwap::from_pointee(view),
-            publishing: Mutex::new(()),
-            switches: AtomicU64::new(0),
-        })
-    }
-
-    pub fn live(&self) -> Result<Arc<Live>> {
-        let view = self.view.load();
-        view.gone.clone().map_or_else(|| Ok(view.live.clone()), Err)
-    }
-
-    /// The filter as it last was, even if it is gone.
-    pub fn last_live(&self) -> Arc<Live> {
-        self.view.load().live.clone()
-    }
-
-    fn publish_with(&self, make: impl FnOnce(&View) -> Option<View>) {
-        let publishing = self.publishing.lock();
-        let old = make(&self.view.load()).map(|view| {
-            self.shortcut.restamp(view.stamp);
-            self.view.swap(Arc::new(view))
-        });
-        drop(publishing);
-        drop(old);
-    }
-
-    /// Points the handles at another filter with the same name and hasher.
-    pub fn point_to(&self, live: Arc<Live>) {
-        if live.definition.lineage != self.last_live().definition.lineage {
-            self.note_switch();
-        }
-        self.publish_with(|_| Some(View::new(live)));
-    }
-
-    pub fn note_switch(&self) {
-        self.switches.fetch_add(1, Ordering::SeqCst);
-    }
-
-    /// Shows lookups the layers and tombstones that the filter has now.
-    pub fn publish(&self) {
-        self.publish_with(|view| view.gone.is_none().then(|| View::new(view.live.clone())));
-    }
-
-    /// Makes every later call fail, and lets go of the filter's memory and files.
-    pub fn retire(&self, why: Error) {
-        self.publish_with(|view| {
-            let live = view.live.husk().unwrap_or_else(|_| view.live.clone());
-            Some(View {
-                stamp: Stamp::new(),
-                plain: false,
-                rungs: Box::default(),
-                live,
-                gone: Some(why),
-            })
-        });
-    }
-
-    /// Without `may_read`, gives `None` instead of reading a page.
-    #[inline(always)]
-    pub fn contains(&self, key: &[u8], may_read: bool) -> Result<Option<bool>> {
-        let digest = self.hasher.digest(key);
-        match self.shortcut.contains(digest) {
-            Some(found) => Ok(Some(found)),
-            None => self.contains_in_view(digest, may_read),
+    pub(super) fn new<'a>(
+        head: &Arc<FilterHead>,
+        layers: impl Iterator<Item = &'a LayerView>,
+    ) -> Self {
+        Self {
+            number: ViewNumber::new(),
+            head: head.clone(),
+            layers: layers.cloned().collect(),
+            had_tombstones: head.tombstones().len() > 0,
+            gone: None,
         }
     }
 
-    #[inline(never)]
-    fn contains_in_view(&self, digest: Digest, may_read: bool) -> Result<Option<bool>> {
-        let view = &self.view.load();
-        if let (true, [Rung { bits: Some(bits), .. }]) = (view.plain, &*view.rungs) {
-            self.shortcut.hold(view.stamp, bits);
+    /// A filter that is not there, and holds no memory or file. Reports show it as empty.
+    pub fn gone(context: &Arc<Context>, definition: &FilterDefinition, why: Error) -> Self {
+        let entry = FilterEntry::new(definition.clone(), false);
+        let head = FilterHead::open(context, &context.budget.account(), entry, &Files::new());
+        let head = head.expect("an empty filter has nothing to read");
+        Self { gone: Some(why), ..Self::new(&head, std::iter::empty()) }
+    }
+
+    #[inline]
+    pub(super) fn shows<'a>(
+        &self,
+        head: &Arc<FilterHead>,
+        layers: impl ExactSizeIterator<Item = &'a LayerView>,
+    ) -> bool {
+        Arc::ptr_eq(&self.head, head)
+            && self.had_tombstones == (head.tombstones().len() > 0)
+            && self.layers.len() == layers.len()
+            && self.layers.iter().zip(layers).all(|(shown, layer)| shown.is_same(layer))
+    }
+
+    pub fn number(&self) -> ViewNumber {
+        self.number
+    }
+
+    pub fn head(&self) -> &Arc<FilterHead> {
+        &self.head
+    }
+
+    #[inline]
+    pub fn check_present(&self) -> Result<()> {
+        match &self.gone {
+            Some(why) => Err(why.clone()),
+            None => Ok(()),
         }
-        let rungs = view.current()?;
-        let mut resident = rungs.iter().flat_map(|rung| &rung.bits);
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.gone.is_none()
+    }
+
+    /// With those that have expired but are not yet dropped.
+    pub fn all_layers(&self) -> &[LayerView] {
+        &self.layers
+    }
+
+    /// The layers that have not expired, oldest first.
+    #[inline]
+    pub fn layers(&self) -> &[LayerView] {
+        let Some(now) = self.head.now() else { return &self.layers };
+        &self.layers[self.layers.partition_point(|layer| layer.expiry() <= now)..]
+    }
+
+    /// The bits that alone decide every answer, if there are such: no clock or tombstone has a say.
+    pub fn only_bits(&self) -> Option<&Arc<Bits>> {
+        let settings = self.head.settings();
+        let has_clock = settings.window.is_some() && !settings.is_on_event_time();
+        match &*self.layers {
+            [only] if !has_clock && !self.had_tombstones => only.bits(),
+            _ => None,
+        }
+    }
+
+    /// `None` if the answer needs the disk.
+    #[inline]
+    pub fn contains_in_memory(&self, digest: Digest) -> Option<bool> {
+        let layers = self.layers();
+        // Newest first, which is also largest first.
+        let mut resident = layers.iter().rev().filter_map(LayerView::bits);
         // So that a chain's cache misses overlap.
-        resident.clone().for_each(|bits| bits.prefetch(digest));
+        for bits in resident.clone() {
+            bits.prefetch(digest);
+        }
         let mut found = [resident.any(|bits| bits.touch().contains(digest))];
-        if !self.finish(view, rungs, &[digest], &mut found, may_read)? {
-            return Ok(None);
+        if !found[0] && !layers.iter().all(LayerView::is_resident) {
+            return None;
         }
-        Ok(Some(found[0]))
+        self.head.tombstones().mask(&[digest], &mut found);
+        Some(found[0])
     }
 
-    /// Without `may_read`, gives `None` instead of reading a page.
-    pub fn contains_many(
+    pub fn is_in_memory(&self) -> bool {
+        self.layers().iter().all(LayerView::is_resident)
+    }
+
+    /// Answers for up to [`CHUNK`] keys of a view that is in memory, and gives back the rest.
+    #[inline(always)]
+    pub fn contains_chunk<K: Iterator<Item: AsRef<[u8]>>>(
         &self,
-        mut keys: impl Iterator<Item: AsRef<[u8]>>,
-        may_read: bool,
-    ) -> Result<Option<Vec<bool>>> {
-        let mut answers = Vec::with_capacity(keys.size_hint().0);
-        let (mut digests, mut found) = ([Digest::default(); CHUNK], [false; CHUNK]);
-        loop {
-            let view = self.view.load();
-            let rungs = view.current()?;
-            let resident = rungs.iter().flat_map(|rung| &rung.bits).map(|bits| bits.touch());
+        mut keys: K,
+        digests: &mut [Digest; CHUNK],
+        answers: &mut Vec<bool>,
+    ) -> Result<K> {
+        let (hasher, layers) = (self.head.settings().hasher(), self.layers());
+        let mut found = [false; CHUNK];
+        let count = if let [only] = layers
+            && let Some(bits) = only.bits()
+        {
             let count;
-            if let [Rung { bits: Some(only), .. }] = rungs {
-                (keys, count) =
-                    only.touch().contains_keys(self.hasher, keys, &mut digests, &mut found);
-            } else {
-                count = self.hasher.fill(&mut keys, &mut digests);
-                found.fill(false);
-                Bits::any_contains(&resident.collect::<Vec<_>>(), &digests[..count], &mut found);
-            }
-            let (digests, found) = (&digests[..count], &mut found[..count]);
-            if !self.finish(&view, rungs, digests, found, may_read)? {
-                return Ok(None);
-            }
-            answers.extend_from_slice(found);
-            if count < CHUNK {
-                return Ok(Some(answers));
-            }
-        }
+            (keys, count) = bits.touch().contains_keys(hasher, keys, digests, &mut found);
+            count
+        } else {
+            let count = hasher.fill(&mut keys, digests);
+            LayerView::any_contains(layers.iter(), &digests[..count], &mut found[..count])?;
+            count
+        };
+        self.head.tombstones().mask(&digests[..count], &mut found[..count]);
+        answers.extend_from_slice(&found[..count]);
+        Ok(keys)
     }
 
-    /// Asks the layers on disk and the tombstones. `false` if that needs a read that is not allowed.
-    fn finish(
-        &self,
-        view: &View,
-        rungs: &[Rung],
-        digests: &[Digest],
-        found: &mut [bool],
-        may_read: bool,
-    ) -> Result<bool> {
-        let mut paged = rungs.iter().filter(|rung| rung.bits.is_none()).peekable();
-        if paged.peek().is_some() {
-            let mut complete = true;
-            for Rung { layer, .. } in paged {
-                if may_read {
-                    layer.contains_many(digests, found)?;
-                } else if let Some(bits) = layer.is_resident().then(|| layer.bits()).flatten() {
-                    bits.touch().contains_many(digests, found);
-                } else {
-                    complete = false;
-                }
-            }
-            if view.is_behind() {
-                self.publish();
-            }
-            if !complete {
-                return Ok(false);
-            }
+    /// Tells for each digest whether the filter reports it. May read pages.
+    pub fn contains_many(&self, digests: &[Digest]) -> Result<Vec<bool>> {
+        let mut found = vec![false; digests.len()];
+        LayerView::any_contains(self.layers().iter(), digests, &mut found)?;
+        self.head.tombstones().mask(digests, &mut found);
+        Ok(found)
+    }
+
+    /// Counts a use of so many digests, and loads the layers that it pays for. Tells whether any
+    /// waits for the writer to take it in.
+    pub fn use_for(&self, digests: usize) -> bool {
+        let mut loaded = false;
+        for layer in self.layers() {
+            loaded |= layer.use_for(digests);
         }
-        view.live.tombstones.mask(digests, found);
-        Ok(true)
+        loaded
     }
 }

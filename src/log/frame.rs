@@ -2,10 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::record::ListKey;
 use super::{Record, SegmentId};
+use crate::format;
 
 /// A damaged block of this size cannot touch both copies of a definition.
 const COPIES_APART_BYTES: usize = 4096;
+/// A frame takes in its neighbours up to this size, which keeps what one bad block costs small.
+const SHARED_FRAME_BYTES_MAX: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -76,23 +80,79 @@ impl FrameHeader {
 /// Frames on their way to the log. Their headers hold only a length until they have a place.
 #[derive(Debug, Default)]
 pub(crate) struct Frames {
-    pub(super) bytes: Vec<u8>,
+    bytes: Vec<u8>,
+    /// Where the last frame starts, if it is one list of digests that may take more.
+    last_list: Option<(usize, ListKey)>,
 }
 
 impl Frames {
-    pub fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.last_list = None;
+    }
+
+    pub(super) fn append(&mut self, more: &Self) {
+        self.bytes.extend_from_slice(&more.bytes);
+        self.last_list = None;
+    }
+
+    /// Lets nothing more join the frames so far, and gives their length.
+    pub(super) fn end_frame(&mut self) -> usize {
+        self.last_list = None;
+        self.len()
     }
 
     /// Adds one frame, whose records are replayed all or none.
     pub fn push(&mut self, records: &[Record]) {
-        let start = self.bytes.len();
-        let body = start + FrameHeader::BYTES as usize;
-        self.bytes.resize(body, 0);
-        records.iter().for_each(|record| record.encode(&mut self.bytes));
-        let body_bytes = (self.bytes.len() - body) as u32;
-        let header = FrameHeader { body_bytes, ..FrameHeader::zeroed() };
-        self.bytes[start..body].copy_from_slice(bytemuck::bytes_of(&header));
+        let start = self.end_frame();
+        self.bytes.resize(start + FrameHeader::BYTES as usize, 0);
+        for record in records {
+            record.encode(&mut self.bytes);
+        }
+        self.set_length(start);
+    }
+
+    /// Like [`Frames::push`], but a lone list of digests joins the last frame if that is the same
+    /// list. Tells whether it did.
+    #[inline]
+    pub(super) fn push_sharing(&mut self, records: &[Record]) -> bool {
+        let list = if let [only] = records { only.as_list() } else { None };
+        if let (Some((key, digests)), Some((start, last_key))) = (list, self.last_list)
+            && key == last_key
+            && self.len() + size_of_val(digests) - start <= SHARED_FRAME_BYTES_MAX
+        {
+            for digest in digests {
+                self.bytes.extend_from_slice(bytemuck::bytes_of(digest));
+            }
+            format::extend_section(&mut self.bytes[start + FrameHeader::BYTES as usize..]);
+            self.set_length(start);
+            return true;
+        }
+        let start = self.len();
+        self.push(records);
+        self.last_list = list.map(|(key, _)| (start, key));
+        false
+    }
+
+    /// For the last frame.
+    #[inline]
+    fn set_length(&mut self, start: usize) {
+        let (head, body) = self.bytes[start..].split_at_mut(FrameHeader::BYTES as usize);
+        let header = FrameHeader { body_bytes: body.len() as u32, ..FrameHeader::zeroed() };
+        head.copy_from_slice(bytemuck::bytes_of(&header));
     }
 
     /// Adds a frame that later ones depend on, twice. Replaying it again must change nothing.

@@ -9,6 +9,7 @@
 mod frame;
 mod reader;
 mod record;
+mod replay;
 mod scanner;
 mod segment;
 mod tail;
@@ -18,6 +19,7 @@ pub(crate) use frame::Frames;
 #[cfg(any(test, fuzzing))]
 pub(crate) use frame::reseal;
 pub(crate) use record::Record;
+pub(crate) use replay::{Replayed, Step, replay};
 pub(crate) use scanner::{Event, Scanner};
 pub(crate) use segment::SegmentId;
-pub(crate) use writer::{Log, Ticket};
+pub(crate) use writer::{Log, Turn};

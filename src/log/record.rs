@@ -66,7 +66,20 @@ pub(crate) enum Record<'a> {
     },
 }
 
+/// What two lists of digests must have in common to be one: tag, filter and layer.
+pub(super) type ListKey = (u32, u64, u32);
+
 impl<'a> Record<'a> {
+    #[inline]
+    pub(super) fn as_list(&self) -> Option<(ListKey, &'a [Digest])> {
+        match *self {
+            Self::Insert { filter, layer, digests } => Some(((INSERT, filter, layer), digests)),
+            Self::Keep { filter, digests } => Some(((KEEP, filter, 0), digests)),
+            Self::Remove { filter, digests } => Some(((REMOVE, filter, 0), digests)),
+            _ => None,
+        }
+    }
+
     /// The filter that the record is about.
     pub fn filter(&self) -> Option<u64> {
         match *self {

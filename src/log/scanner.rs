@@ -48,7 +48,7 @@ impl Scanner {
                 scanner.open_segment(id.number)?;
                 // Without it, damage at the end of the one before would pass for a torn tail.
                 if !scanner.segments.contains_key(&id.number) {
-                    return Err(Error::corrupt(context.dir.join(&name), 0, "the file has gone"));
+                    return Err(Error::overtaken());
                 }
             }
         }

@@ -117,8 +117,8 @@ impl Tail {
 
         let mut last = Frames::default();
         last.push(&[Record::NextSegment { bytes }]);
-        self.seal.apply(&mut last.bytes, self.offset, self.synced);
-        self.file.write_at(&last.bytes, self.offset.into())?;
+        self.seal.apply(last.bytes_mut(), self.offset, self.synced);
+        self.file.write_at(last.bytes_mut(), self.offset.into())?;
         self.file.sync()?;
         *self = next;
         Ok(())

@@ -1,46 +1,48 @@
 //! Group commit. Writers queue frames; whoever first needs them durable writes and syncs the whole
 //! queue, while the next group gathers behind it.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::tail::Tail;
-use super::{Frames, SegmentId};
+use super::{Frames, Record, SegmentId};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::pages::LogStart;
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// A larger buffer is freed after use, not kept for the next group.
-const SPARE_BYTES_MAX: usize = 512 << 10;
+const SPARE_BYTES_MAX: u64 = 16 << 20;
 
 /// Stands for everything that was queued up to some moment.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct Turn(u64);
 
 pub(crate) struct Log {
     queue: Mutex<Queue>,
     written: Condvar,
-    /// The bytes queued since the last cut.
+    /// The bytes queued since the last cut, and those that wait now. Both change under the lock.
     bytes: AtomicU64,
+    waiting_bytes: AtomicU64,
+    spare_bytes_max: u64,
     sync_seconds: metrics::Histogram,
 }
 
 #[derive(Default)]
 struct Queue {
-    frames: Vec<u8>,
-    spare: Vec<u8>,
+    frames: Frames,
+    spare: Frames,
     /// Where in `frames` a new segment must start.
     cut_at: Option<usize>,
     /// Where the log goes on after the last cut that was carried out.
     cut: Option<LogStart>,
-    queued: Ticket,
-    synced: Ticket,
+    queued: Turn,
+    synced: Turn,
     /// The log's last frame is an empty one, which vouches for all before it.
-    marked: Ticket,
+    marked: Turn,
     /// `None` while a thread is writing, and for good after a failure.
     tail: Option<Tail>,
     failure: Option<Error>,
@@ -56,29 +58,46 @@ impl Log {
             queue: Mutex::new(Queue { tail: Some(tail), ..Queue::default() }),
             written: Condvar::new(),
             bytes: AtomicU64::new(0),
+            waiting_bytes: AtomicU64::new(0),
+            spare_bytes_max: context
+                .budget
+                .parts(1)
+                .map_or(u64::MAX, |part| part / 2)
+                .min(SPARE_BYTES_MAX),
             sync_seconds: metrics::histogram!("everbloom_sync_seconds", "store" => context.label()),
         };
         Ok((Arc::new(log), start))
     }
 
-    pub fn append(&self, frames: Frames) -> Ticket {
-        self.bytes.fetch_add(frames.bytes.len() as u64, Relaxed);
+    pub fn append(&self, frames: &Frames) {
+        self.queue_with(|queued| queued.append(frames));
+    }
+
+    /// Queues records that are replayed all or none. Tells whether they joined the last frame,
+    /// which small writes to one layer do.
+    #[inline]
+    pub fn append_records(&self, records: &[Record]) -> bool {
+        self.queue_with(|queued| queued.push_sharing(records))
+    }
+
+    #[inline]
+    fn queue_with<T>(&self, push: impl FnOnce(&mut Frames) -> T) -> T {
         let mut queue = self.queue.lock();
-        if queue.frames.is_empty() && frames.bytes.len() > queue.frames.capacity() {
-            queue.frames = frames.bytes;
-        } else {
-            queue.frames.extend_from_slice(&frames.bytes);
-        }
+        let before = queue.frames.len();
+        let pushed = push(&mut queue.frames);
         queue.queued.0 += 1;
-        queue.queued
+        self.bytes.store(self.bytes_since_cut() + (queue.frames.len() - before) as u64, Relaxed);
+        self.waiting_bytes.store(queue.frames.len() as u64, Relaxed);
+        pushed
     }
 
     /// Asks that whatever is queued from now on go to a new segment. [`Log::wait_cut`] must follow
     /// before the next cut.
-    pub fn cut(&self) -> Ticket {
-        self.bytes.store(0, Relaxed);
+    pub fn cut(&self) -> Turn {
         let mut queue = self.queue.lock();
-        queue.cut_at = Some(queue.frames.len());
+        assert!(queue.failure.is_some() || (queue.cut_at.is_none() && queue.cut.is_none()));
+        self.bytes.store(0, Relaxed);
+        queue.cut_at = Some(queue.frames.end_frame());
         if queue.marked == queue.queued {
             queue.marked.0 += 1;
         }
@@ -87,17 +106,19 @@ impl Log {
     }
 
     /// Makes all before the cut durable, and gives the place where the log goes on.
-    pub fn wait_cut(&self, ticket: Ticket) -> Result<LogStart> {
-        self.wait(ticket)?;
+    pub fn wait_cut(&self, turn: Turn) -> Result<LogStart> {
+        self.wait(turn)?;
         Ok(self.queue.lock().cut.take().expect("the group that held the cut recorded it"))
     }
 
+    #[inline]
     pub fn bytes_since_cut(&self) -> u64 {
         self.bytes.load(Relaxed)
     }
 
+    #[inline]
     pub fn queued_bytes(&self) -> u64 {
-        self.queue.lock().frames.len() as u64
+        self.waiting_bytes.load(Relaxed)
     }
 
     /// Where the next frame will go. `None` while a group is being written, or after a failure.
@@ -105,14 +126,14 @@ impl Log {
         self.queue.lock().tail.as_ref().map(Tail::position)
     }
 
-    pub fn latest(&self) -> Ticket {
+    pub fn latest(&self) -> Turn {
         self.queue.lock().queued
     }
 
-    /// Returns once everything that the ticket stands for is durable.
-    pub fn wait(&self, ticket: Ticket) -> Result<()> {
+    /// Returns once everything that the turn stands for is durable.
+    pub fn wait(&self, turn: Turn) -> Result<()> {
         let mut queue = self.queue.lock();
-        while queue.synced < ticket {
+        while queue.synced < turn {
             if let Some(failure) = &queue.failure {
                 return Err(failure.clone());
             }
@@ -134,9 +155,9 @@ impl Log {
         if queue.marked == queue.queued || queue.synced < queue.queued {
             return Ok(());
         }
-        let mut mark = Frames::default();
-        mark.push(&[]);
-        queue.frames.extend_from_slice(&mark.bytes);
+        // The log is idle, so its buffers can go.
+        (queue.frames, queue.spare) = Default::default();
+        queue.frames.push(&[]);
         queue.queued.0 += 1;
         queue.marked = queue.queued;
         drop(queue);
@@ -156,27 +177,36 @@ impl Log {
     fn write_group(&self, queue: &mut MutexGuard<Queue>, mut tail: Tail) {
         let spare = std::mem::take(&mut queue.spare);
         let mut frames = std::mem::replace(&mut queue.frames, spare);
-        let (cut_at, ticket) = (queue.cut_at.take(), queue.queued);
-        let outcome = MutexGuard::unlocked(queue, || {
+        let (cut_at, turn) = (queue.cut_at.take(), queue.queued);
+        self.waiting_bytes.store(0, Relaxed);
+        let write = || {
             let (started, len) = (Instant::now(), frames.len());
-            let (before, after) = frames.split_at_mut(cut_at.unwrap_or(len));
+            let (before, after) = frames.bytes_mut().split_at_mut(cut_at.unwrap_or(len));
             tail.write(before)?;
-            let cut = cut_at.map(|_| tail.roll(0).map(|()| tail.position())).transpose()?;
+            let mut cut = None;
+            if cut_at.is_some() {
+                tail.roll(0)?;
+                cut = Some(tail.position());
+            }
             tail.write(after)?;
             tail.sync()?;
             self.sync_seconds.record(started.elapsed());
             Ok(cut)
+        };
+        // After a panic, those who wait for this group must still hear of it.
+        let outcome = MutexGuard::unlocked(queue, || {
+            panic::catch_unwind(AssertUnwindSafe(write)).unwrap_or(Err(Error::Panicked))
         });
         match outcome {
             Ok(cut) => {
                 queue.cut = cut.or(queue.cut);
-                queue.synced = ticket;
+                queue.synced = turn;
                 queue.tail = Some(tail);
             }
             // A sync is never tried again: the cache may now look clean without being so.
             Err(error) => queue.failure = Some(error),
         }
-        if frames.capacity() <= SPARE_BYTES_MAX {
+        if frames.capacity() as u64 <= self.spare_bytes_max {
             frames.clear();
             queue.spare = frames;
         }

@@ -85,11 +85,11 @@ pub(crate) struct PageFile {
     /// Unset while the file is being written.
     pub(super) entry: OnceLock<FileEntry>,
     /// No manifest has named the file, so it is deleted with its last handle.
-    pub provisional: AtomicBool,
+    pub(super) provisional: AtomicBool,
     /// A block was bad. The next checkpoint moves the pages to a new file.
-    pub suspect: AtomicBool,
+    suspect: AtomicBool,
     /// A block is past repair, so moving the pages is left to `recover`.
-    pub hopeless: AtomicBool,
+    past_repair: AtomicBool,
 }
 
 impl PageFile {
@@ -111,7 +111,7 @@ impl PageFile {
             entry: OnceLock::new(),
             provisional: false.into(),
             suspect: false.into(),
-            hopeless: false.into(),
+            past_repair: false.into(),
         }
     }
 
@@ -132,6 +132,20 @@ impl PageFile {
 
     pub fn entry(&self) -> FileEntry {
         *self.entry.get().expect("a table is only used once its files are finished")
+    }
+
+    /// Keeps the file on disk, now that a manifest may name it.
+    pub fn keep(&self) {
+        self.provisional.store(false, Relaxed);
+    }
+
+    /// Whether a block was bad and could be made good.
+    pub fn is_suspect(&self) -> bool {
+        self.suspect.load(Relaxed)
+    }
+
+    pub fn is_past_repair(&self) -> bool {
+        self.past_repair.load(Relaxed)
     }
 
     /// The open file, which stays readable after a later checkpoint has deleted it.
@@ -179,8 +193,13 @@ impl PageFile {
 
     /// Reads a block unchecked. What lies past the end of the file reads as zeros.
     pub fn read_block(&self, block: u32, page: &mut Page) -> Result<()> {
-        let bytes = bytemuck::bytes_of_mut(page);
-        let read = self.handle()?.read_at(bytes, u64::from(block) * PAGE_BYTES as u64)?;
+        self.read_blocks(block, std::slice::from_mut(page))
+    }
+
+    /// Reads neighbouring blocks unchecked. What lies past the end of the file reads as zeros.
+    pub(super) fn read_blocks(&self, first: u32, blocks: &mut [Page]) -> Result<()> {
+        let bytes = bytemuck::cast_slice_mut(blocks);
+        let read = self.handle()?.read_at(bytes, u64::from(first) * PAGE_BYTES as u64)?;
         bytes[read..].fill(0);
         Ok(())
     }
@@ -204,7 +223,7 @@ impl PageFile {
             self.context.repaired(self.damage(at.offset(), "a page was rebuilt from parity"));
             return Ok(());
         }
-        self.hopeless.store(true, Relaxed);
+        self.past_repair.store(true, Relaxed);
         let problem = "a page fails its checksum, and parity cannot rebuild it";
         Err(self.context.damaged(self.damage(at.offset(), problem)))
     }

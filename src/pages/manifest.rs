@@ -94,6 +94,12 @@ impl Manifest {
         self.all_filters().flat_map(FilterEntry::tables)
     }
 
+    /// For a filter that a checkpoint has just stored.
+    pub fn filter_mut(&mut self, id: u64) -> &mut FilterEntry {
+        let found = self.filters.iter_mut().find(|filter| filter.definition.id == id);
+        found.expect("a checkpoint stores every filter")
+    }
+
     pub fn snapshot(&self, name: &str) -> Result<&SnapshotEntry> {
         let found = self.snapshots.iter().find(|snapshot| snapshot.name == name);
         found.ok_or_else(|| Error::SnapshotNotFound(name.into()))

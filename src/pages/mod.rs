@@ -8,6 +8,7 @@ mod editor;
 mod file;
 mod manifest;
 mod mend;
+mod stored;
 mod table;
 mod writer;
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::file::checksum;
 use super::{BlockRef, Files, MANIFESTS, PageFile};
 use crate::budget::Charge;
 use crate::context::Context;
@@ -15,6 +16,11 @@ use crate::error::{Error, Result};
 use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
 
 pub(crate) const LEAF_PAGES: u32 = (PAGE_BYTES / size_of::<BlockRef>()) as u32;
+
+/// The most blocks that one read takes.
+const RUN_BLOCKS: u32 = 32;
+/// Reading past so many unwanted blocks costs less than another read.
+const GAP_BLOCKS: u32 = 2;
 
 pub(super) type Leaf = [BlockRef; LEAF_PAGES as usize];
 
@@ -113,17 +119,71 @@ impl Table {
         Ok(entries.filter(|(_, at)| at.file != BlockRef::ZERO.file).collect())
     }
 
+    /// Visits the pages with these numbers in order, and reads neighbours together.
+    pub fn for_each_of(
+        &self,
+        numbers: impl IntoIterator<Item = u32>,
+        mut visit: impl FnMut(u32, &mut Page) -> Result<()>,
+    ) -> Result<()> {
+        let (mut numbers, mut entries, mut blocks) = (numbers.into_iter(), Vec::new(), Vec::new());
+        loop {
+            entries.clear();
+            for number in numbers.by_ref().take(LEAF_PAGES as usize) {
+                entries.push((number, self.entry(number)?));
+            }
+            if entries.is_empty() {
+                return Ok(());
+            }
+            self.read_entries(&entries, &mut blocks, &mut visit)?;
+        }
+    }
+
     /// Visits, in order, each of the first `pages` that is not zero.
     pub fn for_each_page(
         &self,
         pages: u32,
-        mut visit: impl FnMut(u32, BlockRef, &Page) -> Result<()>,
+        mut visit: impl FnMut(u32, &mut Page) -> Result<()>,
     ) -> Result<()> {
-        let mut page = [0; PAGE_WORDS];
+        let mut blocks = Vec::new();
         for &leaf in self.spec.root.keys() {
-            for (number, at) in self.leaf_entries(leaf, pages)? {
-                self.read_at(at, &mut page)?;
-                visit(number, at, &page)?;
+            self.read_entries(&self.leaf_entries(leaf, pages)?, &mut blocks, &mut visit)?;
+        }
+        Ok(())
+    }
+
+    fn read_entries(
+        &self,
+        mut entries: &[(u32, BlockRef)],
+        blocks: &mut Vec<Page>,
+        visit: &mut impl FnMut(u32, &mut Page) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(&(_, first)) = entries.first() {
+            let follows = |pair: &[(u32, BlockRef)]| {
+                let (before, at) = (pair[0].1, pair[1].1);
+                at.file == first.file
+                    && (1..=GAP_BLOCKS + 1).contains(&at.block.saturating_sub(before.block))
+                    && at.block - first.block < RUN_BLOCKS
+            };
+            let run;
+            (run, entries) =
+                entries.split_at(1 + entries.windows(2).take_while(|p| follows(p)).count());
+            let (Some(file), [_, .., (_, last)]) = (self.files.get(&first.file), run) else {
+                let mut page = [0; PAGE_WORDS];
+                for &(number, at) in run {
+                    self.read_at(at, &mut page)?;
+                    visit(number, &mut page)?;
+                }
+                continue;
+            };
+            let count = (last.block - first.block) as usize + 1;
+            blocks.resize(count.max(blocks.len()), [0; PAGE_WORDS]);
+            file.read_blocks(first.block, &mut blocks[..count])?;
+            for &(number, at) in run {
+                let page = &mut blocks[(at.block - first.block) as usize];
+                if checksum(page) != at.crc {
+                    file.read(at, page)?;
+                }
+                visit(number, page)?;
             }
         }
         Ok(())

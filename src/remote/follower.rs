@@ -9,10 +9,11 @@ use super::RemoteStatus;
 use super::rounds::{Rounds, Work, check_interval};
 use crate::backup::{BackupVersion, Destination, LocalCopy, Location, Prepared, Transfer};
 use crate::context::{Context, Findings};
+use crate::engine::holds_store;
 use crate::error::{Error, Result};
 use crate::log::SegmentId;
 use crate::pages::{LogStart, Manifest, PageFile, Stamp};
-use crate::store::{Options, Store, holds_store};
+use crate::store::{Options, Store};
 
 /// A read-only copy of a published store, which keeps itself up to date until it is dropped.
 ///
@@ -103,7 +104,7 @@ impl Options {
             opened => opened?,
         };
         work.store = Some(store.clone());
-        Ok(Follower { rounds: Rounds::start(&store.shared().context, work, every)?, store })
+        Ok(Follower { rounds: Rounds::start(store.context(), work, every)?, store })
     }
 }
 
@@ -139,7 +140,7 @@ impl Work for Following {
     const ROLE: &str = "follower";
 
     fn round(&mut self, transfer: Transfer) -> Result<()> {
-        self.store.iter().try_for_each(|store| store.shared().check_open())?;
+        self.store.iter().try_for_each(|store| store.check_open())?;
         // Damage in the copy is put right by fetching again whatever fails its checksum.
         let is_damaged = self.findings().any(|findings| !findings.list().is_empty());
         if is_damaged {
@@ -177,7 +178,7 @@ impl Work for Following {
 impl Following {
     /// What lookups have found wrong with the copy.
     fn findings(&self) -> impl Iterator<Item = &Findings> {
-        let contexts = self.store.iter().map(|store| &store.shared().context);
+        let contexts = self.store.iter().map(|store| store.context());
         contexts.flat_map(|context| [&context.damage, &context.repairs])
     }
 
@@ -222,7 +223,7 @@ impl Following {
     /// Lets lookups see the copy. `appended` says that only its log has grown, and from where.
     fn show(&self, appended: Option<LogStart>) -> Result<()> {
         match (&self.store, appended) {
-            (Some(store), Some(from)) => store.shared().catch_up(from),
+            (Some(store), Some(from)) => store.catch_up(from),
             (Some(store), None) => store.refresh(),
             (None, _) => Ok(()),
         }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::RemoteStatus;
 use super::rounds::{Rounds, Work, check_interval};
 use crate::backup::{BackupOptions, KEEP_DEFAULT, Location, Sender, Transfer};
+use crate::engine::Durability;
 use crate::error::{Error, Result};
 use crate::pages::Stamp;
-use crate::store::{Durability, Store};
+use crate::store::Store;
 
 /// An unchanged store is published again this often, so that followers can tell a quiet
 /// publisher from a dead one.
@@ -37,13 +38,13 @@ impl Store {
         options: &BackupOptions,
     ) -> Result<Publisher> {
         check_interval(every)?;
-        self.shared().check_open()?;
+        self.check_open()?;
         let options = options.clone().keep(options.keep.unwrap_or(KEEP_DEFAULT));
         let sender =
-            Sender::new(self.shared().options.clone(), self.absolute_path(), &to.into(), &options)?;
+            Sender::new(self.opened_with().clone(), self.absolute_path(), &to.into(), &options)?;
         sender.check()?;
         let work = Publishing { store: self.clone(), sender };
-        Rounds::start(&self.shared().context, work, every).map(Publisher)
+        Rounds::start(self.context(), work, every).map(Publisher)
     }
 }
 
@@ -71,15 +72,15 @@ impl Work for Publishing {
 
     fn round(&mut self, transfer: Transfer) -> Result<()> {
         self.store.flush_for_backup()?;
-        let now = self.store.shared().context.now();
+        let now = self.store.context().now();
         let is_recent = |stamp: Stamp| now.abs_diff(stamp.taken_micros) < HEARTBEAT_MICROS;
         if !(self.stamp().is_some_and(is_recent) && self.sender.is_current()?) {
             self.sender.send(transfer)?;
         }
-        match self.store.shared().log() {
+        match self.store.check_writable() {
             // Some acknowledged writes may be in memory only.
             Err(stopped @ Error::Stopped(_))
-                if self.store.shared().options.durability != Durability::Sync =>
+                if self.store.opened_with().durability != Durability::Sync =>
             {
                 Err(stopped)
             }

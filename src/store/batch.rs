@@ -1,6 +1,6 @@
 //! Keys and cursors that are committed together.
 
-use super::write::Write;
+use crate::engine::Write;
 use crate::filter::Hasher;
 
 /// Keys and cursors for [`Filter::commit`](crate::Filter::commit), which stores all or none.

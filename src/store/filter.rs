@@ -1,24 +1,23 @@
 //! The handle to one filter.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
-use super::stats::{filter_stats, measured_stats};
-use super::write::{BATCH_KEYS_MAX, Ticket, Write};
-use super::{Batch, FilterStats, Store};
+use super::{Batch, Store};
 use crate::context::micros;
+use crate::engine::{self, BATCH_KEYS_MAX, Slot, Ticket, Write};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
-use crate::live::Cell;
+use crate::merge::merge;
+use crate::report::{FilterStats, filter_stats, measured_stats};
 
 /// A filter in a [`Store`]. Clones are cheap, and keep the store open.
 ///
 /// A key is any bytes. A batch may hold up to 16,777,216 keys.
 #[derive(Clone)]
 pub struct Filter {
-    pub(super) store: Store,
-    pub(super) cell: Arc<Cell>,
+    store: Store,
+    slot: Arc<Slot>,
 }
 
 impl std::fmt::Debug for Filter {
@@ -33,16 +32,20 @@ pub(crate) fn digests(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>
 }
 
 impl Filter {
+    pub(super) fn new(store: Store, slot: Arc<Slot>) -> Self {
+        Self { store, slot }
+    }
+
     /// The filter's name.
     pub fn name(&self) -> &str {
-        &self.cell.name
+        self.slot.name()
     }
 
     /// Records a key. `true` means that it is certainly new, `false` that it was probably seen.
     ///
     /// Of many inserts of one key, however they overlap, at most one gives `true`.
     pub fn insert(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.insert_many([key])? == [true])
+        self.insert_digest(self.hasher().digest(key.as_ref()))
     }
 
     /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
@@ -71,7 +74,7 @@ impl Filter {
 
     /// The value that was last committed for a cursor.
     pub fn cursor(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.cell.live()?.cursor(name))
+        Ok(self.slot.view()?.head().cursor(name))
     }
 
     /// `false` means that the key is certainly absent, `true` that it is probably present.
@@ -80,12 +83,12 @@ impl Filter {
     /// that is past repair, it is an error, never `false`.
     #[inline]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.cell.contains(key.as_ref(), true)? != Some(false))
+        Ok(self.slot.contains(key.as_ref(), true)? != Some(false))
     }
 
     /// Answers for each key as [`contains`](Self::contains) does, several times as fast.
     pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
-        Ok(self.cell.contains_many(keys.into_iter(), true)?.unwrap_or_default())
+        Ok(self.slot.contains_many(keys.into_iter(), true)?.unwrap_or_default())
     }
 
     /// Takes a key out of a filter that keeps digests, and tells whether it was reported present.
@@ -100,6 +103,15 @@ impl Filter {
         self.store.wait(ticket).map(|()| found)
     }
 
+    /// Adds the keys of `other`, which may be in another store, atomically.
+    ///
+    /// Both need the same seed and layout. If `other` keeps digests, they are inserted like any
+    /// keys. Otherwise the bits are united, which needs two filters without digests or windows,
+    /// holds up the store's writers, and is refused if the result would miss this filter's rate.
+    pub fn merge(&self, other: &Filter) -> Result<()> {
+        merge(self.store.engine(), &self.slot, &*other.slot.view()?)
+    }
+
     /// Sets the clock of a filter whose window runs on event time. It is durable, and never moves
     /// back: an earlier time changes nothing. Call it before the first insert.
     pub fn advance_time(&self, time: SystemTime) -> Result<()> {
@@ -108,18 +120,22 @@ impl Filter {
 
     /// The filter's settings, all of them given. A filter created from them can be merged with it.
     pub fn config(&self) -> FilterConfig {
-        self.cell.last_live().settings().into()
+        self.slot.last_view().head().settings().into()
     }
 
     /// The filter's figures, at once. Fill and rate are worked out from the counts. A filter that
     /// was dropped, or whose store is closed, shows as empty.
     pub fn stats(&self) -> FilterStats {
-        filter_stats(&self.cell.last_live())
+        filter_stats(&self.slot.last_view())
     }
 
     /// Like [`stats`](Self::stats), but reads every page, to give fill and rate from the set bits.
     pub fn measure(&self) -> Result<FilterStats> {
-        measured_stats(&*self.cell.live()?)
+        measured_stats(&*self.slot.view()?)
+    }
+
+    fn insert_digest(&self, digest: Digest) -> Result<bool> {
+        engine::insert_one(self.store.engine(), &self.slot, digest)
     }
 
     fn write(&self, write: Write) -> Result<Vec<bool>> {
@@ -136,39 +152,37 @@ impl Filter {
     }
 
     pub(crate) fn hasher(&self) -> Hasher {
-        self.cell.hasher
+        self.slot.hasher()
     }
 
     /// Applies a batch and queues it for the log. It may block on page reads or backpressure. A
     /// partial batch gets answers only for the digests that were taken.
     pub(crate) fn submit(&self, write: Write) -> Result<(Vec<bool>, Ticket)> {
-        let mut writing = self.store.shared().admit()?;
-        let new = writing.insert(&*self.cell.live()?, &write)?;
-        Ok((new, writing.ticket()))
+        engine::insert(self.store.engine(), &self.slot, &write)
     }
 
     pub(crate) fn submit_removal(&self, digests: &[Digest]) -> Result<(Vec<bool>, Ticket)> {
-        self.store.shared().remove(&self.cell, digests)
+        engine::remove(self.store.engine(), &self.slot, digests)
     }
 
     pub(crate) fn submit_time(&self, time: SystemTime) -> Result<Ticket> {
-        if !self.cell.live()?.settings().window.is_some_and(|window| window.event_time) {
+        if !self.slot.view()?.head().settings().is_on_event_time() {
             return Err(Error::Unsupported(format!(
                 "filter {:?} does not run on event time; create it with a window and event time",
                 self.name()
             )));
         }
-        self.store.shared().advance_time(&self.cell, micros(time))
+        engine::advance_time(self.store.engine(), &self.slot, micros(time))
     }
 
     pub(crate) fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {
-        self.cell.live()?.contains_many(digests)
+        self.slot.contains_digests(digests)
     }
 
     /// `None` if the answer needs the disk.
     #[inline]
     pub(crate) fn try_contains(&self, key: &[u8]) -> Result<Option<bool>> {
-        self.cell.contains(key, false)
+        self.slot.contains(key, false)
     }
 
     /// `None` if the answers need the disk.
@@ -176,21 +190,20 @@ impl Filter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Option<Vec<bool>>> {
-        self.cell.contains_many(keys.into_iter(), false)
+        self.slot.contains_many(keys.into_iter(), false)
     }
 
     /// It waits for any rollback or other change of version that is under way.
     pub(crate) fn identity(&self) -> Result<Identity> {
-        let shared = self.store.shared();
-        let (version, _state) = (shared.version.lock(), shared.state.lock());
-        let lineage = self.cell.live()?.definition.lineage;
-        Ok(Identity { lineage, epoch: version.manifest.epoch, switches: self.switches() })
+        let (version, _guard) = (self.store.engine().versions().lock(), self.slot.lock());
+        let lineage = self.slot.view()?.head().definition().lineage;
+        Ok(Identity { lineage, epoch: version.manifest().epoch, switches: self.switches() })
     }
 
     /// While this stays the same, so does the filter's identity. It costs one load.
     #[inline]
     pub(crate) fn switches(&self) -> u64 {
-        self.cell.switches.load(Ordering::SeqCst)
+        self.slot.switches()
     }
 }
 

@@ -1,61 +1,34 @@
-//! A store: its handles, and all that it does with its directory.
+//! The handles that users hold, and the threads that work for them.
 
 mod background;
 mod batch;
-mod catch_up;
-mod checkpoint;
-mod compact;
-mod edit;
 mod filter;
-mod load;
-mod lock;
-mod merge;
-mod open;
+mod fronts;
 mod options;
-mod recover;
 mod replace;
-mod report;
-mod requests;
-mod shared;
-mod snapshots;
-mod staged;
 mod stats;
 mod telemetry;
-mod usage;
-mod verify;
-mod version;
+mod upkeep;
 #[cfg(test)]
 mod window_tests;
-mod write;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
+use background::Threads;
 pub use batch::Batch;
-pub use compact::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
 pub use filter::Filter;
 #[cfg(any(feature = "tokio", feature = "sled"))]
 pub(crate) use filter::digests;
-pub(crate) use load::beside_writer;
-pub(crate) use lock::{RESTORING, WriterLock, holds_store, require_store};
-use open::Access;
-pub use options::{Durability, Options};
+pub use options::Options;
 use parking_lot::Mutex;
-pub use recover::{RecoverOptions, RecoverReport};
 pub use replace::Replacement;
-pub(crate) use report::timestamp;
-pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, StoreStats};
-use shared::Shared;
-pub use verify::{AffectedFilter, VerifyReport};
-pub(crate) use version::Version;
-pub(crate) use write::Ticket;
-#[cfg(any(feature = "tokio", feature = "sled"))]
-pub(crate) use write::Write;
 
+use crate::compact::Compactor;
+use crate::engine::{Access, Engine, Slot};
 use crate::error::{Error, Result};
 use crate::filter::FilterConfig;
-use crate::live::Cell;
+use crate::report::StoreStats;
 
 /// A directory of named filters. Clones are cheap and share everything.
 ///
@@ -77,25 +50,23 @@ use crate::live::Cell;
 #[derive(Clone)]
 pub struct Store(Arc<Owner>);
 
-/// Background threads hold only `shared`, so this is dropped with the last handle.
+/// The background threads do not hold this, so it is dropped with the last handle.
 struct Owner {
-    shared: Arc<Shared>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    engine: Arc<Engine>,
+    compactor: Arc<Compactor>,
+    options: Options,
+    threads: Mutex<Threads>,
 }
 
 impl Owner {
     fn close(&self) -> Result<()> {
         // Held throughout, so that a second call does not return before the first is done.
         let mut threads = self.threads.lock();
-        if !self.shared.begin_close() {
+        if !self.engine.journal().close() {
             return Ok(());
         }
-        for thread in threads.drain(..) {
-            thread.thread().unpark();
-            // A thread that panicked has said so itself.
-            let _ = thread.join();
-        }
-        self.shared.finish_close()
+        threads.join();
+        self.engine.finish_close()
     }
 }
 
@@ -141,84 +112,80 @@ impl Store {
     }
 
     fn open_with(options: Options, path: &Path, access: Access) -> Result<Self> {
-        let shared = Shared::open(options, path, access)?;
-        let mut owner = Owner { shared, threads: Mutex::default() };
-        owner.shared.start_threads(owner.threads.get_mut())?;
+        let context = options.context(path)?;
+        let engine = Engine::open(&context, access, options.durability, options.lock_wait)?;
+        let compactor = Compactor::new(&engine);
+        let mut owner = Owner { engine, compactor, options, threads: Mutex::default() };
+        owner.threads.get_mut().start(&owner.compactor, owner.options.auto_compact)?;
         Ok(Self(Arc::new(owner)))
     }
 
     /// The store's directory, as it was given.
     pub fn path(&self) -> &Path {
-        self.shared().context.dir.path()
+        self.context().dir.path()
     }
 
     /// Opens a filter, or creates it. For one that exists, the capacity is ignored, and any other
     /// setting that contradicts it is an [`Error::Mismatch`].
     pub fn filter(&self, name: &str, config: FilterConfig) -> Result<Filter> {
-        let cell = match self.shared().cell(name) {
+        let slot = match self.engine().directory().get(name) {
             Err(Error::FilterNotFound(_)) => {
-                let (cell, ticket) = self.shared().create_filter(name, &config)?;
-                self.wait(ticket)?;
-                cell.unwrap_or_else(|existing| existing)
+                let creation = self.submit_creation(name, &config)?;
+                self.wait(creation.ticket)?;
+                creation.slot
             }
             found => found?,
         };
-        config.check(name, cell.live()?.settings())?;
-        Ok(self.handle(cell))
+        config.check(name, slot.view()?.head().settings())?;
+        Ok(self.handle(slot))
     }
 
     /// Creates a filter, and fails if the name is taken.
     pub fn create_filter(&self, name: &str, config: FilterConfig) -> Result<Filter> {
-        let (cell, ticket) = self.shared().create_filter(name, &config)?;
-        self.wait(ticket)?;
-        Ok(self.handle(cell.map_err(|_| Error::FilterExists(name.into()))?))
+        let creation = self.submit_creation(name, &config)?;
+        self.wait(creation.ticket)?;
+        if creation.is_new {
+            Ok(self.handle(creation.slot))
+        } else {
+            Err(Error::FilterExists(name.into()))
+        }
     }
 
     /// Opens a filter, and fails if there is none. It never blocks.
     pub fn open_filter(&self, name: &str) -> Result<Filter> {
-        Ok(self.handle(self.shared().cell(name)?))
+        Ok(self.handle(self.engine().directory().get(name)?))
     }
 
     /// Deletes a filter. Its handles then fail with [`Error::FilterNotFound`].
     pub fn drop_filter(&self, name: &str) -> Result<()> {
-        self.wait(self.shared().drop_filter(name)?)
+        self.wait(self.submit_drop(name)?)
     }
 
     /// The filters' names, sorted.
     pub fn filter_names(&self) -> Vec<String> {
-        self.shared().cells.read().keys().cloned().collect()
+        self.engine().directory().views().map(|view| view.head().name().into()).collect()
     }
 
     /// Returns once every write that was acknowledged before is durable.
     pub fn flush(&self) -> Result<()> {
-        self.shared().flush()
+        self.engine().journal().flush()
     }
 
     /// Stores the pages that changed and drops the log behind them. The store does this by itself
     /// when it pays.
     pub fn checkpoint(&self) -> Result<()> {
-        self.shared().checkpoint()
+        self.engine().versions().checkpoint()
     }
 
     /// Brings a read-only store and its handles up to date. Any other store already is.
     pub fn refresh(&self) -> Result<()> {
-        self.shared().refresh()
+        self.engine().refresh()
     }
 
     /// Resumes writing after a failure such as a full disk. All handles stay valid. If writes have
     /// not stopped, it does nothing.
     pub fn reopen(&self) -> Result<()> {
-        self.shared().reopen()
-    }
-
-    /// Whether the store can be trusted and takes writes. It never blocks.
-    pub fn health(&self) -> HealthReport {
-        self.shared().health()
-    }
-
-    /// The figures of the store and all its filters. It may wait for a checkpoint.
-    pub fn stats(&self) -> Result<StoreStats> {
-        self.shared().stats()
+        self.engine().reopen()
     }
 
     /// Finishes all writes, stores them and frees the lock. Every handle then fails with
@@ -227,22 +194,12 @@ impl Store {
         self.0.close()
     }
 
-    /// For opening the store again, whatever the working directory is by then.
-    pub(crate) fn absolute_path(&self) -> &Path {
-        self.shared().context.dir.absolute_path()
+    fn handle(&self, slot: Arc<Slot>) -> Filter {
+        Filter::new(self.clone(), slot)
     }
 
-    fn handle(&self, cell: Arc<Cell>) -> Filter {
-        Filter { store: self.clone(), cell }
-    }
-
-    pub(crate) fn shared(&self) -> &Arc<Shared> {
-        &self.0.shared
-    }
-
-    /// Returns when the durability mode lets a write be acknowledged. A ticket stands for every
-    /// earlier one too, unless the store was reopened between them.
-    pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
-        self.shared().acknowledge(ticket)
+    #[inline]
+    fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
     }
 }

@@ -1,24 +1,13 @@
 //! How to open a store.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Store;
-use super::open::Access;
-use crate::context::Env;
-use crate::error::Result;
-
-/// When a write is acknowledged.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Durability {
-    /// After the log is synced. Concurrent writers share one sync.
-    #[default]
-    Sync,
-    /// At once. The log is synced within this time, so a crash can lose that much;
-    /// [`Store::flush`] waits for it.
-    Interval(Duration),
-}
+use crate::context::{Context, Env};
+use crate::engine::{Access, Durability};
+use crate::error::{Error, Result};
 
 /// Settings for one opening of a store. None of them is stored.
 ///
@@ -109,5 +98,18 @@ impl Options {
     /// Opens a named snapshot of a store, read-only.
     pub fn open_snapshot(self, path: impl AsRef<Path>, name: &str) -> Result<Store> {
         Store::open_with(self, path.as_ref(), Access::Snapshot(name.into()))
+    }
+
+    pub(crate) fn context(&self, path: &Path) -> Result<Arc<Context>> {
+        let least = self.env.tuning.memory_limit_min;
+        if let Some(limit) = self.memory_limit.filter(|&limit| limit < least) {
+            let (limit, least) = (bytesize::ByteSize(limit), bytesize::ByteSize(least));
+            let problem = format!("the memory limit must be at least {least}, but is {limit}");
+            return Err(Error::Invalid(problem));
+        }
+        if path.as_os_str().is_empty() {
+            return Err(Error::Invalid("the store's path is empty".into()));
+        }
+        Ok(Context::new(self.env.clone(), path, self.memory_limit))
     }
 }

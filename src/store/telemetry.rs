@@ -1,30 +1,22 @@
 //! The figures that a store gives to the `metrics` crate.
 
-use std::time::Duration;
+use metrics::gauge;
 
-use metrics::{gauge, histogram};
+use crate::engine::Engine;
+use crate::report::filter_stats;
 
-use super::shared::Shared;
-use super::stats::filter_stats;
-use crate::context::Context;
-
-pub(super) fn checkpoint(context: &Context, version: u64, took: Duration) {
-    tracing::debug!(version, ?took, "checkpoint");
-    histogram!("everbloom_checkpoint_seconds", "store" => context.label()).record(took);
-}
-
-pub(super) fn store_gauges(shared: &Shared) {
-    let store = [("store", shared.context.label())];
-    let (disk_bytes, log_bytes) = shared.disk_and_log_bytes();
-    gauge!("everbloom_writable", &store).set(u8::from(shared.log().is_ok()));
-    gauge!("everbloom_memory_bytes", &store).set(shared.context.budget.used() as f64);
+pub(super) fn store_gauges(engine: &Engine) {
+    let store = [("store", engine.context().label())];
+    let (disk_bytes, log_bytes) = engine.disk_and_log_bytes();
+    gauge!("everbloom_writable", &store).set(u8::from(engine.journal().check_writable().is_ok()));
+    gauge!("everbloom_memory_bytes", &store).set(engine.context().budget.used() as f64);
     gauge!("everbloom_disk_bytes", &store).set(disk_bytes as f64);
     gauge!("everbloom_log_bytes", &store).set(log_bytes as f64);
 }
 
-pub(super) fn filter_gauges(shared: &Shared) {
-    for stats in shared.lives().iter().map(|live| filter_stats(live)) {
-        let filter = [("store", shared.context.label()), ("filter", stats.name)];
+pub(super) fn filter_gauges(engine: &Engine) {
+    for stats in engine.directory().views().map(|view| filter_stats(&view)) {
+        let filter = [("store", engine.context().label()), ("filter", stats.name)];
         gauge!("everbloom_keys", &filter).set(stats.count as f64);
         gauge!("everbloom_layers", &filter).set(stats.layers.len() as f64);
         gauge!("everbloom_filter_bytes", &filter).set(stats.bytes as f64);

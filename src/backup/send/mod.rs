@@ -14,9 +14,10 @@ use super::destination::{Destination, Listing};
 use super::history::{check_descent, diverged, survey};
 use super::version::BackupVersion;
 use super::{BackupOptions, BackupReport, Location, Transfer};
+use crate::engine::{Version, require_store};
 use crate::error::{Error, Result};
 use crate::pages::{Manifest, Stamp};
-use crate::store::{Options, Version, require_store};
+use crate::store::Options;
 
 /// Backs one store up to one destination, any number of times.
 pub(crate) struct Sender {
@@ -68,7 +69,7 @@ impl Sender {
     pub fn check(&self) -> Result<()> {
         let newest = self.newest(&survey(&*self.to)?)?;
         let version = Version::open(&self.store_options.context(&self.path)?)?;
-        newest.map(|newest| self.check_history(&newest, &version.manifest)).transpose()?;
+        newest.map(|newest| self.check_history(&newest, version.manifest())).transpose()?;
         self.to.claim().map(drop)
     }
 
@@ -76,12 +77,12 @@ impl Sender {
     pub fn is_current(&self) -> Result<bool> {
         let Some(last) = &self.last else { return Ok(false) };
         let context = self.store_options.context(&self.path)?;
-        if Version::open(&context)?.manifest != last.manifest {
+        if Version::open(&context)?.manifest() != &last.manifest {
             return Ok(false);
         }
         let same = |manifest: &Manifest| *manifest == last.manifest;
         let capture = Capture::new(&context, |m| if same(m) { last.log.clone() } else { vec![] })?;
-        Ok(same(&capture.version.manifest) && capture.log_end() == last.log.last().map(|c| c.end))
+        Ok(same(capture.version.manifest()) && capture.log_end() == last.log.last().map(|c| c.end))
     }
 
     pub fn send(&mut self, transfer: Transfer) -> Result<BackupReport> {
@@ -99,11 +100,11 @@ impl Sender {
         let stamp = Stamp { number, id: context.new_id()?, taken_micros: context.now() };
         let mut upload = Upload::new(&context, to, &listing, number, transfer);
         if let Some(newest) = &newest {
-            self.check_history(newest, &Version::open(&context)?.manifest)?;
+            self.check_history(newest, Version::open(&context)?.manifest())?;
             upload.build_on(newest, self.options.verify)?;
         }
         let mut capture = Capture::new(&context, |manifest| upload.held_log(manifest))?;
-        let manifest = capture.version.manifest.clone();
+        let manifest = capture.version.manifest().clone();
         newest.as_ref().map(|newest| self.check_history(newest, &manifest)).transpose()?;
         let (pages, log) = upload.copy(&mut capture)?;
         let copied_bytes = upload.copied_bytes;

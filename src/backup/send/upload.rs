@@ -105,7 +105,7 @@ impl<'a> Upload<'a> {
 
     /// Gives the version's page files and log, all of which the destination then has.
     pub fn copy(&mut self, capture: &mut Capture) -> Result<(Vec<Object>, Vec<Chunk>)> {
-        let manifest = &capture.version.manifest;
+        let manifest = capture.version.manifest();
         let files = manifest.files.iter().map(|&entry| (entry, self.held_pages(manifest, entry)));
         let files: Vec<_> = files.collect();
         let lacking = files.iter().filter(|(_, held)| held.is_none());
@@ -138,7 +138,7 @@ impl<'a> Upload<'a> {
     }
 
     fn put_pages(&mut self, capture: &Capture, entry: FileEntry) -> Result<Object> {
-        let file = &capture.version.files[&entry.id];
+        let file = &capture.version.files()[&entry.id];
         let damage = file.damage(0, "the file fails its checksum");
         let whole = |whole: bool| whole.then_some(()).ok_or(Error::Corrupt(damage.clone()));
         let object = self.pages_object(entry);

@@ -1,6 +1,7 @@
 //! The loops that are compiled once for each instruction set.
 
-use super::{Blocks, CHAIN, CHUNK, Digest, Hasher, Job, Lanes, Line, Probe, prefetch};
+use super::{Blocks, CHAIN, CHUNK, Digest, Job, Lanes, Line, Probe, prefetch};
+use crate::filter::digest::xxh3;
 
 /// How many digests ahead a batch asks for its lines.
 const AHEAD: usize = 32;
@@ -56,7 +57,7 @@ impl<F: FnMut(usize) -> Option<(Digest, Probe)>> Job for TestLines<'_, F> {
 /// behind a reference would be stored to memory for each key.
 pub(super) struct TestKeys<'a, K> {
     pub blocks: Blocks<'a>,
-    pub hasher: Hasher,
+    pub seed: u64,
     pub keys: K,
     pub digests: &'a mut [Digest; CHUNK],
     pub hits: &'a mut [bool; CHUNK],
@@ -67,11 +68,11 @@ impl<K: Iterator<Item: AsRef<[u8]>>> Job for TestKeys<'_, K> {
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> (K, usize) {
-        let Self { blocks, hasher, mut keys, digests, hits } = self;
+        let Self { blocks, seed, mut keys, digests, hits } = self;
         let draw = std::convert::identity(
             #[inline(always)]
             |i: usize| {
-                let digest = hasher.blocked_digest(keys.next()?.as_ref());
+                let digest = xxh3(keys.next()?.as_ref(), seed);
                 digests[i] = digest;
                 Some((digest, Probe::new(digest, 0)))
             },
@@ -128,7 +129,7 @@ impl Job for Insert<'_> {
         for (i, (&digest, new)) in digests.iter().zip(new).enumerate() {
             let ahead = digests.get(i + AHEAD).copied().unwrap_or(digest);
             *new = false;
-            for index in 0..blocks.probes {
+            for index in 0..blocks.shape.lines {
                 blocks.prefetch(ahead, index);
                 let probe = Probe::new(digest, index);
                 *new |= lanes.set(blocks.line(digest, probe), probe);

@@ -1,7 +1,7 @@
 //! Testing and setting a blocked layer's lines, with the best instructions that the CPU has.
 //!
 //! Every kernel gives the same bits. Lookups may run beside one writer; two writers at once
-//! could lose each other's bits, so the caller keeps them apart.
+//! could lose each other's bits, which `BitsMut` rules out.
 
 mod jobs;
 #[cfg(target_arch = "x86_64")]
@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jobs::{Has, Insert, TestChain, TestKeys, TestLines};
 
-use super::blocked::{self, Probe};
+use super::kind::blocked::Probe;
 use super::memory::{Line, PageLines};
-use super::{Digest, Hasher};
+use super::{Blocked, Digest};
 
 /// How many digests a batch works on at a time. They fit the first-level cache.
 pub(crate) const CHUNK: usize = 512;
@@ -25,16 +25,13 @@ pub(crate) const CHAIN: usize = 12;
 #[derive(Clone, Copy)]
 pub(crate) struct Blocks<'a> {
     pub pages: &'a [PageLines],
-    pub unfolded_pages: u32,
-    pub folds: u8,
-    pub probes: u8,
+    pub shape: Blocked,
 }
 
 impl<'a> Blocks<'a> {
     #[inline(always)]
     fn line(self, digest: Digest, probe: Probe) -> &'a Line {
-        let page = blocked::page(digest, self.unfolded_pages, self.folds);
-        &self.pages[page as usize][probe.line()]
+        &self.pages[self.shape.page(digest) as usize][probe.line()]
     }
 
     #[inline(always)]
@@ -170,18 +167,18 @@ impl Kernel {
         self.run(TestLines { blocks, draw, hits });
     }
 
-    /// Hashes up to [`CHUNK`] keys and tests their first lines. Gives the keys that are left, and
+    /// Hashes up to [`CHUNK`] keys with XXH3 and tests their first lines. Gives the keys that are left, and
     /// the number that it took.
     #[inline(always)]
     pub fn test_keys<K: Iterator<Item: AsRef<[u8]>>>(
         self,
         blocks: Blocks,
-        hasher: Hasher,
+        seed: u64,
         keys: K,
         digests: &mut [Digest; CHUNK],
         hits: &mut [bool; CHUNK],
     ) -> (K, usize) {
-        self.run(TestKeys { blocks, hasher, keys, digests, hits })
+        self.run(TestKeys { blocks, seed, keys, digests, hits })
     }
 
     /// Tests the first line of up to [`CHUNK`] digests in each of up to [`CHAIN`] layers.
@@ -192,7 +189,7 @@ impl Kernel {
     /// Clears each hit whose digest fails a later line. Nearly every miss has failed the first, so
     /// few of those lines are fetched in vain.
     pub fn test_later_lines(self, blocks: Blocks, digests: &[Digest], hits: &mut [bool; CHUNK]) {
-        if blocks.probes == 1 {
+        if blocks.shape.lines == 1 {
             return;
         }
         let (mut survivors, mut count, mut again) = ([0u16; CHUNK], 0, [false; CHUNK]);
@@ -207,13 +204,15 @@ impl Kernel {
         }
         count = survivors[..count].partition_point(|&i| usize::from(i) < digests.len());
         let survivors = &survivors[..count];
-        for index in 1..blocks.probes {
+        for index in 1..blocks.shape.lines {
             let draw = |i: usize| {
                 let digest = digests[usize::from(*survivors.get(i)?)];
                 Some((digest, Probe::new(digest, index)))
             };
             self.run(TestLines { blocks, draw, hits: &mut again });
-            survivors.iter().zip(&again).for_each(|(&i, again)| hits[usize::from(i)] &= again);
+            for (&i, again) in survivors.iter().zip(&again) {
+                hits[usize::from(i)] &= again;
+            }
         }
     }
 

@@ -2,16 +2,22 @@
 //! read as absent. The values come from the hashes' C implementations and from the format's
 //! formulas worked in Python, not from this crate.
 
-use super::settings;
-use crate::filter::{Digest, FilterConfig, Hasher, Hashing, Layout, blocked, classic};
+use super::{for_each_bit, settings};
+use crate::filter::{Blocked, Classic, Digest, FilterConfig, Hashing, Layout, Shape};
 
 const SEED: u64 = 0x0123_4567_89ab_cdef;
 const DIGEST: Digest = Digest { high: 0xfedc_ba98_7654_3210, low: 0x0f1e_2d3c_4b5a_6978 };
 
 fn hash(layout: Layout, seed: u64, key: &[u8]) -> u128 {
-    let hasher = Hasher::new(&settings(FilterConfig::default().layout(layout).seed(seed)));
+    let hasher = settings(FilterConfig::default().layout(layout).seed(seed)).hasher();
     let digest = hasher.digest(key);
     u128::from(digest.high) << 64 | u128::from(digest.low)
+}
+
+fn bits_in(shape: impl Into<Shape>) -> Vec<u64> {
+    let mut bits = Vec::new();
+    for_each_bit(shape.into(), DIGEST, |bit| bits.push(bit));
+    bits
 }
 
 #[test]
@@ -48,19 +54,19 @@ fn the_classic_hash_is_murmur3_x64_128() {
 #[test]
 fn blocked_pages_and_bits() {
     let pages = [(1, 0), (1000, 0), (1000, 3), (u32::MAX, 0)]
-        .map(|(unfolded_pages, folds)| blocked::page(DIGEST, unfolded_pages, folds));
+        .map(|(unfolded_pages, folds)| Blocked { unfolded_pages, folds, lines: 1 }.page(DIGEST));
     assert_eq!(pages, [0, 995, 124, 4_275_878_551]);
     let lines = [
         [1592, 1637, 1702, 1750, 1803, 1905, 1939, 1995],
         [14851, 14965, 15017, 15067, 15134, 15179, 15232, 15323],
         [5139, 5201, 5309, 5348, 5401, 5472, 5551, 5582],
     ];
-    assert_eq!(blocked::bits(DIGEST, 3).collect::<Vec<_>>(), lines.as_flattened());
+    assert_eq!(bits_in(Blocked { unfolded_pages: 1, folds: 0, lines: 3 }), lines.as_flattened());
 }
 
 #[test]
 fn classic_bits() {
-    let bits = |bits, hashing| classic::bits(DIGEST, bits, 5, hashing).collect::<Vec<_>>();
+    let bits = |bits, hashing| bits_in(Classic { bits, hashes: 5, hashing });
     assert_eq!(bits(35_599, Hashing::EnhancedDouble), [23870, 24454, 3519, 4579, 27883]);
     assert_eq!(bits(35_599, Hashing::Triple), [23870, 24454, 28481, 9645, 27774]);
     assert_eq!(

@@ -5,8 +5,8 @@ mod golden;
 mod model;
 mod sizing;
 
-use super::{Digest, FilterConfig, LayerSpec, Layout, PAGE_BITS, PAGE_WORDS, Page, RateMeter};
-use super::{Settings, Shape, blocked, classic, next_layer};
+use super::{Digest, FilterConfig, LayerSpec, Layout, PAGE_WORDS, Page, RateMeter};
+use super::{Kind, Settings, Shape, dispatch, next_layer};
 
 const LAYOUTS: [Layout; 2] = [Layout::Blocked, Layout::Classic];
 
@@ -23,16 +23,12 @@ fn random_digest(random: &mut fastrand::Rng) -> Digest {
 }
 
 /// Calls `visit` with each of a digest's bits, numbered within the layer.
-fn for_each_bit(shape: Shape, digest: Digest, mut visit: impl FnMut(u64)) {
-    match shape {
-        Shape::Blocked { unfolded_pages, folds, lines } => {
-            let start = u64::from(blocked::page(digest, unfolded_pages, folds)) * PAGE_BITS;
-            blocked::bits(digest, lines).for_each(|bit| visit(start + bit as u64));
-        }
-        Shape::Classic { bits, hashes, hashing } => {
-            classic::bits(digest, bits, hashes, hashing).for_each(visit);
-        }
-    }
+pub(super) fn for_each_bit(shape: Shape, digest: Digest, mut visit: impl FnMut(u64)) {
+    dispatch!(shape, kind => for mark in kind.marks(digest) {
+        mark.for_each_word(|word, mask| {
+            visit((mark.line * 8 + word as u64) * 64 + u64::from(mask.trailing_zeros()));
+        });
+    });
 }
 
 /// A layer that has taken a given count of random digests as new.

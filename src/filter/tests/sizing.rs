@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::{Array, LAYOUTS, assert_close, first_layer, for_each_bit, random_digest, settings};
+use crate::filter::{Blocked, Classic};
 use crate::filter::{FilterConfig, Hashing, LayerSpec, Settings, Shape};
 use crate::filter::{expected_rate, folded, next_layer, plan, rebuilt_layer};
 
@@ -100,8 +101,8 @@ fn a_chain_that_has_spent_its_budget_is_an_error() {
 #[test]
 fn keys_spread_evenly_over_2_to_the_34_bits() {
     const KEYS: u64 = 64_000;
-    let classic = |hashing| Shape::Classic { bits: 1 << 34, hashes: 8, hashing };
-    let blocked = Shape::Blocked { unfolded_pages: 1 << 19, folds: 0, lines: 1 };
+    let classic = |hashing| Shape::Classic(Classic { bits: 1 << 34, hashes: 8, hashing });
+    let blocked = Shape::Blocked(Blocked { unfolded_pages: 1 << 19, folds: 0, lines: 1 });
     for shape in [blocked, classic(Hashing::EnhancedDouble), classic(Hashing::Triple)] {
         // Every four-bit slice of a bit's number must be uniform, from the lowest to the highest.
         let mut counts = [[0_u32; 16]; 31];

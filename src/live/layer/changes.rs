@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::budget::{Budget, Charge};
-use crate::filter::{Bits, Digest, PAGE_BITS, Shape};
+use crate::budget::{Account, Charge};
+use crate::filter::{
+    BitsMut, CHUNK, Digest, Kind, LINE_WORDS, Mark, PAGE_LINES, Page, Shape, dispatch,
+};
+use crate::sync::{Mutex, MutexGuard};
 
 /// A checkpoint copies a resident layer this many pages at a time.
 pub(super) const STRIDE_PAGES: u32 = 64;
-const STRIDE_BITS: u64 = STRIDE_PAGES as u64 * PAGE_BITS;
+const STRIDE_LINES: u64 = STRIDE_PAGES as u64 * PAGE_LINES as u64;
 
 /// The pages of a resident layer that differ from the stored ones. One word is one stride.
 #[derive(Clone)]
@@ -33,14 +36,29 @@ impl PageSet {
     }
 
     /// Adds the pages of the new digests, and tells how many were not here yet.
+    #[inline]
     pub fn add_new(&mut self, shape: Shape, digests: &[Digest], new: &[bool]) -> u64 {
         let before = self.len;
         if before < shape.pages() {
-            for (&digest, _) in digests.iter().zip(new).filter(|&(_, &new)| new) {
-                shape.for_each_page(digest, |page| self.add(page));
-            }
+            dispatch!(shape, kind => {
+                for (&digest, _) in digests.iter().zip(new).filter(|&(_, &new)| new) {
+                    if let Some(page) = kind.page_of(digest) {
+                        self.add(page);
+                        continue;
+                    }
+                    for mark in kind.marks(digest) {
+                        self.add(mark.page());
+                    }
+                }
+            });
         }
         (self.len - before).into()
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        for page in other.strides().flat_map(|(_, pages)| pages) {
+            self.add(page);
+        }
     }
 
     /// Each stride that has any, with its pages.
@@ -54,38 +72,70 @@ impl PageSet {
 
 /// The bits that were set in a resident layer after a checkpoint began. The checkpoint clears
 /// them from its copy, so that it stores one moment exactly while inserts go on.
-pub(super) struct Undo {
+pub(super) struct Undo(Mutex<Lists>);
+
+struct Lists {
     /// `None` for a stride that the checkpoint has copied, or does not need.
-    strides: Vec<Option<Vec<u32>>>,
+    strides: Vec<Option<Vec<Later>>>,
+    /// How many strides are not `None`.
+    wanted: usize,
     charge: Charge,
 }
 
+/// A packed mark, and the words in which it set a bit.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Later(u64, u8);
+
+/// With the slack of a growing list.
+const LATER_BYTES: u64 = size_of::<Later>() as u64 * 3 / 2;
+
 impl Undo {
-    pub fn new(pages: &PageSet, budget: &Arc<Budget>) -> Self {
-        let strides = pages.words.iter().map(|&word| (word != 0).then(Vec::new)).collect();
-        Self { strides, charge: budget.buffer() }
+    pub fn new(pages: &PageSet, account: &Arc<Account>) -> Self {
+        let strides: Vec<_> = pages.words.iter().map(|&word| (word != 0).then(Vec::new)).collect();
+        let wanted = strides.iter().flatten().count();
+        Self(Mutex::new(Lists { strides, wanted, charge: account.charge() }))
     }
 
-    pub fn insert(&mut self, bits: &Bits, digests: &[Digest], new: &mut [bool]) {
-        let mut recorded = 0;
-        bits.insert_watched(digests, new, |bit, was_clear| {
-            if let Some(list) = &mut self.strides[(bit / STRIDE_BITS) as usize] {
-                // Without a branch on `was_clear`, which no predictor can learn.
-                list.push((bit % STRIDE_BITS) as u32);
-                list.truncate(list.len() - usize::from(!was_clear));
-                recorded += u64::from(was_clear);
+    /// Inserts as [`BitsMut::insert`] does. Bits are set and recorded under one hold of the lock.
+    pub fn insert(&self, bits: &mut BitsMut, digests: &[Digest], new: &mut [bool]) {
+        for (digests, new) in digests.chunks(4 * CHUNK).zip(new.chunks_mut(4 * CHUNK)) {
+            let mut lists = self.0.lock();
+            if lists.wanted == 0 {
+                drop(lists);
+                bits.insert(digests, new);
+                continue;
             }
-        });
-        self.charge.add(recorded * Self::BIT_BYTES);
+            let mut recorded = 0;
+            bits.insert_watched(digests, new, |mark, were_clear| {
+                let stride = mark.line / STRIDE_LINES;
+                if let Some(list) = &mut lists.strides[stride as usize]
+                    && were_clear != 0
+                {
+                    list.push(Later(mark.pack(stride * STRIDE_LINES), were_clear));
+                    recorded += 1;
+                }
+            });
+            lists.charge.add(recorded * LATER_BYTES);
+            MutexGuard::unlock_fair(lists);
+        }
     }
 
-    /// With the slack of a growing list.
-    const BIT_BYTES: u64 = 6;
-
-    /// Stops recording for a stride, and gives its bits, numbered from the stride's start.
-    pub fn take(&mut self, stride: usize) -> Vec<u32> {
-        let list = self.strides[stride].take().unwrap_or_default();
-        self.charge.set(self.charge.bytes() - list.len() as u64 * Self::BIT_BYTES);
-        list
+    /// Clears the later bits from a copy of a stride, and stops recording for it. Once the lock is
+    /// ours, every later bit that the copy may have caught is on the list.
+    pub fn clear_later_bits(&self, stride: usize, copy: &mut [Page]) {
+        let mut lists = self.0.lock();
+        let list = lists.strides[stride].take().expect("each frozen stride is copied once");
+        let charged = lists.charge.bytes() - list.len() as u64 * LATER_BYTES;
+        lists.charge.set(charged);
+        lists.wanted -= 1;
+        drop(lists);
+        for Later(packed, were_clear) in list {
+            let mark = Mark::unpack(packed, 0);
+            let line = &mut copy[mark.page() as usize][mark.line_in_page() * LINE_WORDS..];
+            mark.for_each_word(|word, mask| {
+                line[word] &= !(mask * u64::from(were_clear >> word & 1));
+            });
+        }
     }
 }

@@ -1,249 +1,264 @@
-//! One layer of a filter: resident in memory, or read by page. Both give the same answers.
+//! One layer of a filter, as its writer holds it: resident in memory, or read by page.
 
 mod changes;
+mod frozen;
+mod paged;
 mod pending;
-mod residency;
-mod save;
+mod view;
 
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use changes::{PageSet, Undo};
-use parking_lot::Mutex;
+pub(super) use frozen::FrozenLayer;
+use frozen::FrozenPages;
+use paged::Paged;
 use pending::Pending;
-pub(crate) use residency::Resident;
+use view::Body;
+pub(crate) use view::LayerView;
 
-use crate::context::Context;
+use super::FilterHead;
+use crate::budget::Account;
 use crate::error::Result;
-use crate::filter::{Bits, Digest, PAGE_BITS, PAGE_BYTES, PAGE_WORDS, Page, Shape};
-use crate::pages::{BlockRef, Files, LayerDefinition, LayerEntry, Table};
+use crate::filter::{BitsMut, Digest, PAGE_BYTES};
+use crate::pages::{Files, LayerDefinition, LayerEntry, Table};
 
-pub(crate) struct Layer {
-    pub definition: LayerDefinition,
-    pub saturated_pages: u32,
-    context: Arc<Context>,
-    count: AtomicU64,
-    /// Digests looked up or inserted by page since the last attempt to load the layer.
-    paged_uses: AtomicU64,
-    loading: AtomicBool,
-    resident: AtomicBool,
-    body: Mutex<Body>,
-}
-
-struct Body {
+pub(super) struct Layer {
+    view: LayerView,
+    account: Arc<Account>,
     /// The pages as of the last checkpoint.
     stored: Arc<Table>,
-    held: Held,
+    changes: Changes,
 }
 
-/// `frozen` is what a running checkpoint is writing out.
-enum Held {
-    Paged { pending: Pending, frozen: Option<Pending> },
-    Resident { bits: Arc<Resident>, dirty: PageSet, frozen: Option<(PageSet, Undo)> },
+/// What differs from the stored pages. A checkpoint is writing out what is `frozen`, or failed to.
+enum Changes {
+    Buffered { buffers: Vec<Arc<Pending>>, frozen: usize },
+    Resident { bits: BitsMut, dirty: PageSet, frozen: Option<Arc<FrozenPages>> },
 }
 
-/// For each of some digests, its bits that a layer lacked.
-#[derive(Default)]
-pub(crate) struct Missing {
-    bits: Vec<u64>,
-    ends: Vec<usize>,
-}
-
-impl Missing {
-    pub fn of(&self, index: usize) -> &[u64] {
-        &self.bits[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
-    }
-}
-
-/// What a layer did with a run of digests.
-pub(crate) struct Inserted {
-    /// For each digest, whether it set a bit.
+/// What a layer does with a run of digests.
+pub(super) struct Outcome {
+    /// For each digest, whether it sets a bit.
     pub new: Vec<bool>,
-    /// The indexes of the absent digests that came after the layer was full.
+    /// The places of the absent digests that come after the layer is full.
     pub overflow: Vec<usize>,
 }
 
 impl Layer {
-    pub fn open(context: &Arc<Context>, entry: LayerEntry, files: &Files) -> Arc<Self> {
-        let held = Held::Paged {
-            pending: Pending::new(entry.definition.spec.shape, &context.budget),
-            frozen: None,
-        };
-        Arc::new(Self {
-            definition: entry.definition,
-            saturated_pages: entry.table.saturated_pages,
-            context: context.clone(),
-            count: entry.count.into(),
-            paged_uses: 0.into(),
-            loading: false.into(),
-            resident: false.into(),
-            body: Mutex::new(Body { stored: Table::open(context, entry.table, files), held }),
-        })
+    pub fn open(
+        head: &FilterHead,
+        account: &Arc<Account>,
+        entry: LayerEntry,
+        files: &Files,
+    ) -> Self {
+        let stored = Table::open(head.context(), entry.table.clone(), files);
+        let body = Body::Paged(Paged::new(entry.definition.spec.shape, &stored, &[]));
+        let view = LayerView::new(&entry, head.expiry(&entry.definition), account.budget(), body);
+        let changes = Changes::Buffered { buffers: Vec::new(), frozen: 0 };
+        Self { view, account: account.clone(), stored, changes }
     }
 
-    pub fn shape(&self) -> Shape {
-        self.definition.spec.shape
+    #[inline]
+    pub fn view(&self) -> &LayerView {
+        &self.view
     }
 
-    pub fn count(&self) -> u64 {
-        self.count.load(Relaxed)
+    #[inline]
+    pub fn definition(&self) -> &LayerDefinition {
+        self.view.definition()
     }
 
+    #[inline]
     pub fn room(&self) -> u64 {
-        self.definition.spec.capacity.saturating_sub(self.count())
+        self.definition().spec.capacity.saturating_sub(self.view.count())
     }
 
-    /// Tells for each digest whether any of the layers has it. May read pages.
-    pub fn any_contains(layers: &[Arc<Self>], digests: &[Digest]) -> Result<Vec<bool>> {
-        let mut found = vec![false; digests.len()];
-        let all: Vec<_> = layers.iter().map(|layer| layer.use_for(digests.len())).collect();
-        let resident: Vec<_> = all.iter().flatten().map(|bits| bits.touch()).collect();
-        Bits::any_contains(&resident, digests, &mut found);
-        for (layer, _) in layers.iter().zip(&all).rev().filter(|(_, bits)| bits.is_none()) {
-            layer.contains_by_page(digests, &mut found)?;
+    /// Works out what [`Layer::insert`] would do, and changes nothing. May read pages.
+    pub fn rehearse(&self, digests: &[Digest]) -> Result<Outcome> {
+        let mut new = self.view.rehearse(digests, digests.len())?;
+        let mut absent = (0..digests.len()).filter(|&place| new[place]);
+        let mut overflow = Vec::new();
+        if let Some(full_at) = absent.nth(usize::try_from(self.room()).unwrap_or(usize::MAX)) {
+            new = self.view.rehearse(digests, full_at)?;
+            overflow.extend((full_at..digests.len()).filter(|&place| new[place]));
+            new[full_at..].fill(false);
         }
-        Ok(found)
+        Ok(Outcome { new, overflow })
     }
 
-    /// Sets `found` for each digest that is present, and clears none. May read pages.
-    pub fn contains_many(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
-        if let Some(bits) = self.use_for(digests.len()) {
-            bits.contains_many(digests, found);
-            return Ok(());
+    /// Inserts until the layer is full. A layer on disk needs what [`Layer::rehearse`] gave.
+    pub fn insert(&mut self, digests: &[Digest], rehearsed: Option<Outcome>) -> Outcome {
+        if !self.view.is_resident() {
+            let outcome = rehearsed.expect("an insert into a layer on disk is rehearsed");
+            let new = digests.iter().zip(&outcome.new).filter(|&(_, &new)| new);
+            self.buffer(new.map(|(&digest, _)| digest));
+            self.view.add_count(count_true(&outcome.new));
+            return outcome;
         }
-        self.contains_by_page(digests, found)
+        let (mut new, mut done) = (vec![false; digests.len()], 0);
+        while done < digests.len() && self.room() > 0 {
+            // So few that they fit even if all are new.
+            let end = done + self.room().min((digests.len() - done) as u64) as usize;
+            self.insert_in_memory(&digests[done..end], &mut new[done..end]);
+            done = end;
+        }
+        let mut found = vec![false; digests.len() - done];
+        if let Some(bits) = self.view.bits() {
+            bits.contains_many(&digests[done..], &mut found);
+        }
+        let overflow = (done..digests.len()).filter(|place| !found[place - done]).collect();
+        Outcome { new, overflow }
     }
 
-    fn contains_by_page(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
-        let (mut missing, mut page) = (Vec::new(), [0; PAGE_WORDS]);
-        for (&digest, found) in digests.iter().zip(found).filter(|(_, found)| !**found) {
-            self.find_missing(digest, &mut missing, &mut page)?;
-            *found = missing.is_empty();
-        }
-        Ok(())
-    }
-
-    /// Does the reading that inserting these digests needs. `None` if the layer is resident.
-    pub fn prepare(&self, digests: &[Digest]) -> Result<Option<Missing>> {
-        self.use_for(digests.len()).map_or_else(|| self.missing(digests).map(Some), |_| Ok(None))
-    }
-
-    pub fn missing(&self, digests: &[Digest]) -> Result<Missing> {
-        let (mut missing, mut page) = (Missing::default(), [0; PAGE_WORDS]);
-        let mut bits = Vec::new();
-        for &digest in digests {
-            self.find_missing(digest, &mut bits, &mut page)?;
-            missing.bits.extend(&bits);
-            missing.ends.push(missing.bits.len());
-        }
-        Ok(missing)
-    }
-
-    /// Fills `bits` with those of the digest's that the layer lacks. `page` is scratch space.
-    fn find_missing(&self, digest: Digest, bits: &mut Vec<u64>, page: &mut Page) -> Result<()> {
-        bits.clear();
-        self.shape().for_each_bit(digest, |bit| bits.push(bit));
-        // Buffers and table are taken together, or a checkpoint could move a bit between them.
-        let body = self.body.lock();
-        match &body.held {
-            Held::Resident { bits: resident, .. } => {
-                bits.retain(|&bit| !resident.get(bit));
-                return Ok(());
-            }
-            Held::Paged { pending, frozen } => {
-                frozen.iter().chain([pending]).for_each(|waiting| waiting.retain_absent(bits));
-            }
-        }
-        let stored = body.stored.clone();
-        drop(body);
-        let (mut number, mut is_zero, mut kept) = (None, true, 0);
-        for i in 0..bits.len() {
-            let (bit, its_page) = (bits[i], (bits[i] / PAGE_BITS) as u32);
-            if number.replace(its_page) != number {
-                let at = stored.entry(its_page)?;
-                is_zero = at == BlockRef::ZERO;
-                if !is_zero {
-                    stored.read_at(at, page)?;
-                }
-            }
-            bits[kept] = bit;
-            kept += usize::from(
-                is_zero || (page[(bit % PAGE_BITS / 64) as usize] >> (bit % 64)) & 1 == 0,
-            );
-        }
-        bits.truncate(kept);
-        Ok(())
-    }
-
-    /// Inserts until the layer is full. `missing` is what [`Layer::prepare`] gave; a layer with
-    /// nothing stored needs none.
-    pub fn insert(&self, digests: &[Digest], missing: Option<&Missing>) -> Inserted {
-        let (mut new, mut overflow) = (vec![false; digests.len()], Vec::new());
-        let mut room = self.room();
-        let mut body = self.body.lock();
-        let mut dirtied = 0;
-        match &mut body.held {
-            Held::Resident { bits, dirty, frozen } => {
-                let mut done = 0;
-                while done < digests.len() && room > 0 {
-                    // So few that they fit even if all are new.
-                    let end = done + room.min((digests.len() - done) as u64) as usize;
-                    let (digests, new) = (&digests[done..end], &mut new[done..end]);
-                    match frozen {
-                        Some((_, undo)) => undo.insert(bits, digests, new),
-                        None => bits.insert(digests, new),
-                    }
-                    dirtied += dirty.add_new(self.shape(), digests, new);
-                    room -= new.iter().filter(|&&new| new).count() as u64;
-                    done = end;
-                }
-                let mut found = vec![false; digests.len() - done];
-                bits.contains_many(&digests[done..], &mut found);
-                overflow.extend((done..).zip(found).filter(|&(_, found)| !found).map(|(i, _)| i));
-            }
-            Held::Paged { pending, .. } => {
-                let mut lacking = Vec::new();
-                for (i, &digest) in digests.iter().enumerate() {
-                    lacking.clear();
-                    match missing {
-                        Some(missing) => lacking.extend(missing.of(i)),
-                        None => self.shape().for_each_bit(digest, |bit| lacking.push(bit)),
-                    }
-                    pending.retain_absent(&mut lacking);
-                    match (lacking.is_empty(), room) {
-                        (true, _) => {}
-                        (false, 0) => overflow.push(i),
-                        (false, _) => {
-                            dirtied += pending.add(digest);
-                            (new[i], room) = (true, room - 1);
-                        }
-                    }
-                }
-            }
-        }
-        self.account(self.room() - room, dirtied);
-        Inserted { new, overflow }
+    /// For a resident layer with room for all the digests. Tells for each whether it set a bit.
+    #[inline]
+    pub fn insert_in_memory(&mut self, digests: &[Digest], new: &mut [bool]) {
+        debug_assert!(digests.len() as u64 <= self.room());
+        self.set_bits(digests, new);
+        self.note_dirty(digests, new);
+        self.view.add_count(count_true(new));
     }
 
     /// Repeats an insert that the log recorded. It reads no page unless it loads the whole layer.
-    pub fn replay(&self, digests: &[Digest]) {
+    pub fn replay(&mut self, digests: &[Digest]) {
         self.use_for(digests.len());
-        let dirtied = match &mut self.body.lock().held {
-            Held::Resident { bits, dirty, .. } => {
-                let mut new = vec![false; digests.len()];
-                bits.insert(digests, &mut new);
-                // Adopted memory may hold the bits already, while the stored pages do not.
-                new.fill(true);
-                dirty.add_new(self.shape(), digests, &new)
-            }
-            Held::Paged { pending, .. } => digests.iter().map(|&d| pending.add(d)).sum(),
-        };
-        self.account(digests.len() as u64, dirtied);
+        if self.view.is_resident() {
+            let mut new = vec![false; digests.len()];
+            self.set_bits(digests, &mut new);
+            // Adopted memory may hold the bits already, while the stored pages do not.
+            new.fill(true);
+            self.note_dirty(digests, &new);
+        } else {
+            self.buffer(digests.iter().copied());
+        }
+        self.view.add_count(digests.len() as u64);
     }
 
-    fn account(&self, keys: u64, dirtied_pages: u64) {
-        self.count.store((self.count() + keys).min(self.shape().bits()), Relaxed);
-        self.context.budget.dirty.fetch_add(dirtied_pages * PAGE_BYTES as u64, Relaxed);
+    #[inline]
+    fn set_bits(&mut self, digests: &[Digest], new: &mut [bool]) {
+        let Changes::Resident { bits, frozen, .. } = &mut self.changes else {
+            panic!("bits are set in a layer that is not in memory");
+        };
+        bits.shared().touch();
+        match frozen {
+            Some(frozen) => frozen.undo.insert(bits, digests, new),
+            None => bits.insert(digests, new),
+        }
     }
+
+    #[inline]
+    fn note_dirty(&mut self, digests: &[Digest], new: &[bool]) {
+        if let Changes::Resident { dirty, .. } = &mut self.changes {
+            let pages = dirty.add_new(self.view.shape(), digests, new);
+            self.account.budget().add_dirty(pages * PAGE_BYTES as u64);
+        }
+    }
+
+    fn buffer(&mut self, digests: impl Iterator<Item = Digest>) {
+        let Changes::Buffered { buffers, frozen } = &mut self.changes else {
+            panic!("inserts are buffered for a layer that is in memory");
+        };
+        let (shape, mut digests) = (self.view.shape(), digests.peekable());
+        if digests.peek().is_none() {
+            return;
+        }
+        if buffers.len() == *frozen {
+            buffers.push(Arc::new(Pending::new(shape, &self.account)));
+            self.view.set_body(Body::Paged(Paged::new(shape, &self.stored, buffers)));
+        }
+        let pages = buffers[*frozen].add(digests);
+        self.account.budget().add_dirty(pages * PAGE_BYTES as u64);
+    }
+
+    /// Counts a use of so many digests, and brings the layer into memory if that pays by now.
+    pub fn use_for(&mut self, digests: usize) {
+        self.view.use_for(digests);
+        self.take_loaded();
+    }
+
+    /// Makes the layer resident, if someone has loaded its pages.
+    pub fn take_loaded(&mut self) {
+        let Some(loaded) = self.view.take_loaded() else { return };
+        let Changes::Buffered { buffers, .. } = &self.changes else { return };
+        // A checkpoint that got in between has made the copy stale. A later use tries again.
+        if !Arc::ptr_eq(&loaded.from, &self.stored) {
+            return;
+        }
+        // Frozen buffers count as dirty too, since their checkpoint may yet fail.
+        let (mut bits, mut dirty) = (loaded.bits, PageSet::new(self.view.shape()));
+        for buffer in buffers {
+            buffer.for_each_mark(|mark| {
+                bits.set(mark);
+                dirty.add(mark.page());
+            });
+        }
+        self.changes = Changes::Resident { bits, dirty, frozen: None };
+        self.view.set_body(Body::Resident(loaded.resident));
+        self.stored = self.stored.uncached();
+    }
+
+    /// Gives the layer's memory back, unless it has changes to store first.
+    pub fn evict(&mut self) -> bool {
+        let Changes::Resident { dirty, frozen: None, .. } = &self.changes else { return false };
+        if !dirty.is_empty() {
+            return false;
+        }
+        self.changes = Changes::Buffered { buffers: Vec::new(), frozen: 0 };
+        self.view.set_body(Body::Paged(Paged::new(self.view.shape(), &self.stored, &[])));
+        true
+    }
+
+    /// Takes over the memory of the same layer in an earlier version, and reads only what has
+    /// changed. This layer has taken no insert yet.
+    pub fn adopt(&mut self, earlier: Self) -> Result<()> {
+        assert!(matches!(&self.changes, Changes::Buffered { buffers, .. } if buffers.is_empty()));
+        let Changes::Resident { mut bits, .. } = earlier.changes else { return Ok(()) };
+        let shape = self.view.shape();
+        self.stored.for_each_change(&earlier.stored, shape.pages(), |number, page| {
+            bits.or_page(number, page);
+        })?;
+        self.changes = Changes::Resident { bits, dirty: PageSet::new(shape), frozen: None };
+        self.view.set_body(earlier.view.body().clone());
+        Ok(())
+    }
+
+    /// Sets aside the changes so far, with those of a checkpoint that failed.
+    pub fn freeze(&mut self) -> FrozenLayer {
+        let pages = match &mut self.changes {
+            Changes::Buffered { buffers, frozen } => {
+                *frozen = buffers.len();
+                None
+            }
+            Changes::Resident { dirty, frozen: None, .. } if dirty.is_empty() => None,
+            Changes::Resident { dirty, frozen, .. } => {
+                let mut pages = mem::replace(dirty, PageSet::new(self.view.shape()));
+                if let Some(earlier) = frozen {
+                    pages.add_all(&earlier.pages);
+                }
+                let undo = Undo::new(&pages, &self.account);
+                Some(frozen.insert(Arc::new(FrozenPages { pages, undo })).clone())
+            }
+        };
+        FrozenLayer::new(&self.view, &self.stored, pages)
+    }
+
+    /// Puts the saved table in place of the frozen changes.
+    pub fn thaw(&mut self, table: &Arc<Table>) {
+        match &mut self.changes {
+            Changes::Resident { frozen, .. } => *frozen = None,
+            Changes::Buffered { frozen: 0, .. } if Arc::ptr_eq(table, &self.stored) => {}
+            Changes::Buffered { buffers, frozen } => {
+                buffers.drain(..mem::take(frozen));
+                self.view.set_body(Body::Paged(Paged::new(self.view.shape(), table, buffers)));
+            }
+        }
+        self.view.set_stored_bytes(table.spec.bytes());
+        self.stored = table.clone();
+    }
+}
+
+#[inline]
+fn count_true(answers: &[bool]) -> u64 {
+    answers.iter().map(|&answer| u64::from(answer)).sum()
 }

@@ -1,9 +1,10 @@
 //! The `BF.*` commands.
 
 use super::{Context, Failure, Outcome, keyword, parse};
+use crate::engine::Write;
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
-use crate::store::{Write, digests};
+use crate::store::digests;
 use crate::{Filter, FilterConfig, FilterStats};
 
 /// What a client asks of a new filter. The defaults are RedisBloom's.
@@ -65,9 +66,9 @@ impl Wanted {
             growth if growth > 0 && !self.nonscaling => config.growth(growth),
             _ => config.fixed(true),
         };
-        let (created, ticket) = context.store.shared().create_filter(name, &config)?;
-        context.tickets.push(ticket);
-        Ok(created.is_ok())
+        let creation = context.store.submit_creation(name, &config)?;
+        context.tickets.push(creation.ticket);
+        Ok(creation.is_new)
     }
 
     fn open_or_create(&self, context: &mut Context, name: &[u8]) -> Outcome<Filter> {

@@ -74,7 +74,7 @@ pub fn info(context: &mut Context, request: &Request) -> Outcome {
 
 fn sections(context: &Context) -> Outcome<[(&'static str, Vec<String>); 6]> {
     let filters = context.filter_names()?.len();
-    let (shared, store, health) = (context.shared, context.store.shared(), context.store.health());
+    let (shared, store, health) = (context.shared, context.store, context.store.health());
     // `Store::stats` may wait for a checkpoint, and this may be the commit thread.
     let (disk_bytes, log_bytes) = store.disk_and_log_bytes();
     let server = vec![
@@ -98,7 +98,7 @@ fn sections(context: &Context) -> Outcome<[(&'static str, Vec<String>); 6]> {
     Ok([
         ("Server", server),
         ("Clients", clients),
-        ("Memory", vec![format!("used_memory:{}", store.context.budget.used())]),
+        ("Memory", vec![format!("used_memory:{}", store.context().budget.used())]),
         ("Persistence", persistence),
         ("Replication", crate::server::remote::info(shared.remote.as_ref())),
         ("Keyspace", vec![format!("db0:keys={filters},expires=0,avg_ttl=0")]),

@@ -76,7 +76,7 @@ pub fn flush(context: &mut Context, request: &Request) -> Outcome {
 fn drop_filters<'a>(context: &mut Context, names: impl Iterator<Item = &'a str>) -> Outcome<i64> {
     let mut dropped = 0;
     for name in names {
-        match context.store.shared().drop_filter(name) {
+        match context.store.submit_drop(name) {
             Ok(ticket) => {
                 context.tickets.push(ticket);
                 dropped += 1;

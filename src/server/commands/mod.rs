@@ -11,7 +11,7 @@ use self::Action::{Read, Write};
 use super::Shared;
 use super::reply::{Refusal, Reply};
 use super::request::Request;
-use crate::store::Ticket;
+use crate::engine::Ticket;
 use crate::{Error, Filter, Store};
 
 /// The Redis release whose conventions the replies follow. Clients pick features by it.
@@ -150,7 +150,7 @@ impl<'a> Context<'a> {
 
     /// Fails on a store that takes no writes, even for a write that would change nothing.
     pub fn check_writable(&self) -> Outcome<()> {
-        Ok(self.store.shared().log().map(drop)?)
+        Ok(self.store.check_writable()?)
     }
 
     /// The filter of this name, if there is one.

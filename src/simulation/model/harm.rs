@@ -46,7 +46,7 @@ impl Simulation {
         // replacement puts frames there that do not matter.
         drop(self.store().replace_filter("unseen", FilterConfig::default()));
         self.perform(&Step::Flush);
-        self.look(self.store().shared().mark_log());
+        self.look(self.store().insides().journal().mark());
         if matches!(harm, Harm::Cut | Harm::Delete) || self.one_in(2) {
             let ending = self.dealer.lock().ending();
             self.end_writer(ending);

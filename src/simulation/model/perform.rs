@@ -60,7 +60,7 @@ impl Simulation {
 
     /// What an acknowledgement means in the store's durability mode.
     pub(super) fn acknowledged(&self) -> Outcome {
-        let synced = self.store().shared().options.durability == Durability::Sync;
+        let synced = self.store().opened_with().durability == Durability::Sync;
         if synced { Durable } else { Acknowledged }
     }
 
@@ -134,13 +134,13 @@ impl Simulation {
 
     fn background(&self) {
         let store = self.store();
-        let shared = store.shared();
+        let engine = store.insides();
         self.call("background", (Change::Nothing, Acknowledged), || {
-            shared.mark_log()?;
-            shared.checkpoint_if_due()?;
+            engine.journal().mark()?;
+            engine.versions().checkpoint_if_due()?;
             // Enough for an idle layer to leave memory.
             let ticks = self.dealer.lock().pick(&[1, 3, 32]);
-            (0..ticks).try_for_each(|_| shared.tick())
+            (0..ticks).try_for_each(|_| crate::engine::tick(engine))
         });
     }
 

@@ -50,13 +50,10 @@ impl Simulation {
     /// Whether a write would get through now. One that had to wait would wait for its own thread.
     fn writers_may_go(&self) -> bool {
         let store = self.store();
-        let shared = store.shared();
-        let (budget, tuning) = (&shared.context.budget, shared.context.env.tuning);
-        shared.state.try_lock().is_some_and(|state| !state.paused)
-            && budget.buffered() <= budget.buffered_max()
-            && shared
-                .log()
-                .is_ok_and(|log| log.bytes_since_cut() <= tuning.checkpoint_log_bytes_max)
+        let (journal, slots) = (store.insides().journal(), store.insides().directory().slots());
+        !journal.is_entered()
+            && slots.iter().all(|slot| slot.try_lock().is_some())
+            && journal.log().is_ok_and(|log| !journal.is_behind(&log))
     }
 
     fn racing_write(self: &Arc<Self>, raced: &Step) {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::answers;
 use crate::disk::simulated::{BLOCK_BYTES, Fault};
+use crate::engine::Version;
 use crate::log::{Event, Record, Scanner, SegmentId};
 use crate::simulation::rig::{Rig, STORE, keys};
-use crate::store::Version;
 use crate::{Batch, Error, FilterConfig, Health, Store};
 
 const BATCHES: usize = 60;
@@ -42,7 +42,7 @@ fn crashed(went_idle: bool) -> Rig {
         begun.for_each(|name| feed(&store, name, batch));
     }
     if went_idle {
-        store.shared().mark_log().unwrap();
+        store.insides().journal().mark().unwrap();
     }
     process.kill();
     rig
@@ -58,7 +58,7 @@ struct Place {
 
 fn places(rig: &Rig) -> Vec<Place> {
     let context = rig.options().context(Path::new(STORE)).unwrap();
-    let mut at = Version::open(&context).unwrap().manifest.log.unwrap();
+    let mut at = Version::open(&context).unwrap().manifest().log.unwrap();
     let (mut scanner, mut places, mut first) = (Scanner::open(&context, at).unwrap(), vec![], None);
     while let Some(Event::Frame { records, end }) = scanner.next().unwrap() {
         let len = end.bytes_after(std::mem::replace(&mut at, end));
@@ -183,7 +183,7 @@ fn a_filter_that_a_long_gap_takes_whole_is_reported() {
 #[test]
 fn accepting_a_loss_starts_a_new_epoch() {
     let rig = crashed(true);
-    let epoch = || rig.read_only().unwrap().shared().status.lock().epoch;
+    let epoch = || rig.read_only().unwrap().insides().versions().lock().manifest().epoch;
     let (before, place) = (epoch(), places(&rig).remove(5));
     rig.disk.flip_bit(&place.file, place.bytes.end * 8 - 1);
     rig.recover(true).unwrap();

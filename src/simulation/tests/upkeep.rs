@@ -106,7 +106,7 @@ fn reopening_with_full_buffers_does_not_commit_for_each_frame() {
     options.env.tuning.checkpoint_log_bytes_max = 1 << 30;
     let store = options.open(STORE).unwrap();
     let filter = store.filter("f", FilterConfig::new(1_000_000, 0.01).keep_digests(true)).unwrap();
-    let (budget, mut all) = (&store.shared().context.budget, keys(0..100_000));
+    let (budget, mut all) = (&store.context().budget, keys(0..100_000));
     while budget.buffered() <= budget.buffered_max() {
         filter.insert(all.next().unwrap()).unwrap();
     }
@@ -114,7 +114,7 @@ fn reopening_with_full_buffers_does_not_commit_for_each_frame() {
     store.checkpoint().unwrap_err();
     rig.disk.set_free_bytes(1 << 30);
 
-    let serial = || store.shared().version.lock().manifest.serial;
+    let serial = || store.insides().versions().lock().manifest().serial;
     let (before, count) = (serial(), filter.stats().count);
     store.reopen().unwrap();
     assert!(count > 50 && serial() - before <= 3, "{count} keys, {} commits", serial() - before);

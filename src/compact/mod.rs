@@ -1,0 +1,204 @@
+//! Compaction: freeing garbage, rebuilding chains and folding layers.
+
+mod fold;
+mod plan;
+mod rebuild;
+mod sort;
+
+use std::sync::Arc;
+
+use fold::fold;
+use plan::{Garbage, Step, plan_step, rebuild_pays};
+pub(crate) use rebuild::Goal;
+use rebuild::rebuild;
+use serde::Serialize;
+
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::sync::Mutex;
+
+/// What [`Store::compact`](crate::Store::compact) should do. The default is every filter, with its rate and capacity kept.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct CompactOptions {
+    pub(crate) filter: Option<String>,
+    pub(crate) goal: Goal,
+    pub(crate) dry_run: bool,
+}
+
+impl CompactOptions {
+    /// The default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves the other filters' layers as they are.
+    pub fn filter(self, name: impl Into<String>) -> Self {
+        Self { filter: Some(name.into()), ..self }
+    }
+
+    /// Gives up unused capacity. A growing filter grows again; a fixed one stays smaller.
+    pub fn shrink(self, shrink: bool) -> Self {
+        Self { goal: Goal { shrink, ..self.goal }, ..self }
+    }
+
+    /// Rebuilds at a new false-positive rate, which needs kept digests.
+    pub fn fp_rate(self, fp_rate: f64) -> Self {
+        Self { goal: Goal { fp_rate: Some(fp_rate), ..self.goal }, ..self }
+    }
+
+    /// Only estimates. This works on a read-only store too.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What a compaction did, or is estimated to do.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct CompactReport {
+    /// Nothing was changed.
+    pub dry_run: bool,
+    /// The space that the store took.
+    pub disk_bytes_before: u64,
+    /// The space that it takes afterwards.
+    pub disk_bytes_after: u64,
+    /// The difference, if it is a gain.
+    pub freed_bytes: u64,
+    /// The free space that the largest step needs.
+    pub needed_bytes: u64,
+    /// By name.
+    pub filters: Vec<CompactedFilter>,
+}
+
+/// One filter in a [`CompactReport`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct CompactedFilter {
+    /// The filter's name.
+    pub name: String,
+    /// What happened to its layers.
+    pub action: CompactAction,
+    /// How many layers it had.
+    pub layers_before: u64,
+    /// How many it has afterwards.
+    pub layers_after: u64,
+    /// The size that its bit arrays had.
+    pub bytes_before: u64,
+    /// Their size afterwards.
+    pub bytes_after: u64,
+}
+
+/// What a compaction does to a filter's layers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CompactAction {
+    /// Nothing.
+    Unchanged,
+    /// Under-filled layers are made smaller.
+    Folded,
+    /// They are replaced by one layer, built from the kept digests.
+    Rebuilt,
+}
+
+/// Lets one compaction of a store run at a time.
+pub(crate) struct Compactor {
+    engine: Arc<Engine>,
+    /// Taken before any of the engine's locks.
+    turn: Mutex<()>,
+}
+
+impl Compactor {
+    pub fn new(engine: &Arc<Engine>) -> Arc<Self> {
+        Arc::new(Self { engine: engine.clone(), turn: Mutex::default() })
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// It waits for a compaction that is under way.
+    pub fn compact(&self, options: &CompactOptions) -> Result<CompactReport> {
+        let (engine, context) = (&self.engine, self.engine.context());
+        let _turn = (!options.dry_run).then(|| self.turn.lock());
+        if options.dry_run {
+            engine.journal().check_open()
+        } else {
+            engine.journal().check_writable()
+        }?;
+        let steps: Result<Vec<Step>> = match &options.filter {
+            Some(name) => {
+                Ok(vec![plan_step(context, &*engine.directory().get(name)?.view()?, options)?])
+            }
+            None => {
+                engine.directory().views().map(|view| plan_step(context, &view, options)).collect()
+            }
+        };
+        let mut steps = steps?;
+        let (before, log_bytes) = engine.disk_and_log_bytes();
+        let garbage = Garbage::of(&engine.versions().lock())?;
+        let step_bytes = steps.iter().map(|step| step.needed_bytes).max().unwrap_or(0);
+        let needed_bytes = step_bytes.max(garbage.needed_bytes).max(context.budget.unsaved());
+
+        let after = if options.dry_run {
+            let freed: u64 = steps.iter().map(|step| step.freed_bytes).sum();
+            let stored = before - log_bytes + context.budget.buffered();
+            stored.saturating_sub(garbage.freed_bytes + freed)
+        } else {
+            free_garbage(engine)?;
+            context.dir.check_space(step_bytes)?;
+            for Step { filter, .. } in &mut steps {
+                match filter.action {
+                    CompactAction::Unchanged => continue,
+                    CompactAction::Folded => fold(engine, &filter.name)?,
+                    CompactAction::Rebuilt => rebuild(engine, &filter.name, options.goal)?,
+                }
+                engine.versions().checkpoint()?;
+                let view = engine.directory().get(&filter.name)?.view()?;
+                filter.layers_after = view.layers().len() as u64;
+                filter.bytes_after = view.layers().iter().map(|layer| layer.shape().bytes()).sum();
+            }
+            if steps.iter().any(|step| step.filter.action != CompactAction::Unchanged) {
+                free_garbage(engine)?;
+            }
+            engine.disk_and_log_bytes().0
+        };
+        Ok(CompactReport {
+            dry_run: options.dry_run,
+            disk_bytes_before: before,
+            disk_bytes_after: after,
+            freed_bytes: before.saturating_sub(after),
+            needed_bytes,
+            filters: steps.into_iter().map(|step| step.filter).collect(),
+        })
+    }
+
+    /// Rebuilds the filters for which that pays, unless a compaction is under way.
+    pub fn compact_if_due(&self) -> Result<()> {
+        let Some(_turn) = self.turn.try_lock() else { return Ok(()) };
+        let (engine, context) = (&self.engine, self.engine.context());
+        for view in engine.directory().views().filter(|view| rebuild_pays(context, view)) {
+            let step = plan_step(context, &view, &CompactOptions::new())?;
+            drop(view);
+            context.dir.check_space(step.needed_bytes)?;
+            match rebuild(engine, &step.filter.name, Goal::default()) {
+                Ok(()) | Err(Error::Busy(_) | Error::FilterNotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn free_garbage(engine: &Engine) -> Result<()> {
+    let (context, mut version) = (engine.context(), engine.versions().lock());
+    context.dir.check_space(context.budget.unsaved())?;
+    version.checkpoint_emptying(&Default::default())?;
+    let garbage = Garbage::of(&version)?;
+    if garbage.files.is_empty() {
+        return Ok(());
+    }
+    context.dir.check_space(garbage.needed_bytes + context.budget.unsaved())?;
+    version.checkpoint_emptying(&garbage.files)
+}

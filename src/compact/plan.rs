@@ -1,0 +1,138 @@
+//! What a compaction would do, free and need.
+
+use std::collections::BTreeSet;
+
+use super::fold::foldable;
+use super::rebuild::Goal;
+use super::sort::run_digests;
+use super::{CompactAction, CompactOptions, CompactedFilter};
+use crate::context::Context;
+use crate::engine::{BlockSet, Version, tombstones_max};
+use crate::error::{Error, Result};
+use crate::filter::{Digest, PAGE_BYTES, check_fp_rate};
+use crate::live::{LayerView, View};
+use crate::report::filter_stats;
+
+const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
+/// Files this small are merged, once there are more than one of each kind.
+const SMALL_FILE_BLOCKS: u32 = 256;
+
+/// The work on one filter.
+pub(super) struct Step {
+    pub filter: CompactedFilter,
+    pub needed_bytes: u64,
+    pub freed_bytes: u64,
+}
+
+/// The page files that are worth rewriting.
+pub(super) struct Garbage {
+    pub files: BTreeSet<u64>,
+    pub needed_bytes: u64,
+    pub freed_bytes: u64,
+}
+
+/// With parity and page tables.
+fn on_disk(bytes: u64) -> u64 {
+    bytes + bytes / 28
+}
+
+impl Garbage {
+    /// Files that are at least a tenth garbage, damaged or small.
+    pub fn of(version: &Version) -> Result<Self> {
+        let blocks = BlockSet::of(version, version.manifest().tables())?;
+        let is_small = |blocks: u32| blocks < SMALL_FILE_BLOCKS;
+        let merge_small =
+            version.manifest().files.iter().filter(|f| is_small(f.blocks)).count() > 2;
+        let mut garbage = Self { files: BTreeSet::new(), needed_bytes: 0, freed_bytes: 0 };
+        for file in version.files().values().filter(|file| !file.is_past_repair()) {
+            let (entry, used) = (file.entry(), blocks.count_in(file.entry().id));
+            if used * 10 < entry.data_blocks() * 9
+                || file.is_suspect()
+                || (merge_small && is_small(entry.blocks))
+            {
+                let needed = on_disk(used * PAGE_BYTES as u64);
+                garbage.files.insert(entry.id);
+                garbage.needed_bytes += needed;
+                garbage.freed_bytes += entry.bytes().saturating_sub(needed);
+            }
+        }
+        Ok(garbage)
+    }
+}
+
+pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions) -> Result<Step> {
+    let (goal, stats, name) = (options.goal, filter_stats(view), view.head().name());
+    if let Some(fp_rate) = goal.fp_rate {
+        check_fp_rate(fp_rate)?;
+        if !stats.keep_digests || view.head().settings().explicit.is_some() {
+            return Err(Error::Unsupported(format!(
+                "only a filter that keeps digests and has a rate can change it, and {name:?} \
+                 does not; replace it with one built from its keys at the new rate"
+            )));
+        }
+    }
+    let insisted = goal.fp_rate.is_some() || (options.filter.is_some() && !goal.shrink);
+    if view.head().has_lost_digests() && insisted {
+        return Err(Error::Unsupported(format!(
+            "some digests of filter {name:?} were lost, so it cannot be rebuilt; replace it \
+             with one built from its keys"
+        )));
+    }
+
+    let (layers, bytes) = (stats.layers.len() as u64, stats.bytes);
+    let mut filter = CompactedFilter {
+        name: name.into(),
+        action: CompactAction::Unchanged,
+        layers_before: layers,
+        layers_after: layers,
+        bytes_before: bytes,
+        bytes_after: bytes,
+    };
+    let stored: u64 = view.all_layers().iter().map(LayerView::stored_bytes).sum();
+    let (mut needed_bytes, mut dropped_bytes) = (0, 0);
+    if view.head().can_rebuild() {
+        let new_bytes = goal.layer(view, stats.count)?.shape.bytes();
+        if layers > 1
+            || stats.kept_digests > stats.count
+            || stats.layers.iter().any(|layer| layer.saturated_pages > 0)
+            || goal.fp_rate.is_some_and(|rate| rate != stats.fp_rate)
+            || (goal.shrink && new_bytes < bytes)
+        {
+            (filter.action, filter.layers_after) = (CompactAction::Rebuilt, 1);
+            filter.bytes_after = new_bytes;
+            let runs =
+                if stats.kept_digests > run_digests(context) { stats.kept_digests } else { 0 };
+            let touched = new_bytes.min(stats.count.saturating_mul(PAGE_BYTES as u64 * 8));
+            needed_bytes = (runs + stats.count) * DIGEST_BYTES + touched;
+            dropped_bytes = stats.kept_digests.saturating_sub(stats.count) * DIGEST_BYTES;
+        }
+    } else if goal.shrink {
+        let size = |layer: &LayerView| {
+            let spec = layer.definition().spec;
+            foldable(spec, layer.count(), layer.saturated_pages()).unwrap_or(spec).shape.bytes()
+        };
+        filter.bytes_after = view.layers().iter().map(size).sum();
+        if filter.bytes_after < bytes {
+            (filter.action, needed_bytes) = (CompactAction::Folded, filter.bytes_after);
+        }
+    }
+    let freed_bytes = on_disk(dropped_bytes + stored.saturating_sub(filter.bytes_after));
+    Ok(Step { filter, needed_bytes: on_disk(needed_bytes), freed_bytes })
+}
+
+/// Whether rebuilding a filter unasked saves enough to pay for itself. Each condition takes
+/// growth by a fixed factor to come true again, so the cost for each insert is bounded.
+pub(super) fn rebuild_pays(context: &Context, view: &View) -> bool {
+    const LAYERS_MIN: usize = 4;
+    const WASTE_MIN: u64 = 1 << 16;
+    if !view.head().can_rebuild() {
+        return false;
+    }
+    let stats = filter_stats(view);
+    let is_smaller = |new: crate::filter::LayerSpec| new.shape.bytes() * 3 < stats.bytes * 2;
+    (stats.layers.len() >= LAYERS_MIN
+        && Goal::default().layer(view, stats.count).is_ok_and(is_smaller))
+        || stats.tombstones > (stats.count / 4).max(WASTE_MIN).min(tombstones_max(context) / 2)
+        || stats.kept_digests > 2 * stats.count + WASTE_MIN
+        || stats.layers.iter().any(|layer| layer.saturated_pages > 0)
+}

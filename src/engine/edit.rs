@@ -1,0 +1,170 @@
+//! The writes that are not inserts: creating and dropping filters, removing keys, moving time.
+
+use std::sync::Arc;
+
+use super::journal::{Pass, Ticket};
+use super::open::Engine;
+use super::slot::Slot;
+use super::write::{admit, check_batch, check_name, define, lock};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::filter::{Digest, FilterConfig, next_layer};
+use crate::live::{TOMBSTONE_BYTES, Writer};
+use crate::log::Record;
+use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
+
+const TOMBSTONES_MAX: u64 = 1 << 26;
+
+pub(crate) struct Creation {
+    /// The new filter, or else the one that already had the name.
+    pub slot: Arc<Slot>,
+    pub is_new: bool,
+    /// Needed in either case, since whoever made the filter may still be waiting for its sync.
+    pub ticket: Ticket,
+}
+
+/// Checks a config, and decides all that it leaves open.
+pub(super) fn define_filter(
+    context: &Context,
+    name: &str,
+    config: &FilterConfig,
+) -> Result<FilterDefinition> {
+    check_name("filter", name)?;
+    let settings = config.resolve((context.env.random)()?)?;
+    let bytes_max = context.budget.layer_bytes_max();
+    if let Some(first) = next_layer(&settings, &[])?
+        && !first.shape.is_page_local()
+        && first.shape.bytes() > bytes_max
+    {
+        let [bytes, bytes_max] = [first.shape.bytes(), bytes_max].map(bytesize::ByteSize);
+        return Err(Error::OutOfMemory(format!(
+            "a classic filter must fit in memory, but needs {bytes} where the limit leaves \
+             {bytes_max} for layers; raise the limit, or use the blocked layout"
+        )));
+    }
+    let id = context.new_id()?;
+    Ok(FilterDefinition { id, lineage: id, name: name.into(), settings })
+}
+
+/// Makes and logs a filter, with its first layer unless that must wait for a generation to start.
+pub(super) fn new_writer(
+    context: &Arc<Context>,
+    pass: &Pass,
+    definition: &FilterDefinition,
+    staged: bool,
+) -> Result<Writer> {
+    let mut records = vec![Record::Create { definition: definition.clone(), staged }];
+    if definition.settings.window.is_none()
+        && let Some(spec) = next_layer(&definition.settings, &[])?
+    {
+        let layer = LayerDefinition { number: 0, end_micros: None, spec };
+        records.push(Record::AddLayer { filter: definition.id, layer });
+    }
+    let entry = FilterEntry::new(definition.clone(), staged);
+    let mut writer = Writer::open(context, &context.budget.account(), entry, &Files::new())?;
+    define(pass, &mut writer, &records);
+    Ok(writer)
+}
+
+pub(crate) fn create_filter(
+    engine: &Engine,
+    name: &str,
+    config: &FilterConfig,
+) -> Result<Creation> {
+    let definition = define_filter(engine.context(), name, config)?;
+    let pass = admit(engine)?;
+    engine.directory().with_name(&pass, &definition, |slot, guard| {
+        let is_new = guard.current_id().is_none();
+        if is_new {
+            guard.check_no_successor()?;
+            guard.set_current(new_writer(engine.context(), &pass, &definition, false)?);
+        }
+        Ok(Creation { slot: slot.clone(), is_new, ticket: pass.ticket() })
+    })
+}
+
+pub(crate) fn drop_filter(engine: &Engine, name: &str) -> Result<Ticket> {
+    let pass = engine.journal().enter()?;
+    loop {
+        let slot = engine.directory().get(name)?;
+        let mut guard = lock(engine, &pass, &slot)?;
+        if guard.is_retired() {
+            continue;
+        }
+        let (writer, successor) = guard.both()?;
+        let ids = successor.map(|successor| successor.id()).into_iter().chain([writer.id()]);
+        pass.append_definition(&ids.map(|filter| Record::Drop { filter }).collect::<Vec<_>>());
+        engine.directory().remove(&mut guard);
+        engine.journal().wakers().want_checkpoint();
+        return Ok(pass.ticket());
+    }
+}
+
+/// A filter with this many tombstones must be compacted to take more.
+pub(crate) fn tombstones_max(context: &Context) -> u64 {
+    let fit = context.budget.parts(4).map(|bytes| bytes / TOMBSTONE_BYTES);
+    fit.unwrap_or(u64::MAX).min(TOMBSTONES_MAX)
+}
+
+/// Tells for each digest whether the filter reported it until now.
+pub(crate) fn remove(
+    engine: &Engine,
+    slot: &Slot,
+    digests: &[Digest],
+) -> Result<(Vec<bool>, Ticket)> {
+    check_batch(digests.len())?;
+    let pass = admit(engine)?;
+    let mut guard = lock(engine, &pass, slot)?;
+    let ((writer, mut successor), name) = (guard.both()?, slot.name());
+    if !writer.head().settings().keep_digests {
+        return Err(Error::Unsupported(format!(
+            "filter {name:?} keeps no digests, so keys cannot be removed from it; create it with \
+             kept digests, or replace it with one built from the keys that should stay"
+        )));
+    }
+    if let Some(successor) = &mut successor {
+        successor.mirror(writer)?;
+    }
+    let mut found = writer.contains_many(digests)?;
+    let present = digests.iter().zip(&found).filter(|&(_, &found)| found);
+    let present: Vec<Digest> = present.map(|(&digest, _)| digest).collect();
+    let most = tombstones_max(engine.context());
+    if writer.head().tombstones().len() + present.len() as u64 > most {
+        return Err(Error::OutOfMemory(format!(
+            "filter {name:?} would have more than {most} removed keys to remember; compact it"
+        )));
+    }
+    if !present.is_empty() {
+        // Of repeats within the batch, only the first removes anything.
+        for (found, first) in found.iter_mut().filter(|found| **found).zip(writer.remove(&present))
+        {
+            *found = first;
+        }
+        if let Some(successor) = successor {
+            successor.note_removed(&present);
+        }
+        pass.append(&[Record::Remove { filter: writer.id(), digests: &present }]);
+    }
+    Ok((found, pass.ticket()))
+}
+
+/// Moves a window's logged time forward, which drops the generations that have expired.
+pub(crate) fn advance_time(engine: &Engine, slot: &Slot, micros: u64) -> Result<Ticket> {
+    let pass = engine.journal().enter()?;
+    let mut guard = lock(engine, &pass, slot)?;
+    let (writer, successor) = guard.both()?;
+    let mirror = successor.map_or(Ok(None), |successor| successor.mirror(writer))?;
+    let mirror = mirror.filter(|next| next.head().settings().window.is_some());
+    let mut records = Vec::new();
+    for writer in [writer].into_iter().chain(mirror) {
+        let (layers, record) =
+            (writer.layer_count(), [Record::Time { filter: writer.id(), micros }]);
+        writer.apply_own(&record);
+        records.extend(record);
+        if writer.layer_count() < layers {
+            engine.journal().wakers().want_checkpoint();
+        }
+    }
+    pass.append(&records);
+    Ok(pass.ticket())
+}

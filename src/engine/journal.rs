@@ -1,0 +1,386 @@
+//! The log, whether writes have stopped, and the barrier between writes and a checkpoint's cut.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread;
+use std::time::Duration;
+
+use super::wakers::Wakers;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::log::{Frames, Log, Record, Turn};
+use crate::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+/// With an interval, a queue this long is synced early.
+const QUEUE_BYTES: u64 = 2 << 20;
+/// A queue that is so many times longer holds up writers.
+const QUEUE_OVERRUN: u64 = 4;
+/// The log may grow to this many times the dirty pages, so that writing those out adds at most
+/// half to the bytes written.
+const LOG_PER_DIRTY_BYTE: u64 = 2;
+
+/// When a write is acknowledged.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// After the log is synced. Concurrent writers share one sync.
+    #[default]
+    Sync,
+    /// At once. The log is synced within this time, so a crash can lose that much;
+    /// [`Store::flush`](crate::Store::flush) waits for it.
+    Interval(Duration),
+}
+
+pub(crate) struct Journal {
+    context: Arc<Context>,
+    durability: Durability,
+    queue_bytes: u64,
+    /// Writers share it. It holds the log, so that they need no other lock to reach that.
+    barrier: RwLock<Option<Arc<Log>>>,
+    status: Mutex<Status>,
+    /// What `status` says, for the path of a write.
+    writable: AtomicBool,
+    /// Something has changed since the last cut.
+    changed: AtomicBool,
+    wakers: Wakers,
+}
+
+/// What can be asked at any time, without waiting.
+#[derive(Default)]
+struct Status {
+    /// `None` unless the store is open for writing.
+    log: Option<Arc<Log>>,
+    closed: bool,
+    /// Why writes have stopped.
+    failure: Option<Error>,
+    /// Memory may hold half a write, whatever `failure` says.
+    panicked: bool,
+    /// The last failure of background work that did not stop writes.
+    background_failure: Option<Error>,
+}
+
+/// A write that is in memory and queued for the log. It stands for every earlier one too, unless
+/// the store was reopened between them.
+#[must_use]
+#[derive(Clone)]
+pub(crate) struct Ticket(Arc<Log>, Turn);
+
+/// A share of the barrier. While it is held, no cut falls and the log stays the same.
+pub(crate) struct Pass<'a> {
+    journal: &'a Journal,
+    log: RwLockReadGuard<'a, Option<Arc<Log>>>,
+}
+
+/// The whole barrier. While it is held, no write is under way and no filter changes its slot.
+pub(crate) struct Alone<'a> {
+    _watch: PanicWatch<'a>,
+    journal: &'a Journal,
+    log: RwLockWriteGuard<'a, Option<Arc<Log>>>,
+}
+
+/// Stops the store if a panic drops it. Put it before the lock that it watches, so that whoever
+/// gets the lock next finds the store stopped.
+pub(crate) struct PanicWatch<'a> {
+    journal: &'a Journal,
+    /// A handle that some other panic drops may still write.
+    was_panicking: bool,
+}
+
+impl Drop for PanicWatch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if thread::panicking() && !self.was_panicking {
+            self.journal.stop(Error::Panicked);
+        }
+    }
+}
+
+impl Journal {
+    /// It takes no writes until it is given a log.
+    pub fn new(context: &Arc<Context>, durability: Durability) -> Arc<Self> {
+        let share = context.budget.parts(1).map_or(QUEUE_BYTES, |bytes| bytes / 8);
+        Arc::new(Self {
+            context: context.clone(),
+            durability,
+            queue_bytes: share.clamp(1, QUEUE_BYTES),
+            barrier: RwLock::new(None),
+            status: Mutex::default(),
+            writable: false.into(),
+            changed: false.into(),
+            wakers: Wakers::default(),
+        })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    pub fn wakers(&self) -> &Wakers {
+        &self.wakers
+    }
+
+    #[inline]
+    pub fn watch(&self) -> PanicWatch<'_> {
+        PanicWatch { journal: self, was_panicking: thread::panicking() }
+    }
+
+    /// A thread must not hold two at once, since a cut that waits between them blocks the second.
+    #[inline]
+    pub fn enter(&self) -> Result<Pass<'_>> {
+        let pass = Pass { journal: self, log: self.barrier.read() };
+        self.check_writable()?;
+        Ok(pass)
+    }
+
+    /// Waits for the writes that are under way, and holds back the rest.
+    pub fn alone(&self) -> Alone<'_> {
+        Alone { log: self.barrier.write(), _watch: self.watch(), journal: self }
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub fn is_entered(&self) -> bool {
+        self.barrier.is_locked()
+    }
+
+    /// The log, if the store takes writes.
+    pub fn log(&self) -> Result<Arc<Log>> {
+        let status = self.status.lock();
+        match (&status.failure, &status.log) {
+            _ if status.closed => Err(Error::Closed),
+            (Some(failure), _) => Err(Error::Stopped(Box::new(failure.clone()))),
+            (None, log) => log.clone().ok_or(Error::ReadOnly),
+        }
+    }
+
+    #[inline]
+    pub fn check_writable(&self) -> Result<()> {
+        if self.writable.load(Acquire) { Ok(()) } else { self.log().map(drop) }
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        if self.status.lock().closed { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    fn change_status<T>(&self, change: impl FnOnce(&mut Status) -> T) -> T {
+        let mut status = self.status.lock();
+        let outcome = change(&mut status);
+        let writable = status.log.is_some() && status.failure.is_none() && !status.closed;
+        self.writable.store(writable, Release);
+        outcome
+    }
+
+    /// Stops all writes until the store is reopened, and gives the error back.
+    #[cold]
+    pub fn stop(&self, error: Error) -> Error {
+        let is_first = self.change_status(|status| {
+            status.panicked |= matches!(error, Error::Panicked);
+            let is_first = status.failure.is_none();
+            status.failure.get_or_insert_with(|| error.clone());
+            is_first
+        });
+        if is_first {
+            tracing::error!(%error, "writes have stopped");
+            self.wakers.checkpointer.wake();
+        }
+        error
+    }
+
+    /// Like [`Journal::stop`], unless the store has been reopened since `log` was its log.
+    fn stop_for(&self, log: &Arc<Log>, error: Error) -> Error {
+        let is_current = self.status.lock().log.as_ref().is_some_and(|now| Arc::ptr_eq(now, log));
+        if is_current { self.stop(error) } else { error }
+    }
+
+    /// Turns away every later write. `false` if that was done before.
+    pub fn close(&self) -> bool {
+        self.change_status(|status| !std::mem::replace(&mut status.closed, true))
+    }
+
+    /// Why writes have stopped.
+    pub fn failure(&self) -> Option<Error> {
+        self.status.lock().failure.clone()
+    }
+
+    pub fn has_panicked(&self) -> bool {
+        self.status.lock().panicked
+    }
+
+    /// Keeps a failure for `health`, unless that already shows it.
+    pub fn note_background(&self, outcome: Result<()>) {
+        match outcome {
+            Ok(()) | Err(Error::Closed | Error::Stopped(_) | Error::ReadOnly) => {}
+            Err(_) if self.failure().is_some() => {}
+            Err(error) => {
+                tracing::error!(%error, "background work failed");
+                self.status.lock().background_failure = Some(error);
+            }
+        }
+    }
+
+    pub fn background_failure(&self) -> Option<Error> {
+        self.status.lock().background_failure.clone()
+    }
+
+    /// The size of the log since the last cut. `None` unless the store was opened for writing.
+    pub fn log_bytes(&self) -> Option<u64> {
+        self.status.lock().log.as_ref().map(|log| log.bytes_since_cut())
+    }
+
+    /// Whether the queue is long enough to sync early.
+    pub fn is_crowded(&self, log: &Log) -> bool {
+        log.queued_bytes() >= self.queue_bytes
+    }
+
+    #[inline]
+    fn is_overrun(&self, log: &Log) -> bool {
+        log.queued_bytes() >= self.queue_bytes * QUEUE_OVERRUN
+    }
+
+    pub fn checkpoint_is_due(&self, log: &Log) -> bool {
+        let (budget, tuning) = (&self.context.budget, self.context.env.tuning);
+        let enough = (budget.dirty() * LOG_PER_DIRTY_BYTE)
+            .clamp(tuning.checkpoint_log_bytes_min, tuning.checkpoint_log_bytes_max);
+        log.bytes_since_cut() >= enough || budget.buffered() > budget.buffered_max() / 2
+    }
+
+    /// Whether checkpoints are so far behind that writers must wait for one.
+    #[inline]
+    pub fn is_behind(&self, log: &Log) -> bool {
+        let (budget, tuning) = (&self.context.budget, &self.context.env.tuning);
+        budget.buffered() > budget.buffered_max()
+            || log.bytes_since_cut() > 2 * tuning.checkpoint_log_bytes_max
+    }
+
+    /// Returns when the store's durability mode lets the write be acknowledged.
+    pub fn acknowledge(&self, ticket: Ticket) -> Result<()> {
+        if self.durability == Durability::Sync {
+            self.sync(ticket)
+        } else {
+            self.bound_queue(ticket)
+        }
+    }
+
+    /// For a writer that does not wait for its sync: waits only if the queue is too long.
+    pub fn bound_queue(&self, ticket: Ticket) -> Result<()> {
+        if self.is_overrun(&ticket.0) { self.sync(ticket) } else { Ok(()) }
+    }
+
+    /// Returns when the write is durable, in either mode.
+    pub fn sync(&self, Ticket(log, turn): Ticket) -> Result<()> {
+        log.wait(turn).map_err(|error| self.stop_for(&log, error))
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        let log = self.log()?;
+        self.sync(Ticket(log.clone(), log.latest()))
+    }
+
+    /// Vouches for the log's last sync, which no later frame has done.
+    pub fn mark(&self) -> Result<()> {
+        let log = self.log()?;
+        log.mark().map_err(|error| self.stop_for(&log, error))
+    }
+
+    #[inline]
+    pub fn note_change(&self) {
+        // Read first, so that writers on other cores do not fight over the cache line.
+        if !self.changed.load(Relaxed) {
+            self.changed.store(true, Relaxed);
+        }
+    }
+}
+
+impl Pass<'_> {
+    #[inline]
+    fn log(&self) -> &Arc<Log> {
+        self.log.as_ref().expect("a store that takes writes has a log")
+    }
+
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.journal.is_behind(self.log())
+    }
+
+    /// Queues records that are replayed all or none.
+    #[inline]
+    pub fn append(&self, records: &[Record]) {
+        let joined_a_frame = self.log().append_records(records);
+        if !joined_a_frame {
+            self.after_frame();
+        }
+    }
+
+    /// Queues records that later ones depend on.
+    pub fn append_definition(&self, records: &[Record]) {
+        let mut frames = Frames::default();
+        frames.push_definition(records);
+        self.log().append(&frames);
+        self.after_frame();
+    }
+
+    /// A cut ends the last frame, so the first write after it always comes here.
+    fn after_frame(&self) {
+        let journal = self.journal;
+        journal.note_change();
+        if journal.durability != Durability::Sync && journal.is_crowded(self.log()) {
+            journal.wakers.flusher.wake();
+        }
+        if journal.checkpoint_is_due(self.log()) {
+            journal.wakers.checkpointer.wake();
+        }
+    }
+
+    /// Stands for every write so far. A duplicate waits for this, since its bits may be theirs.
+    pub fn ticket(&self) -> Ticket {
+        Ticket(self.log().clone(), self.log().latest())
+    }
+
+    /// The ticket, unless the write can be acknowledged at once.
+    #[inline]
+    pub fn ticket_to_sync(&self) -> Option<Ticket> {
+        let waits =
+            self.journal.durability == Durability::Sync || self.journal.is_overrun(self.log());
+        waits.then(|| self.ticket())
+    }
+}
+
+impl Alone<'_> {
+    /// Whether anything has changed since the last call.
+    pub fn take_changed(&mut self) -> bool {
+        self.journal.changed.swap(false, Relaxed)
+    }
+
+    /// The log, even if writes have stopped.
+    pub fn last_log(&self) -> Option<&Arc<Log>> {
+        self.log.as_ref()
+    }
+
+    pub fn set_log(&mut self, log: Option<Arc<Log>>) {
+        self.log.clone_from(&log);
+        self.journal.change_status(|status| status.log = log);
+    }
+
+    /// Lets writes go on after a failure.
+    pub fn resume(&mut self) {
+        self.journal.change_status(|status| (status.failure, status.panicked) = (None, false));
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::cell::Cell;
+
+    thread_local! {
+        /// Makes this thread's next batch panic between changing memory and queueing its frame.
+        pub static PANIC_IN_WRITE: Cell<bool> = const { Cell::new(false) };
+    }
+
+    pub fn panic_if_asked() {
+        assert!(!PANIC_IN_WRITE.take(), "a test asked for this panic");
+    }
+}

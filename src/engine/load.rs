@@ -1,0 +1,140 @@
+//! From the files to filters in memory: the manifest, then the log on top of it.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::version::Version;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::live::{Filters, Writer};
+use crate::log::{Replayed, Step, replay};
+use crate::pages::{FilterDefinition, LogStart, Manifest};
+
+/// How often a reader starts again because a writer deleted files from under it.
+const READ_ATTEMPTS_MAX: usize = 100;
+
+pub(super) struct Loaded {
+    pub version: Version,
+    pub filters: Filters,
+    pub replayed: Replayed,
+}
+
+/// Runs `read` on the current version. It starts again if `read` gives [`Error::overtaken`], or
+/// meets damage that a live writer's checkpoint explains.
+pub(crate) fn beside_writer<T>(
+    context: &Arc<Context>,
+    mut read: impl FnMut(Version) -> Result<T>,
+) -> Result<T> {
+    for _ in 0..READ_ATTEMPTS_MAX {
+        let version = Version::open(context)?;
+        let serial = version.manifest().serial;
+        let has_moved_on = || {
+            Result::<_>::Ok(
+                Manifest::read(&context.dir)?.is_some_and(|(now, _)| now.serial != serial),
+            )
+        };
+        match read(version) {
+            Err(Error::Busy(_)) => {}
+            Err(Error::Corrupt(_)) if has_moved_on()? => {}
+            outcome => return outcome,
+        }
+    }
+    Err(Error::overtaken())
+}
+
+impl Loaded {
+    /// The filters as the manifest has them, or as one of its snapshots does.
+    fn new(context: &Arc<Context>, version: Version, snapshot: Option<&str>) -> Result<Self> {
+        if let Some(damage) = version.bad_copy() {
+            context.repaired(damage.clone());
+        }
+        for file in version.files().values() {
+            file.check_length()?;
+        }
+        let entries = match snapshot {
+            Some(name) => &version.manifest().snapshot(name)?.filters,
+            None => &version.manifest().filters,
+        };
+        let filters = Filters::open(context, entries, version.files())?;
+        Ok(Self { version, filters, replayed: Replayed::default() })
+    }
+
+    /// For whoever holds the writer's lock.
+    pub fn for_writer(context: &Arc<Context>) -> Result<Self> {
+        let mut loaded = Self::new(context, Version::open(context)?, None)?;
+        loaded.replay(context, Self::save_if_full)?;
+        if let Some(damage) = &loaded.replayed.torn_tail {
+            tracing::warn!(%damage, "dropped a torn tail");
+        }
+        Ok(loaded)
+    }
+
+    /// Changes no file. `earlier` may give up the same filter in the same epoch, whose resident
+    /// layers then stay so.
+    pub fn for_reader(
+        context: &Arc<Context>,
+        snapshot: Option<&str>,
+        mut earlier: impl FnMut(u64, &FilterDefinition) -> Option<Writer>,
+    ) -> Result<Self> {
+        beside_writer(context, |version| {
+            let mut loaded = Self::new(context, version, snapshot)?;
+            if snapshot.is_some() {
+                return Ok(loaded);
+            }
+            for writer in loaded.filters.all_mut() {
+                let epoch = loaded.version.manifest().epoch;
+                if let Some(earlier) = earlier(epoch, writer.head().definition()) {
+                    writer.adopt(earlier)?;
+                }
+            }
+            loaded.replay(context, Self::check_fit)?;
+            Ok(loaded)
+        })
+    }
+
+    fn replay(
+        &mut self,
+        context: &Arc<Context>,
+        after_frame: fn(&mut Self, &Context, LogStart) -> Result<()>,
+    ) -> Result<()> {
+        self.replayed = replay(context, self.version.manifest().log, |step| {
+            let (records, end) = match step {
+                Step::Frame(records, end) => (records, end),
+                Step::Gap(damage) => return Err(Error::Corrupt(damage)),
+            };
+            for record in records {
+                self.filters.apply(record)?;
+            }
+            after_frame(self, context, end)?;
+            Ok(ControlFlow::Continue(()))
+        })?;
+        for damage in self.replayed.harmless.drain(..) {
+            context.repaired(damage);
+        }
+        self.filters.drop_staged();
+        Ok(())
+    }
+
+    /// Stores what has been replayed up to `end`, if it has filled its share of memory.
+    fn save_if_full(&mut self, context: &Context, end: LogStart) -> Result<()> {
+        if self.filters.buffered() > context.budget.buffered_max() {
+            let (mut frozen, emptying) = (self.filters.freeze(), self.version.excess_files());
+            self.version.save(&mut frozen, Some(end), &emptying)?;
+            self.filters.thaw(&frozen);
+        }
+        Ok(())
+    }
+
+    fn check_fit(&mut self, context: &Context, _end: LogStart) -> Result<()> {
+        let (budget, buffered) = (&context.budget, self.filters.buffered());
+        let Some(limit) = budget.limit() else { return Ok(()) };
+        // A writer with the same limit may be a batch or two past its share.
+        if buffered <= budget.buffered_max() || budget.held() + buffered <= limit + limit / 4 {
+            return Ok(());
+        }
+        Err(Error::OutOfMemory(format!(
+            "the store's log does not fit a memory limit of {}; raise the limit, or compact the store first",
+            bytesize::ByteSize(limit)
+        )))
+    }
+}

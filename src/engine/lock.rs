@@ -1,0 +1,89 @@
+//! The writer's lock, and telling a store's directory from any other.
+
+use std::time::{Duration, Instant};
+
+use crate::context::{Context, system_time};
+use crate::disk::{Dir, File};
+use crate::error::{Error, Result};
+use crate::log::SegmentId;
+use crate::pages::{MANIFESTS, PageFile};
+
+const LOCK: &str = "LOCK";
+/// Says that a restore began where no store was, so that files without a manifest are no damage.
+pub(crate) const RESTORING: &str = "RESTORING";
+const RETRY_EVERY: Duration = Duration::from_millis(5);
+/// Asking who holds the lock takes it for an instant, which must not turn a writer away.
+const WAIT_MIN: Duration = Duration::from_millis(50);
+
+/// Whether the directory holds a store. `false` if it is missing or empty, and an error if it
+/// holds something else.
+pub(crate) fn holds_store(dir: &Dir) -> Result<bool> {
+    let names = dir.list()?.unwrap_or_default();
+    let is_data = |name: &String| {
+        MANIFESTS.contains(&name.as_str())
+            || PageFile::id_in(name).is_some()
+            || SegmentId::in_name(name).is_some()
+    };
+    // What a creation that was cut short leaves, and what a fresh file system has.
+    let is_harmless = |name: &String| {
+        [LOCK, "lost+found"].contains(&name.as_str())
+            || Dir::unfinished(name).is_some_and(|name| MANIFESTS.contains(&name))
+    };
+    if names.iter().any(|name| name == RESTORING) {
+        Ok(names.iter().any(|name| MANIFESTS.contains(&name.as_str())))
+    } else if names.iter().any(is_data) {
+        Ok(true)
+    } else if names.iter().all(is_harmless) {
+        Ok(false)
+    } else {
+        Err(Error::NotAStore(dir.path().into()))
+    }
+}
+
+/// Fails unless the directory holds a store.
+pub(crate) fn require_store(dir: &Dir) -> Result<()> {
+    if holds_store(dir)? { Ok(()) } else { Err(Error::StoreNotFound(dir.path().into())) }
+}
+
+/// The right to write to a store, until this is dropped.
+pub(crate) struct WriterLock(File);
+
+impl WriterLock {
+    pub fn take(context: &Context, wait: Duration) -> Result<Self> {
+        let wait = if context.env.threads { wait.max(WAIT_MIN) } else { wait };
+        let started = Instant::now();
+        let file = loop {
+            match context.dir.lock(LOCK)? {
+                Some(file) => break file,
+                None if started.elapsed() < wait => std::thread::sleep(RETRY_EVERY),
+                None => {
+                    let holder = holder(&context.dir).unwrap_or_else(|| "unknown".into());
+                    return Err(Error::Locked { path: context.dir.path().into(), holder });
+                }
+            }
+        };
+        let program = std::env::current_exe().unwrap_or_default();
+        let program = program.file_name().unwrap_or_default().display();
+        let since = humantime::format_rfc3339_seconds(system_time(context.now().min(YEAR_9999)));
+        let holder = format!("process {}, {program}, since {since}", std::process::id());
+        // Only a courtesy, which a full disk must not turn into a failure.
+        let _ = file.set_len(0).and_then(|()| file.write_at(holder.as_bytes(), 0));
+        Ok(Self(file))
+    }
+}
+
+/// The last time that RFC 3339 can show, in microseconds.
+const YEAR_9999: u64 = 253_402_300_799_000_000;
+
+impl Drop for WriterLock {
+    fn drop(&mut self) {
+        let _ = self.0.set_len(0);
+    }
+}
+
+/// The live writer, as it described itself.
+pub(crate) fn holder(dir: &Dir) -> Option<String> {
+    let file = dir.open(LOCK).ok()?.filter(File::is_locked)?;
+    let text = file.read_all(512).ok()?.filter(|text| !text.is_empty())?;
+    Some(String::from_utf8_lossy(&text).replace(char::is_control, "?"))
+}

@@ -1,0 +1,45 @@
+//! The core of an open store. Each thing has one owner:
+//!
+//! | Owner | Owns |
+//! | --- | --- |
+//! | [`Journal`](journal::Journal) | The log, whether writes have stopped, and the barrier between writes and cuts |
+//! | [`Slot`] | A filter's view for lookups, and the lock around its writer and any successor |
+//! | [`Directory`](directory::Directory) | Which slot has which name |
+//! | [`Versions`](versions::Versions) | Checkpoints, rewrites and snapshots |
+//!
+//! Locks are taken in this order: the versions, the barrier, a slot, the directory, and then the
+//! short ones inside the log and the layers. Only the first three are held across I/O, and lookups
+//! wait for none of those. A panic under any of the three stops the store's writes.
+
+mod catch_up;
+mod directory;
+mod edit;
+mod journal;
+mod load;
+mod lock;
+mod open;
+mod slot;
+pub(crate) mod snapshots;
+mod staged;
+mod successor;
+mod tick;
+mod usage;
+mod version;
+mod versions;
+mod wakers;
+mod write;
+
+pub(crate) use catch_up::catch_up;
+pub(crate) use edit::{Creation, advance_time, create_filter, drop_filter, remove, tombstones_max};
+pub use journal::Durability;
+pub(crate) use journal::Ticket;
+pub(crate) use load::beside_writer;
+pub(crate) use lock::{RESTORING, WriterLock, holder, holds_store, require_store};
+pub(crate) use open::{Access, Engine, lock_store};
+pub(crate) use slot::Slot;
+pub(crate) use staged::Staged;
+pub(crate) use tick::tick;
+pub(crate) use usage::BlockSet;
+pub(crate) use version::Version;
+pub(crate) use wakers::Waker;
+pub(crate) use write::{BATCH_KEYS_MAX, Write, insert, insert_one};

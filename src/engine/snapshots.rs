@@ -1,0 +1,86 @@
+//! Named versions.
+
+use super::open::Engine;
+use super::usage::BlockSet;
+use super::write::check_name;
+use crate::context::system_time;
+use crate::error::{Error, Result};
+use crate::filter::PAGE_BYTES;
+use crate::pages::{FilterEntry, SnapshotEntry};
+use crate::report::SnapshotInfo;
+
+const SNAPSHOTS_MAX: usize = 1000;
+
+pub(crate) fn create(engine: &Engine, name: &str) -> Result<()> {
+    check_name("snapshot", name)?;
+    let mut version = engine.versions().lock();
+    engine.journal().check_writable()?;
+    if version.manifest().snapshot(name).is_ok() {
+        return Err(Error::SnapshotExists(name.into()));
+    }
+    if version.manifest().snapshots.len() >= SNAPSHOTS_MAX {
+        let problem = format!("a store may have {SNAPSHOTS_MAX} snapshots; delete one first");
+        return Err(Error::Invalid(problem));
+    }
+    version.checkpoint()?;
+    let mut next = version.manifest().clone();
+    next.snapshots.push(SnapshotEntry {
+        name: name.into(),
+        version: next.version,
+        created_micros: engine.context().now(),
+        filters: next.filters.iter().filter(|filter| !filter.staged).cloned().collect(),
+    });
+    // Refused here, a manifest that is too long does not stop the store's writes.
+    next.encode()?;
+    version.amend(next)
+}
+
+pub(crate) fn delete(engine: &Engine, name: &str) -> Result<()> {
+    let mut version = engine.versions().lock();
+    engine.journal().check_writable()?;
+    version.manifest().snapshot(name)?;
+    let mut next = version.manifest().clone();
+    next.snapshots.retain(|snapshot| snapshot.name != name);
+    engine.journal().wakers().want_checkpoint();
+    version.amend(next)
+}
+
+pub(crate) fn roll_back(engine: &Engine, name: &str) -> Result<()> {
+    engine.versions().lock().manifest().snapshot(name)?;
+    engine.versions().rewrite(|version, next, _| {
+        next.filters.clone_from(&version.manifest().snapshot(name)?.filters);
+        next.epoch = engine.context().new_id()?;
+        Ok(())
+    })?;
+    tracing::info!(snapshot = name, "rolled back");
+    Ok(())
+}
+
+/// Oldest first.
+pub(crate) fn list(engine: &Engine) -> Result<Vec<SnapshotInfo>> {
+    let version = engine.versions().lock();
+    engine.journal().check_open()?;
+    let manifest = version.manifest();
+    if manifest.snapshots.is_empty() {
+        return Ok(Vec::new());
+    }
+    let blocks_of = |filters: &[FilterEntry]| {
+        BlockSet::of(&version, filters.iter().flat_map(FilterEntry::tables))
+    };
+    // Two passes, so that only one snapshot's blocks are in memory at a time.
+    let (mut seen, mut shared) = (blocks_of(&manifest.filters)?, BlockSet::default());
+    for snapshot in &manifest.snapshots {
+        seen.add_noting_repeats(&blocks_of(&snapshot.filters)?, &mut shared);
+    }
+    let info = |snapshot: &SnapshotEntry| {
+        let exclusive = blocks_of(&snapshot.filters)?.count_outside(&shared);
+        Ok(SnapshotInfo {
+            name: snapshot.name.clone(),
+            version: snapshot.version,
+            created: system_time(snapshot.created_micros),
+            filters: snapshot.filters.len() as u64,
+            exclusive_bytes: exclusive * PAGE_BYTES as u64,
+        })
+    };
+    manifest.snapshots.iter().map(info).collect()
+}

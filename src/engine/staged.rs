@@ -1,0 +1,206 @@
+//! Building a filter out of view, to take over a name in one step.
+//!
+//! A staged filter is checkpointed like any other, and gets a copy of every insert into the filter
+//! that it will replace, in the same frame. One record then makes it take over. Whoever opens a
+//! store drops the staged filters that never did, so a crash leaves the old one whole.
+
+use std::sync::Arc;
+
+use super::edit::{define_filter, new_writer};
+use super::journal::Ticket;
+use super::open::Engine;
+use super::slot::{Slot, SlotGuard};
+use super::successor::Successor;
+use super::write::{admit, apply, check_batch, define, lock};
+use crate::error::{Error, Result};
+use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::live::{FilterHead, View, Writer};
+use crate::log::Record;
+use crate::pages::{Files, FilterEntry};
+
+/// The claim to take over a name. Dropping it abandons the work.
+pub(crate) struct Staged {
+    engine: Arc<Engine>,
+    slot: Arc<Slot>,
+    id: u64,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// A record created it, and the log has all its keys.
+    Log,
+    /// It began as page files. A checkpoint stores it before it takes over, so until then only the
+    /// copies of the old filter's writes need the log.
+    Pages,
+}
+
+impl Staged {
+    /// An empty filter, with the settings of the old one where `config` gives none.
+    pub fn empty(
+        engine: &Arc<Engine>,
+        name: &str,
+        config: &FilterConfig,
+    ) -> Result<(Self, Hasher)> {
+        loop {
+            let old = engine.directory().get(name).and_then(|slot| slot.view()).ok();
+            let old = old.as_ref().map(|view| view.head());
+            let config =
+                config.clone().or(old.map(|old| old.settings().into()).unwrap_or_default());
+            let pass = admit(engine)?;
+            let definition = define_filter(engine.context(), name, &config)?;
+            let claimed = engine.directory().with_name(&pass, &definition, |slot, guard| {
+                if guard.current_id() != old.map(|old| old.id()) {
+                    return Ok(None);
+                }
+                guard.check_no_successor()?;
+                let mut writer = new_writer(engine.context(), &pass, &definition, true)?;
+                if definition.settings.is_on_event_time()
+                    && let Some(micros) = guard.current().ok().and_then(|old| old.head().now())
+                {
+                    define(&pass, &mut writer, &[Record::Time { filter: definition.id, micros }]);
+                }
+                guard.claim(definition.id)?.attach(writer);
+                Ok(Some(slot.clone()))
+            })?;
+            if let Some(slot) = claimed {
+                let staged =
+                    Self { engine: engine.clone(), slot, id: definition.id, origin: Origin::Log };
+                return Ok((staged, definition.settings.hasher()));
+            }
+        }
+    }
+
+    /// A copy of the slot's filter, which shares its pages.
+    pub fn copy(engine: &Arc<Engine>, slot: &Arc<Slot>) -> Result<Self> {
+        let (context, id) = (engine.context(), engine.context().new_id()?);
+        let (version, _alone) = engine.versions().quiesce()?;
+        let mut guard = slot.lock();
+        let old_id = guard.current()?.id();
+        let stored = version.manifest().filters.iter().find(|f| f.definition.id == old_id);
+        let mut entry = stored.expect("the checkpoint has stored every filter").clone();
+        (entry.definition.id, entry.staged) = (id, true);
+        let copy = Writer::open(context, &context.budget.account(), entry, version.files())?;
+        guard.claim(id)?.attach(copy);
+        engine.journal().note_change();
+        Ok(Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages })
+    }
+
+    /// A claim with no filter yet. `begin` sees the old one at the moment from which removals are
+    /// noted.
+    pub fn claim<T>(
+        engine: &Arc<Engine>,
+        slot: &Arc<Slot>,
+        begin: impl FnOnce(View) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let (pass, id) = (admit(engine)?, engine.context().new_id()?);
+        let mut guard = lock(engine, &pass, slot)?;
+        let begun = begin(guard.current()?.view())?;
+        guard.claim(id)?;
+        Ok((Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages }, begun))
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn name(&self) -> &str {
+        self.slot.name()
+    }
+
+    /// Gives a claim its filter, which takes the old one's cursors. `begin` sees the old one at the
+    /// moment from which its inserts are copied.
+    pub fn attach<T>(
+        &self,
+        entry: FilterEntry,
+        files: &Files,
+        load: bool,
+        begin: impl FnOnce(&FilterHead) -> T,
+    ) -> Result<T> {
+        let context = self.engine.context();
+        let mut writer = Writer::open(context, &context.budget.account(), entry, files)?;
+        if load {
+            writer.use_layers(u32::MAX as usize);
+        }
+        let pass = admit(&self.engine)?;
+        let mut guard = lock(&self.engine, &pass, &self.slot)?;
+        self.successor(&mut guard)?;
+        let old = guard.current()?.head().clone();
+        for (name, value) in old.cursors() {
+            writer.apply_own(&[Record::Cursor { filter: self.id, name, value }]);
+        }
+        self.successor(&mut guard)?.attach(writer);
+        self.engine.journal().note_change();
+        Ok(begin(&old))
+    }
+
+    fn successor<'a>(&self, guard: &'a mut SlotGuard) -> Result<&'a mut Successor> {
+        let ours = guard.successor().filter(|successor| successor.id() == self.id);
+        let successor = ours.ok_or_else(|| {
+            Error::Busy(format!(
+                "the work on filter {:?} was overtaken by a drop, a rollback or a reopen, and \
+                 changed nothing",
+                self.name()
+            ))
+        })?;
+        successor.check_unspoiled()?;
+        Ok(successor)
+    }
+
+    /// Inserts into the staged filter alone. Digests that are `newer` than the removals so far
+    /// overrule them.
+    pub fn insert(&self, digests: &[Digest], newer: bool) -> Result<Vec<bool>> {
+        let (journal, pass) = (self.engine.journal(), admit(&self.engine)?);
+        let mut guard = lock(&self.engine, &pass, &self.slot)?;
+        let successor = self.successor(&mut guard)?;
+        check_batch(digests.len())?;
+        let applied = apply(&pass, successor.writer().expect("it is attached"), digests, false)?;
+        if newer {
+            successor.note_inserted(digests);
+        }
+        let records: Vec<_> = applied.digest_records().collect();
+        if self.origin == Origin::Log && !records.is_empty() {
+            pass.append(&records);
+        }
+        journal.note_change();
+        let ticket = pass.ticket();
+        drop(guard);
+        drop((pass, records));
+        journal.bound_queue(ticket)?;
+        Ok(applied.into_answers())
+    }
+
+    /// Gives the slot that has the name afterwards.
+    pub fn take_over(self) -> Result<(Arc<Slot>, Ticket)> {
+        let engine = &self.engine;
+        if self.origin == Origin::Pages {
+            engine.versions().checkpoint()?;
+        }
+        let pass = engine.journal().enter()?;
+        let mut guard = lock(engine, &pass, &self.slot)?;
+        self.successor(&mut guard)?;
+        let (mut writer, removed) = guard.take_successor().expect("it is ours").finish();
+        let mut records = vec![Record::TakeOver { filter: self.id }];
+        if writer.head().settings().keep_digests && !removed.is_empty() {
+            records.push(Record::Remove { filter: self.id, digests: &removed });
+        }
+        define(&pass, &mut writer, &records);
+        engine.journal().wakers().want_checkpoint();
+        let slot = engine.directory().replace(&mut guard, writer);
+        Ok((slot.unwrap_or_else(|| self.slot.clone()), pass.ticket()))
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // A store that takes no writes forgets its staged filters when it next does.
+        let Ok(pass) = self.engine.journal().enter() else { return };
+        let mut guard = self.slot.lock();
+        if guard.successor().is_some_and(|successor| successor.id() == self.id) {
+            guard.take_successor();
+            pass.append_definition(&[Record::Drop { filter: self.id }]);
+            self.engine.directory().remove_if_vacant(&mut guard);
+            self.engine.journal().wakers().want_checkpoint();
+        }
+    }
+}

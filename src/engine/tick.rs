@@ -1,0 +1,56 @@
+//! What a store does once a second: expire generations, evict idle layers, free space, and rewrite
+//! files that were healed.
+
+use super::edit::advance_time;
+use super::open::Engine;
+use super::slot::Slot;
+use crate::error::{Error, Result};
+use crate::live::LayerView;
+
+/// Under a memory limit, a layer unused for so many ticks leaves memory; sooner if another needs it.
+const EVICT_TICKS: u32 = 30;
+const EVICT_TICKS_PRESSED: u32 = 2;
+
+pub(crate) fn tick(engine: &Engine) -> Result<()> {
+    let (slots, budget) = (engine.directory().slots(), &engine.context().budget);
+    if budget.limit().is_some() {
+        let idle_ticks = if budget.take_pressed() { EVICT_TICKS_PRESSED } else { EVICT_TICKS };
+        for slot in &slots {
+            evict_idle(engine, slot, idle_ticks);
+        }
+    }
+    if !engine.access().writes() {
+        return Ok(());
+    }
+    for slot in &slots {
+        expire(engine, slot)?;
+    }
+    let mut version = engine.versions().lock();
+    if let Err(error @ Error::Conflict(_)) = version.check_in_place() {
+        return Err(engine.journal().stop(error));
+    }
+    if engine.journal().wakers().take_checkpoint_wanted() || version.has_healed_file() {
+        version.checkpoint()?;
+    }
+    Ok(())
+}
+
+fn evict_idle(engine: &Engine, slot: &Slot, idle_ticks: u32) {
+    for writer in slot.lock().all() {
+        if !writer.evict_idle(idle_ticks) {
+            engine.journal().wakers().want_checkpoint();
+        }
+    }
+}
+
+fn expire(engine: &Engine, slot: &Slot) -> Result<()> {
+    let view = slot.last_view();
+    let Some(now) = view.head().now() else { return Ok(()) };
+    if view.all_layers().first().map(LayerView::expiry).is_none_or(|expiry| expiry > now) {
+        return Ok(());
+    }
+    match advance_time(engine, slot, now) {
+        Ok(_) | Err(Error::FilterNotFound(_) | Error::Busy(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}

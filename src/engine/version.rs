@@ -1,0 +1,233 @@
+//! The version on disk, and committing the next one.
+//!
+//! The order is what makes it safe: page files are synced, then their names, then one manifest,
+//! then the other. Only after that is anything deleted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::lock::RESTORING;
+use crate::context::Context;
+use crate::disk::Dir;
+use crate::error::{Damage, Error, Result};
+use crate::filter::PAGE_BYTES;
+use crate::live::{FrozenFilter, Outputs};
+use crate::log::SegmentId;
+use crate::pages::{
+    Editor, FileKind, Files, FilterEntry, LogStart, MANIFESTS, Manifest, PageFile, PageWriter,
+    Table,
+};
+
+pub(crate) struct Version {
+    context: Arc<Context>,
+    manifest: Manifest,
+    files: Files,
+    /// What is wrong with the copy of the manifest that was not used.
+    bad_copy: Option<Damage>,
+}
+
+impl Version {
+    /// Writes the first manifest of a new store.
+    pub fn create(context: &Context) -> Result<()> {
+        let (store, epoch) = (context.new_id()?, context.new_id()?);
+        Manifest { store, epoch, ..Manifest::default() }.write(&context.dir)
+    }
+
+    /// Reads the manifest and opens its files, missing or not.
+    pub fn open(context: &Arc<Context>) -> Result<Self> {
+        let (manifest, bad_copy) = Manifest::read(&context.dir)?.ok_or_else(|| {
+            Error::corrupt(context.dir.join(MANIFESTS[0]), 0, "both manifests are missing")
+        })?;
+        context.set_store_id(manifest.store);
+        let open = |entry: &_| PageFile::open(context, *entry).map(|file| (entry.id, file));
+        let files = manifest.files.iter().map(open).collect::<Result<_>>()?;
+        Ok(Self { context: context.clone(), manifest, files, bad_copy })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn bad_copy(&self) -> Option<&Damage> {
+        self.bad_copy.as_ref()
+    }
+
+    /// Makes the next version one that may lack keys which this one had.
+    pub fn start_epoch(&mut self) -> Result<()> {
+        self.manifest.epoch = self.context.new_id()?;
+        Ok(())
+    }
+
+    pub(super) fn close_files(&mut self) {
+        self.files.clear();
+    }
+
+    pub fn table(&self, spec: &crate::pages::TableSpec) -> Arc<Table> {
+        Table::open(&self.context, spec.clone(), &self.files)
+    }
+
+    /// The space that the page files and manifests take.
+    pub fn bytes(&self) -> u64 {
+        let manifest = self.manifest.encode().map_or(0, |bytes| bytes.len() as u64);
+        let manifests = MANIFESTS.len() as u64 * manifest.next_multiple_of(PAGE_BYTES as u64);
+        manifests + self.manifest.files.iter().map(|file| file.bytes()).sum::<u64>()
+    }
+
+    /// The files whose pages the next checkpoint should move: those that are damaged or mostly
+    /// garbage, and the smaller half when there are too many.
+    pub fn files_to_empty(&self) -> BTreeSet<u64> {
+        // A block that snapshots share counts once for each, which only delays a move.
+        let mut used = BTreeMap::<u64, u64>::new();
+        for (&file, &blocks) in self.manifest.tables().flat_map(|table| &table.uses) {
+            *used.entry(file).or_default() += u64::from(blocks);
+        }
+        let mut movable: Vec<_> = self.files.values().filter(|f| !f.is_past_repair()).collect();
+        movable.sort_by_key(|file| file.entry().blocks);
+        let smallest = if self.has_too_many_files() { self.files.len() / 2 + 1 } else { 0 };
+        let chosen = movable.into_iter().enumerate().filter(|(rank, file)| {
+            let entry = file.entry();
+            let sparse = used.get(&entry.id).is_none_or(|used| used * 2 < entry.data_blocks());
+            *rank < smallest || sparse || file.is_suspect()
+        });
+        chosen.map(|(_, file)| file.entry().id).collect()
+    }
+
+    /// Like [`Version::files_to_empty`], for a save that should be quick: none, unless there are
+    /// too many.
+    pub fn excess_files(&self) -> BTreeSet<u64> {
+        if self.has_too_many_files() { self.files_to_empty() } else { BTreeSet::new() }
+    }
+
+    fn has_too_many_files(&self) -> bool {
+        self.files.len() > self.context.env.tuning.page_files_max
+    }
+
+    /// Fails if another writer has committed at this path. The lock cannot prevent that once the
+    /// directory was moved, or the lock's file deleted.
+    pub fn check_in_place(&self) -> Result<()> {
+        let (dir, ours) = (&self.context.dir, &self.manifest);
+        let highest = self.context.highest_serial(ours.serial);
+        let is_foreign = |(store, serial)| store != ours.store || serial > highest;
+        if !Manifest::peek(dir)?.is_some_and(is_foreign) {
+            return Ok(());
+        }
+        // The header may be that of a later copy that was passed over for damage.
+        match Manifest::read(dir) {
+            Ok(Some((found, _))) if is_foreign((found.store, found.serial)) => {
+                Err(Error::Conflict(format!(
+                    "another writer has taken over {}, because the directory was replaced or its \
+                     LOCK deleted; close the store, and open it again",
+                    dir.path().display()
+                )))
+            }
+            Ok(_) | Err(Error::Corrupt(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn has_healed_file(&self) -> bool {
+        self.files.values().any(|file| file.is_suspect() && !file.is_past_repair())
+    }
+
+    /// New page files, which also take in the pages of the `emptying` ones.
+    pub fn outputs(&self, emptying: &BTreeSet<u64>) -> Outputs {
+        let shared = !self.manifest.snapshots.is_empty();
+        let writer = |kind| PageWriter::new(&self.context, kind).emptying(emptying.clone(), shared);
+        Outputs { bits: writer(FileKind::Bits), digests: writer(FileKind::Digests) }
+    }
+
+    /// Stores frozen filters as the next version, whose log starts at `log`. They must be thawed
+    /// before they are frozen again.
+    pub fn save(
+        &mut self,
+        frozen: &mut [FrozenFilter],
+        log: Option<LogStart>,
+        emptying: &BTreeSet<u64>,
+    ) -> Result<()> {
+        let mut out = self.outputs(emptying);
+        for filter in frozen.iter_mut() {
+            filter.save(&mut out)?;
+        }
+        let mut snapshots = self.manifest.snapshots.clone();
+        let filters = snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.filters);
+        for (kind, spec) in filters.flat_map(FilterEntry::tables_mut) {
+            if spec.uses.keys().any(|file| emptying.contains(file)) {
+                let out = out.of(kind);
+                *spec = Editor::new(&self.table(spec), out).finish(out)?.spec.clone();
+            }
+        }
+        let mut files = out.finish()?;
+        files.extend(frozen.iter().flat_map(FrozenFilter::files));
+
+        let filters = frozen.iter().map(|filter| filter.entry().clone()).collect();
+        let Manifest { store, serial, version, epoch, origin, .. } = self.manifest;
+        let next = Manifest {
+            store,
+            serial,
+            version,
+            epoch,
+            log,
+            files: vec![],
+            filters,
+            snapshots,
+            origin,
+        };
+        self.commit(next, files)
+    }
+
+    /// Makes `next` the version on disk. `new_files` are the finished files that it adds.
+    pub fn commit(&mut self, mut next: Manifest, mut new_files: Files) -> Result<()> {
+        self.check_in_place()?;
+        new_files.extend(self.files.clone());
+        let used: BTreeSet<u64> = next.tables().flat_map(|t| t.uses.keys().copied()).collect();
+        let files: Files = new_files.into_iter().filter(|(id, _)| used.contains(id)).collect();
+        next.files = files.values().map(|file| file.entry()).collect();
+
+        let old = &self.manifest;
+        let changed = (&next.filters, &next.snapshots, next.epoch)
+            != (&old.filters, &old.snapshots, old.epoch);
+        next.serial = self.context.next_serial(old.serial);
+        next.version = next.version.max(old.version + u64::from(changed));
+        if files.keys().any(|id| !self.files.contains_key(id)) {
+            self.context.dir.sync()?;
+        }
+        for file in files.values() {
+            file.keep();
+        }
+        next.write(&self.context.dir)?;
+
+        (self.manifest, self.bad_copy) = (next, None);
+        let old_files = std::mem::replace(&mut self.files, files);
+        self.delete_garbage(|id| old_files.contains_key(&id));
+        Ok(())
+    }
+
+    /// Deletes all that earlier writers left behind. No page file may be in the making.
+    pub fn sweep(&self) {
+        self.delete_garbage(|_| true);
+    }
+
+    /// Whatever cannot be deleted now is swept at the next open.
+    fn delete_garbage(&self, may_delete: impl Fn(u64) -> bool) {
+        let is_replayed = |id: SegmentId| {
+            self.manifest.log.is_some_and(|start| id.run == start.run && id.number >= start.segment)
+        };
+        let is_garbage = |name: &&String| {
+            PageFile::id_in(name).is_some_and(|id| !self.files.contains_key(&id) && may_delete(id))
+                || SegmentId::in_name(name).is_some_and(|id| !is_replayed(id))
+                || Dir::unfinished(name).is_some_and(|name| MANIFESTS.contains(&name))
+                || Dir::unfinished(name).and_then(PageFile::id_in).is_some()
+                || *name == RESTORING
+        };
+        let dir = &self.context.dir;
+        let warn = |error: Error| tracing::warn!(%error, "could not delete an old file");
+        let names = dir.list().map_err(warn).ok().flatten().unwrap_or_default();
+        for name in names.iter().filter(is_garbage) {
+            dir.remove(name).unwrap_or_else(warn);
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The two ways to commit a version: beside writers, or with all of them held back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::directory::{Directory, Succession};
+use super::journal::{Alone, Journal, PanicWatch};
+use super::load::Loaded;
+use super::version::Version;
+use crate::error::{Damage, Result};
+use crate::live::{Filters, FrozenFilter, Outputs};
+use crate::log::{Log, Replayed, Turn};
+use crate::pages::{Files, Manifest};
+use crate::sync::{Mutex, MutexGuard};
+
+pub(crate) struct Versions {
+    journal: Arc<Journal>,
+    directory: Arc<Directory>,
+    /// Held for the whole of a checkpoint, and of anything else that commits a manifest.
+    current: Mutex<Version>,
+    summary: Mutex<Summary>,
+}
+
+/// What can be asked about the stored version without waiting.
+#[derive(Clone, Default)]
+pub(crate) struct Summary {
+    pub version: u64,
+    pub stored_bytes: u64,
+    /// How much log was replayed on top of it.
+    pub replayed_bytes: u64,
+    pub torn_tail: Option<Damage>,
+}
+
+/// The right to commit the next version.
+pub(crate) struct VersionGuard<'a> {
+    _watch: PanicWatch<'a>,
+    versions: &'a Versions,
+    version: MutexGuard<'a, Version>,
+}
+
+/// A checkpoint whose moment has been marked.
+struct Cut {
+    log: Arc<Log>,
+    turn: Turn,
+    filters: Vec<FrozenFilter>,
+    started: Instant,
+}
+
+impl Versions {
+    pub(super) fn new(journal: &Arc<Journal>, directory: &Arc<Directory>, loaded: Loaded) -> Self {
+        let Loaded { version, filters, replayed } = loaded;
+        let versions = Self {
+            journal: journal.clone(),
+            directory: directory.clone(),
+            current: Mutex::new(version),
+            summary: Mutex::default(),
+        };
+        let (guard, alone) = (versions.lock(), journal.alone());
+        guard.show(&alone, filters, replayed, Succession::NewEpoch);
+        drop((alone, guard));
+        versions
+    }
+
+    pub fn lock(&self) -> VersionGuard<'_> {
+        VersionGuard { version: self.current.lock(), _watch: self.journal.watch(), versions: self }
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.summary.lock().clone()
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        self.lock().checkpoint()
+    }
+
+    pub fn checkpoint_if_due(&self) -> Result<()> {
+        if self.journal.checkpoint_is_due(&*self.journal.log()?) {
+            self.checkpoint()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Holds a writer up until checkpoints have caught up.
+    #[cold]
+    pub fn catch_up_with_writers(&self) -> Result<()> {
+        // The lock is held by the checkpoint that is running, which may be enough.
+        let mut version = self.lock();
+        if self.journal.is_behind(&*self.journal.log()?) { version.checkpoint() } else { Ok(()) }
+    }
+
+    /// Holds writers back, with all that they have written stored.
+    pub(super) fn quiesce(&self) -> Result<(VersionGuard<'_>, Alone<'_>)> {
+        let mut version = self.lock();
+        // Most of what has changed is stored before anyone has to wait.
+        version.checkpoint()?;
+        let (mut alone, emptying) = (self.journal.alone(), version.files_to_empty());
+        if let Some(cut) = version.cut(&mut alone, &emptying)? {
+            self.directory.thaw(&alone, &version.save(cut, &emptying)?);
+        }
+        Ok((version, alone))
+    }
+
+    /// Makes a new version out of the stored one. Writers wait meanwhile; lookups do not.
+    pub fn rewrite(
+        &self,
+        edit: impl FnOnce(&Version, &mut Manifest, &mut Outputs) -> Result<()>,
+    ) -> Result<()> {
+        let (mut version, mut alone) = self.quiesce()?;
+        let (mut next, mut out) = (version.manifest().clone(), version.outputs(&BTreeSet::new()));
+        edit(&version, &mut next, &mut out)?;
+        let mut files = out.finish()?;
+        let old = version.manifest();
+        if next == *old {
+            return Ok(());
+        }
+        files.extend(version.files().clone());
+        let stored: BTreeMap<_, _> = old.filters.iter().map(|f| (f.definition.id, f)).collect();
+        let (same, changed): (Vec<_>, Vec<_>) = next
+            .filters
+            .iter()
+            .partition(|&entry| stored.get(&entry.definition.id) == Some(&entry));
+        let same: BTreeSet<u64> = same.iter().map(|entry| entry.definition.id).collect();
+        assert!(changed.iter().all(|entry| !entry.staged), "an edit leaves staged filters alone");
+        let changed = Filters::open(self.journal.context(), changed, &files)?;
+        let succession =
+            if next.epoch == old.epoch { Succession::SameEpoch } else { Succession::NewEpoch };
+
+        // In the same run, a reader of an earlier manifest would go on to frames that do not fit it.
+        let (log, start) = Log::start(self.journal.context()).map_err(|e| self.journal.stop(e))?;
+        next.log = Some(start);
+        version.commit(next, files)?;
+        alone.set_log(Some(log));
+        self.directory.install(&alone, changed.into_writers(), |id| same.contains(&id), succession);
+        Ok(())
+    }
+}
+
+impl Deref for VersionGuard<'_> {
+    type Target = Version;
+
+    fn deref(&self) -> &Version {
+        &self.version
+    }
+}
+
+impl VersionGuard<'_> {
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.checkpoint_emptying(&self.files_to_empty())
+    }
+
+    /// Stores the state at one log position while inserts go on, and moves the pages out of the
+    /// `emptying` files.
+    pub fn checkpoint_emptying(&mut self, emptying: &BTreeSet<u64>) -> Result<()> {
+        let Versions { journal, directory, .. } = self.versions;
+        let Some(cut) = self.cut(&mut journal.alone(), emptying)? else { return Ok(()) };
+        let saved = self.save(cut, emptying)?;
+        directory.thaw(&journal.alone(), &saved);
+        // The old buffers and files go with `saved`, once writers are under way again.
+        Ok(())
+    }
+
+    /// `None` if there is nothing to store.
+    fn cut(&self, alone: &mut Alone, emptying: &BTreeSet<u64>) -> Result<Option<Cut>> {
+        let (log, started) = (self.versions.journal.log()?, Instant::now());
+        if !alone.take_changed() && emptying.is_empty() {
+            return Ok(None);
+        }
+        let (turn, filters) = (log.cut(), self.versions.directory.freeze(alone));
+        Ok(Some(Cut { log, turn, filters, started }))
+    }
+
+    fn save(&mut self, mut cut: Cut, emptying: &BTreeSet<u64>) -> Result<Vec<FrozenFilter>> {
+        let journal = &self.versions.journal;
+        let start = cut.log.wait_cut(cut.turn).map_err(|error| journal.stop(error))?;
+        self.version.save(&mut cut.filters, Some(start), emptying).map_err(|e| journal.stop(e))?;
+        self.summarize();
+        let (version, took) = (self.manifest().version, cut.started.elapsed());
+        tracing::debug!(version, ?took, "checkpoint");
+        let store = journal.context().label();
+        metrics::histogram!("everbloom_checkpoint_seconds", "store" => store).record(took);
+        Ok(cut.filters)
+    }
+
+    /// Commits an edit of the current manifest that leaves its filters alone.
+    pub(super) fn amend(&mut self, next: Manifest) -> Result<()> {
+        assert!(next.filters == self.manifest().filters);
+        self.versions.journal.check_writable()?;
+        self.commit(next, Files::new())
+    }
+
+    fn commit(&mut self, next: Manifest, files: Files) -> Result<()> {
+        self.version.commit(next, files).map_err(|error| self.versions.journal.stop(error))?;
+        self.summarize();
+        Ok(())
+    }
+
+    fn summarize(&self) {
+        let stored_bytes = self.bytes();
+        let mut summary = self.versions.summary.lock();
+        (summary.version, summary.stored_bytes) = (self.manifest().version, stored_bytes);
+    }
+
+    /// Goes on from what was read from the disk, in place of what is in memory.
+    pub(super) fn take_up(&mut self, alone: &Alone, loaded: Loaded) {
+        let is_same = loaded.version.manifest().epoch == self.manifest().epoch;
+        *self.version = loaded.version;
+        let succession = if is_same { Succession::SameEpoch } else { Succession::NewEpoch };
+        self.versions.directory.drop_successors(alone);
+        self.show(alone, loaded.filters, loaded.replayed, succession);
+    }
+
+    fn show(&self, alone: &Alone, filters: Filters, replayed: Replayed, succession: Succession) {
+        self.versions.directory.install(alone, filters.into_writers(), |_| false, succession);
+        self.summarize();
+        let mut summary = self.versions.summary.lock();
+        (summary.torn_tail, summary.replayed_bytes) = (replayed.torn_tail, replayed.bytes);
+    }
+
+    /// Stores what is in memory, and lets writes begin in a new log.
+    pub(super) fn start_run(&mut self, alone: &mut Alone) -> Result<()> {
+        let Versions { journal, directory, .. } = self.versions;
+        let (log, start) = Log::start(journal.context())?;
+        directory.drop_successors(alone);
+        alone.take_changed();
+        let (mut frozen, emptying) = (directory.freeze(alone), self.excess_files());
+        self.version.save(&mut frozen, Some(start), &emptying)?;
+        directory.thaw(alone, &frozen);
+        self.sweep();
+        self.summarize();
+        alone.set_log(Some(log));
+        alone.resume();
+        Ok(())
+    }
+
+    /// Stores what is in memory, so that the next open has no log to replay.
+    pub(super) fn end_run(&mut self, alone: &Alone) -> Result<()> {
+        let directory = &self.versions.directory;
+        directory.drop_successors(alone);
+        let emptying = self.files_to_empty();
+        self.version.save(&mut directory.freeze(alone), None, &emptying)
+    }
+
+    pub(super) fn close_files(&mut self) {
+        self.version.close_files();
+    }
+}

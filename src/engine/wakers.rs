@@ -1,0 +1,41 @@
+//! How the core calls on the background threads.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::Thread;
+
+/// Does nothing until it has a thread.
+#[derive(Default)]
+pub(crate) struct Waker(OnceLock<Thread>);
+
+impl Waker {
+    pub fn attach(&self, thread: &Thread) {
+        self.0.get_or_init(|| thread.clone());
+    }
+
+    pub fn wake(&self) {
+        if let Some(thread) = self.0.get() {
+            thread.unpark();
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Wakers {
+    pub flusher: Waker,
+    pub checkpointer: Waker,
+    pub housekeeper: Waker,
+    checkpoint_wanted: AtomicBool,
+}
+
+impl Wakers {
+    /// There is space to free, which the next tick should do.
+    pub fn want_checkpoint(&self) {
+        self.checkpoint_wanted.store(true, Relaxed);
+    }
+
+    pub fn take_checkpoint_wanted(&self) -> bool {
+        self.checkpoint_wanted.swap(false, Relaxed)
+    }
+}

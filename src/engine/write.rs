@@ -1,0 +1,187 @@
+//! The path of every write: share the barrier, take the filter's lock, change memory, queue the
+//! frames, let go, and only then wait for the sync.
+
+use std::collections::BTreeSet;
+
+use super::journal::{Pass, Ticket};
+use super::open::Engine;
+use super::slot::{Slot, SlotGuard};
+use crate::error::{Error, Result};
+use crate::filter::Digest;
+use crate::live::{Applied, FilterHead, Insertion, Writer};
+use crate::log::Record;
+use crate::pages::{CURSOR_BYTES_MAX, NAME_BYTES_MAX};
+
+/// One batch is one frame, which must fit a segment and be read whole.
+pub(crate) const BATCH_KEYS_MAX: usize = 1 << 24;
+const CURSORS_MAX: usize = 10_000;
+
+/// A batch, hashed.
+#[derive(Debug, Default)]
+pub(crate) struct Write {
+    pub digests: Vec<Digest>,
+    pub cursors: Vec<(String, Vec<u8>)>,
+    /// If the batch overfills a fixed filter, take the digests that fit instead of none.
+    pub partial: bool,
+}
+
+/// Shares the barrier, once checkpoints are not too far behind.
+#[inline]
+pub(super) fn admit(engine: &Engine) -> Result<Pass<'_>> {
+    let pass = engine.journal().enter()?;
+    if !pass.is_behind() {
+        return Ok(pass);
+    }
+    drop(pass);
+    engine.versions().catch_up_with_writers()?;
+    engine.journal().enter()
+}
+
+/// The filter's lock, on a store that takes writes. A write is applied and queued under it, so each
+/// filter's records are in the log in the order that they took effect.
+#[inline]
+pub(super) fn lock<'a>(engine: &Engine, _pass: &'a Pass, slot: &'a Slot) -> Result<SlotGuard<'a>> {
+    let guard = slot.lock();
+    // Whoever had the lock before may have panicked, and left bits that are in no frame.
+    engine.journal().check_writable()?;
+    Ok(guard)
+}
+
+/// Inserts one digest, and returns when that may be acknowledged.
+#[inline]
+pub(crate) fn insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Result<bool> {
+    let (new, ticket) = {
+        let pass = admit(engine)?;
+        let mut guard = lock(engine, &pass, slot)?;
+        let new = if let (writer, None) = guard.both()?
+            && let Some((new, record)) = Insertion::one(writer, &[digest])
+        {
+            if let Some(record) = record {
+                pass.append(&[record]);
+            }
+            new
+        } else {
+            insert_locked(&pass, &mut guard, &Write { digests: vec![digest], ..Write::default() })?
+                [0]
+        };
+        (new, pass.ticket_to_sync())
+    };
+    if let Some(ticket) = ticket {
+        engine.journal().sync(ticket)?;
+    }
+    Ok(new)
+}
+
+/// Inserts a batch, and tells for each digest that was taken whether it was new.
+pub(crate) fn insert(engine: &Engine, slot: &Slot, write: &Write) -> Result<(Vec<bool>, Ticket)> {
+    let pass = admit(engine)?;
+    let mut guard = lock(engine, &pass, slot)?;
+    Ok((insert_locked(&pass, &mut guard, write)?, pass.ticket()))
+}
+
+fn insert_locked(pass: &Pass, guard: &mut SlotGuard, write: &Write) -> Result<Vec<bool>> {
+    let (writer, mut successor) = guard.both()?;
+    write.check(writer.head())?;
+    if let Some(successor) = &mut successor {
+        successor.mirror(writer)?;
+    }
+    let applied = apply(pass, writer, &write.digests, write.partial)?;
+    let taken = &write.digests[..applied.taken()];
+
+    // From here on nothing may fail, since the filter's memory is ahead of the log.
+    let (mut cursors, mut copied) = (set_cursors(writer, write), Applied::default());
+    if let Some(successor) = successor {
+        successor.note_inserted(taken);
+        if let Ok(Some(next)) = successor.mirror(writer) {
+            cursors.extend(set_cursors(next, write));
+            match apply(pass, next, taken, false) {
+                Ok(applied) => copied = applied,
+                Err(error) => successor.spoil(error),
+            }
+        }
+    }
+    #[cfg(test)]
+    super::journal::tests::panic_if_asked();
+    let records: Vec<_> =
+        applied.digest_records().chain(copied.digest_records()).chain(cursors).collect();
+    if !records.is_empty() {
+        pass.append(&records);
+    }
+    drop(records);
+    Ok(applied.into_answers())
+}
+
+/// Inserts into one filter's memory, and logs the layers that this adds, but not the digests.
+pub(super) fn apply(
+    pass: &Pass,
+    writer: &mut Writer,
+    digests: &[Digest],
+    partial: bool,
+) -> Result<Applied> {
+    if digests.is_empty() {
+        return Ok(Applied::default());
+    }
+    let opening = writer.opening_records()?;
+    define(pass, writer, &opening);
+    let applied = Insertion::prepare(writer, digests, partial)?.apply();
+    let layers = applied.layer_records();
+    if !layers.is_empty() {
+        pass.append_definition(&layers);
+    }
+    Ok(applied)
+}
+
+/// Applies and logs records that later ones depend on.
+pub(super) fn define(pass: &Pass, writer: &mut Writer, records: &[Record]) {
+    if !records.is_empty() {
+        writer.apply_own(records);
+        pass.append_definition(records);
+    }
+}
+
+fn set_cursors(writer: &mut Writer, write: &Write) -> Vec<Record<'static>> {
+    let filter = writer.id();
+    let cursors = write.cursors.iter().cloned();
+    let records: Vec<_> =
+        cursors.map(|(name, value)| Record::Cursor { filter, name, value }).collect();
+    writer.apply_own(&records);
+    records
+}
+
+pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
+    if (1..=NAME_BYTES_MAX).contains(&name.len()) {
+        return Ok(());
+    }
+    let len = name.len();
+    Err(Error::Invalid(format!(
+        "a {what}'s name must be 1 to {NAME_BYTES_MAX} bytes, but is {len}"
+    )))
+}
+
+pub(super) fn check_batch(keys: usize) -> Result<()> {
+    if keys <= BATCH_KEYS_MAX {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("a batch may hold at most {BATCH_KEYS_MAX} keys; split it")))
+}
+
+impl Write {
+    fn check(&self, filter: &FilterHead) -> Result<()> {
+        check_batch(self.digests.len())?;
+        let mut names = BTreeSet::new();
+        for (name, value) in &self.cursors {
+            check_name("cursor", name)?;
+            if value.len() > CURSOR_BYTES_MAX {
+                return Err(Error::Invalid(format!(
+                    "cursor {name:?} may hold at most {CURSOR_BYTES_MAX} bytes, but is given {}",
+                    value.len()
+                )));
+            }
+            names.insert(name.as_str());
+        }
+        if !names.is_empty() && filter.cursor_count_with(&names) > CURSORS_MAX {
+            return Err(Error::Invalid(format!("a filter may have at most {CURSORS_MAX} cursors")));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! What anyone may read of a filter at any time, apart from its layers. Only its writer changes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::kept::Kept;
+use super::tombstones::Tombstones;
+use crate::budget::Account;
+use crate::context::Context;
+use crate::error::Result;
+use crate::filter::{Settings, Window};
+use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
+use crate::sync::Mutex;
+
+/// Stands for a window's time before any was logged.
+const NO_TIME: u64 = u64::MAX;
+
+pub(crate) struct FilterHead {
+    context: Arc<Context>,
+    definition: FilterDefinition,
+    lossy: bool,
+    digests_incomplete: bool,
+    kept: Kept,
+    tombstones: Tombstones,
+    logged_micros: AtomicU64,
+    cursors: Mutex<BTreeMap<String, Vec<u8>>>,
+}
+
+impl FilterHead {
+    pub(super) fn open(
+        context: &Arc<Context>,
+        account: &Arc<Account>,
+        entry: FilterEntry,
+        files: &Files,
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            context: context.clone(),
+            definition: entry.definition,
+            lossy: entry.lossy,
+            digests_incomplete: entry.digests_incomplete,
+            kept: Kept::open(context, account, entry.kept, files),
+            tombstones: Tombstones::open(context, entry.tombstones, files)?,
+            logged_micros: entry.time_micros.unwrap_or(NO_TIME).into(),
+            cursors: Mutex::new(entry.cursors),
+        }))
+    }
+
+    pub(super) fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn definition(&self) -> &FilterDefinition {
+        &self.definition
+    }
+
+    pub fn id(&self) -> u64 {
+        self.definition.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.definition.settings
+    }
+
+    /// Whether acknowledged keys were lost, and an operator accepted that.
+    pub fn is_lossy(&self) -> bool {
+        self.lossy
+    }
+
+    pub fn has_lost_digests(&self) -> bool {
+        self.digests_incomplete
+    }
+
+    /// Whether its kept digests cover every key.
+    pub fn can_rebuild(&self) -> bool {
+        self.settings().keep_digests && !self.digests_incomplete
+    }
+
+    pub fn kept(&self) -> &Kept {
+        &self.kept
+    }
+
+    pub fn tombstones(&self) -> &Tombstones {
+        &self.tombstones
+    }
+
+    pub fn cursor(&self, name: &str) -> Option<Vec<u8>> {
+        self.cursors.lock().get(name).cloned()
+    }
+
+    pub fn cursors(&self) -> BTreeMap<String, Vec<u8>> {
+        self.cursors.lock().clone()
+    }
+
+    /// How many cursors there would be with these among them.
+    pub fn cursor_count_with(&self, names: &BTreeSet<&str>) -> usize {
+        let cursors = self.cursors.lock();
+        cursors.len() + names.iter().filter(|&&name| !cursors.contains_key(name)).count()
+    }
+
+    pub(super) fn set_cursor(&self, name: &str, value: &[u8]) {
+        self.cursors.lock().insert(name.into(), value.into());
+    }
+
+    /// When a layer's keys are gone, or `u64::MAX` for never.
+    pub(super) fn expiry(&self, layer: &LayerDefinition) -> u64 {
+        let both = self.settings().window.zip(layer.end_micros);
+        both.map_or(u64::MAX, |(window, end)| end.saturating_add(window.micros))
+    }
+
+    pub(super) fn logged_time(&self) -> Option<u64> {
+        Some(self.logged_micros.load(Relaxed)).filter(|&micros| micros != NO_TIME)
+    }
+
+    pub(super) fn advance_logged_time(&self, micros: u64) {
+        let later = self.logged_time().unwrap_or(0).max(micros);
+        self.logged_micros.store(later.min(NO_TIME - 1), Relaxed);
+    }
+
+    /// The time by the filter's own clock, which never runs backwards past a logged time. `None`
+    /// without a window, or before event time is first set.
+    #[inline]
+    pub fn now(&self) -> Option<u64> {
+        match self.settings().window? {
+            Window { event_time: true, .. } => self.logged_time(),
+            Window { event_time: false, .. } => self.logged_time().max(Some(self.context.now())),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Repairing a store. Each step is atomic and leaves what the next needs to see, so a recovery
+//! that is interrupted can be run again.
+//!
+//! 1. Copy the damaged files to the quarantine.
+//! 2. Commit tables in which lost pages are saturated, and lost digests left out.
+//! 3. Commit what is intact in the log, moving the pages out of damaged files, which then go.
+//! 4. Rebuild the filters that have saturated pages and all their digests.
+
+mod replay;
+mod tables;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::compact::CompactOptions;
+use crate::disk::Dir;
+use crate::engine::lock_store;
+use crate::error::{Error, Result};
+use crate::pages::PageFile;
+use crate::store::{Options, Store};
+use crate::verify::{VerifyReport, survey};
+
+const QUARANTINE: &str = "quarantine";
+const COPY_BYTES: usize = 64 << 10;
+
+/// What [`Store::recover`] may do. The default is every repair that loses no key.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct RecoverOptions {
+    accept_loss: bool,
+    dry_run: bool,
+}
+
+impl RecoverOptions {
+    /// The default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Goes ahead even if acknowledged keys are gone, and marks the filters
+    /// [`Lossy`](crate::Health::Lossy).
+    pub fn accept_loss(self, accept_loss: bool) -> Self {
+        Self { accept_loss, ..self }
+    }
+
+    /// Only reports. This works beside a live writer too.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What a recovery did, or would do.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct RecoverReport {
+    /// Nothing was changed.
+    pub dry_run: bool,
+    /// The damage that there was, and what becomes of each filter.
+    #[serde(flatten)]
+    pub found: VerifyReport,
+    /// The names of the files that were moved to `quarantine/` in the store.
+    pub quarantined: Vec<String>,
+}
+
+impl Store {
+    /// Repairs a store that no writer holds. It can be interrupted and run again.
+    ///
+    /// A page past repair is rebuilt from kept digests, or else saturated, so that it gives false
+    /// positives and no false negatives. If the log has lost acknowledged keys, this fails with
+    /// [`Error::KeysLost`] and changes nothing, unless the options accept the loss.
+    pub fn recover(path: impl AsRef<Path>, options: &RecoverOptions) -> Result<RecoverReport> {
+        Self::options().recover(path, options)
+    }
+}
+
+impl Options {
+    /// [`Store::recover`], with these settings.
+    pub fn recover(self, path: impl AsRef<Path>, how: &RecoverOptions) -> Result<RecoverReport> {
+        let path = path.as_ref();
+        if how.dry_run {
+            return Ok(RecoverReport {
+                dry_run: true,
+                found: self.verify(path)?,
+                quarantined: vec![],
+            });
+        }
+        let report = self.repair(path, how.accept_loss)?;
+        let mut rebuilt = report.found.filters.iter().filter(|filter| filter.rebuilt).peekable();
+        if rebuilt.peek().is_some() {
+            let store = self.auto_compact(false).open_existing(path)?;
+            for filter in rebuilt {
+                store.compact(&CompactOptions::new().filter(&filter.name))?;
+            }
+            store.close()?;
+        }
+        Ok(report)
+    }
+
+    fn repair(&self, path: &Path, accept_loss: bool) -> Result<RecoverReport> {
+        let context = self.context(path)?;
+        let _lock = lock_store(&context, self.lock_wait, false)?;
+        let (found, version) = survey(&context)?;
+        let Some(mut version) = version else {
+            return Err(Error::Unsupported(format!(
+                "neither copy of the manifest can be used ({}), so nothing says what the other \
+                 files hold; restore the store from a backup",
+                found.damage[0]
+            )));
+        };
+        if let Some(gap) = found.damage.last().filter(|_| found.loses_keys && !accept_loss) {
+            return Err(Error::KeysLost(gap.clone()));
+        }
+        let places = found.damage.iter().chain(&found.repairable);
+        let in_store = places.filter_map(|place| place.file.strip_prefix(path).ok()?.to_str());
+        let damaged: BTreeSet<&str> = in_store.filter(|name| !name.is_empty()).collect();
+        let mut quarantined = Vec::new();
+        for &name in &damaged {
+            if quarantine(&context.dir, name)? {
+                quarantined.push(name.to_owned());
+            }
+        }
+        if !found.damage.is_empty() {
+            tables::mend(&context, &mut version)?;
+        }
+        if !found.is_clean() {
+            let emptying = damaged.into_iter().filter_map(PageFile::id_in).collect();
+            replay::store_intact_log(&context, &mut version, &emptying)?;
+            version.sweep();
+            tracing::warn!(lossy = found.loses_keys, "recovered the store");
+        }
+        Ok(RecoverReport { dry_run: false, found, quarantined })
+    }
+}
+
+/// Copies a file, if it exists. The original must stay until a manifest no longer needs it, and is
+/// deleted then.
+fn quarantine(store: &Dir, name: &str) -> Result<bool> {
+    let Some(original) = store.open(name)? else { return Ok(false) };
+    let (dir, len) = (store.subdir(QUARANTINE), original.len()?);
+    dir.make()?;
+    dir.replace(name, |copy| {
+        let mut buffer = vec![0; COPY_BYTES];
+        for offset in (0..len).step_by(COPY_BYTES) {
+            let read = original.read_at(&mut buffer, offset)?;
+            // Most of a log segment is a hole.
+            if buffer[..read].iter().any(|&byte| byte != 0) {
+                copy.write_at(&buffer[..read], offset)?;
+            }
+        }
+        copy.set_len(len)
+    })?;
+    Ok(true)
+}

@@ -1,0 +1,103 @@
+//! Replaying a log that may have gaps. Opening stops at the first; this keeps all that is intact.
+//!
+//! Nothing says whose frames a gap held, so every filter that existed then counts as lossy. Its
+//! cursors stay where they were, since a later value would claim that nothing before it is missing.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use crate::context::Context;
+use crate::engine::Version;
+use crate::error::{Damage, Result};
+use crate::live::{Filters, Writer};
+use crate::log::{Record, Replayed, Step, replay};
+
+/// The most gaps that are listed.
+const PLACES_MAX: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Salvage {
+    pub gaps: Vec<Damage>,
+    pub replayed: Replayed,
+    pub lossy: BTreeSet<u64>,
+    /// The filters and numbers of layers that took inserts, but whose definitions are lost.
+    pub lost_layers: BTreeSet<(u64, u32)>,
+    /// The filters that take inserts after a gap, and that nothing defines.
+    pub lost_filters: BTreeSet<u64>,
+}
+
+impl Salvage {
+    /// Hands each record that still makes sense to `apply`.
+    pub fn replay(
+        context: &Arc<Context>,
+        version: &Version,
+        filters: &mut Filters,
+        mut apply: impl FnMut(&mut Filters, &Record) -> Result<()>,
+    ) -> Result<Self> {
+        let mut salvage = Self::default();
+        let replayed = replay(context, version.manifest().log, |step| {
+            match step {
+                Step::Frame(records, _) => {
+                    // A rebuild that no manifest came to know is unknown too. But its records are
+                    // copies, which never lead a frame.
+                    if let Some(&Record::Insert { filter, .. }) = records.first()
+                        && filters.get(filter).is_none()
+                        && !salvage.gaps.is_empty()
+                    {
+                        salvage.lost_filters.insert(filter);
+                    }
+                    for record in records {
+                        for amended in salvage.amend(context, record.clone(), filters) {
+                            apply(filters, &amended)?;
+                        }
+                    }
+                }
+                Step::Gap(damage) => salvage.gap(damage, filters),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        salvage.replayed = replayed;
+        Ok(salvage)
+    }
+
+    fn gap(&mut self, damage: Damage, filters: &Filters) {
+        self.lossy.extend(filters.all().map(Writer::id));
+        if self.gaps.len() < PLACES_MAX {
+            self.gaps.push(damage);
+        }
+    }
+
+    /// What to apply in place of a record.
+    fn amend<'a>(
+        &mut self,
+        context: &Context,
+        record: Record<'a>,
+        filters: &Filters,
+    ) -> Vec<Record<'a>> {
+        match record {
+            Record::Cursor { filter, .. } if self.lossy.contains(&filter) => Vec::new(),
+            Record::Insert { filter, layer, digests } => {
+                let Some(writer) = filters.get(filter) else { return vec![record] };
+                if writer.has_layer(layer) {
+                    return vec![record];
+                }
+                if !self.lossy.contains(&filter) {
+                    let problem = "the log fills a layer that was never added";
+                    self.gap(Damage::new(context.dir.path(), 0, problem), filters);
+                }
+                self.lost_layers.insert((filter, layer));
+                vec![Record::Keep { filter, digests }]
+            }
+            // If the name is taken, the gap held a drop.
+            Record::Create { ref definition, staged: false } if !self.gaps.is_empty() => {
+                let others = filters.all().filter(|other| other.id() != definition.id);
+                let namesakes = others.filter(|other| other.head().name() == definition.name);
+                let drops: Vec<_> =
+                    namesakes.map(|other| Record::Drop { filter: other.id() }).collect();
+                drops.into_iter().chain([record]).collect()
+            }
+            _ => vec![record],
+        }
+    }
+}
