@@ -24,7 +24,9 @@
 //! | --- | --- |
 //! | Size a filter, or make it fixed, classic or forgetful | [`FilterConfig`], [`plan`] |
 //! | Insert fast | [`Filter::insert_many`], many writers at once, or [`Durability::Interval`] |
-//! | Resume feeding a filter after a crash | [`Filter::commit`] with a cursor |
+//! | Resume feeding filters after a crash | [`Filter::commit`] or [`Store::commit`] with a cursor |
+//! | Use integers or tuples as keys | [`Key`] |
+//! | Test code that uses a store | [`Store::temporary`], [`ManualClock`] |
 //! | Read beside a writer in another process | [`Store::open_read_only`] |
 //! | Bound memory | [`Options::memory_limit`] |
 //! | Shrink a grown filter, or remove keys | [`FilterConfig::keep_digests`], [`Store::compact`] |
@@ -59,6 +61,7 @@ mod filter;
 mod format;
 #[cfg(feature = "sled")]
 mod gate;
+mod key;
 mod live;
 mod log;
 mod merge;
@@ -85,6 +88,7 @@ pub use error::{Damage, Error, Result};
 pub use filter::{FilterConfig, Hashing, Layout, Plan, Projection, plan};
 #[cfg(feature = "sled")]
 pub use gate::{Gate, GateStats};
+pub use key::Key;
 pub use recover::{RecoverOptions, RecoverReport};
 pub use remote::{Follower, Publisher, RemoteStatus};
 pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, StoreStats};
@@ -92,7 +96,7 @@ pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, St
 pub use server::{Server, ServerOptions};
 #[cfg(fuzzing)]
 pub use simulation::decoders::Decoder;
-pub use store::{Batch, Filter, Options, Replacement, Store};
+pub use store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
 pub use verify::{AffectedFilter, VerifyReport};
 
 /// Runs the README's code as tests.

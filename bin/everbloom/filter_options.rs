@@ -30,6 +30,10 @@ pub struct FilterOptions {
     #[arg(long, value_name = "TIME", value_parser = parse::duration)]
     window: Option<Duration>,
 
+    /// With --window: a repeat does not extend a key's life
+    #[arg(long)]
+    no_renew: bool,
+
     /// How many times larger each new layer is [default: 2]
     #[arg(long, value_name = "N", hide_short_help = true)]
     growth: Option<u32>,
@@ -98,6 +102,7 @@ impl FilterOptions {
         config = set(config, self.fixed.then_some(true), FilterConfig::fixed);
         config = set(config, self.keep_digests.then_some(true), FilterConfig::keep_digests);
         config = set(config, self.window, FilterConfig::window);
+        config = set(config, self.no_renew.then_some(false), FilterConfig::renew);
         config = set(config, self.growth, FilterConfig::growth);
         config = set(config, self.seed, FilterConfig::seed);
         config = set(config, layout, FilterConfig::layout);

@@ -26,6 +26,12 @@ pub struct AsyncFilter {
     store: AsyncStore,
 }
 
+impl AsRef<Filter> for AsyncFilter {
+    fn as_ref(&self) -> &Filter {
+        &self.filter
+    }
+}
+
 impl AsyncFilter {
     pub(super) fn new(filter: Filter, store: AsyncStore) -> Self {
         Self { filter, store }
@@ -90,7 +96,7 @@ impl AsyncFilter {
         self.read(digests).await
     }
 
-    /// Takes a key out of a filter that keeps digests. See [`Filter::remove`].
+    /// Takes a key out of a filter that keeps digests or has a window. See [`Filter::remove`].
     pub async fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.remove_many([key]).await? == [true])
     }
@@ -113,6 +119,21 @@ impl AsyncFilter {
     /// Sets the clock of a filter whose window runs on event time. See [`Filter::advance_time`].
     pub async fn advance_time(&self, time: SystemTime) -> Result<()> {
         self.submit(move |filter| Ok(((), filter.submit_time(time)?))).await
+    }
+
+    /// Takes out every key and cursor, and keeps the settings. See [`Filter::clear`].
+    pub async fn clear(&self) -> Result<()> {
+        self.submit(|filter| Ok(((), filter.submit_clear()?))).await
+    }
+
+    /// Sets the time at which the whole filter is dropped. See [`Filter::set_expiry`].
+    pub async fn set_expiry(&self, time: Option<SystemTime>) -> Result<()> {
+        self.submit(move |filter| Ok(((), filter.submit_expiry(time)?))).await
+    }
+
+    /// The time at which the whole filter is dropped, if it has one.
+    pub async fn expiry(&self) -> Result<Option<SystemTime>> {
+        self.filter.expiry()
     }
 
     /// The filter's settings, all of them given. See [`Filter::config`].

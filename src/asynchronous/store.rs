@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::committer::Committer;
 use super::{AsyncFilter, at_path, unblock};
 use crate::engine::Ticket;
-use crate::{Filter, FilterConfig, HealthReport, Result, Store, StoreStats};
+use crate::{Filter, FilterConfig, HealthReport, Result, Store, StoreBatch, StoreStats};
 
 /// A [`Store`] whose calls never block a runtime's thread. Clones share one store.
 ///
@@ -53,6 +53,11 @@ impl AsyncStore {
     /// Opens a store to read, beside its writer if it has one. See [`Store::open_read_only`].
     pub async fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
         at_path(path, |path| Self::from_sync(Store::open_read_only(path)?)).await
+    }
+
+    /// Opens a new store that is deleted with its last handle. See [`Store::temporary`].
+    pub async fn temporary() -> Result<Self> {
+        Self::open_with(Store::temporary).await
     }
 
     /// Opens a store with any [`Options`](crate::Options), by running `open` where it may block.
@@ -102,6 +107,24 @@ impl AsyncStore {
     /// Deletes a filter. See [`Store::drop_filter`].
     pub async fn drop_filter(&self, name: &str) -> Result<()> {
         self.named(name, Store::drop_filter).await
+    }
+
+    /// Gives a filter another name, and fails if that is taken. See [`Store::rename_filter`].
+    pub async fn rename_filter(&self, from: &str, to: &str) -> Result<()> {
+        let to = to.to_owned();
+        self.named(from, move |store, from| store.rename_filter(from, &to)).await
+    }
+
+    /// Stores keys in several filters and sets the store's cursors, all or none, in its turn among
+    /// the inserts. See [`Store::commit`].
+    pub async fn commit(&self, batch: StoreBatch) -> Result<Vec<Vec<bool>>> {
+        let store = self.store.clone();
+        self.write(move || store.submit_commit(batch).map(|(new, ticket)| (new, [ticket]))).await
+    }
+
+    /// The value that was last committed for a cursor of the store.
+    pub async fn cursor(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.store.cursor(name)
     }
 
     /// The names of the store's filters.

@@ -81,7 +81,7 @@ pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions
 
     let (layers, bytes) = (stats.layers.len() as u64, stats.bytes);
     let mut filter = CompactedFilter {
-        name: name.into(),
+        name: name.clone(),
         action: CompactAction::Unchanged,
         layers_before: layers,
         layers_after: layers,

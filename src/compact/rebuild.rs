@@ -61,8 +61,7 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal) -> Result<()
     let bits = write_layer(engine, &sorted, spec.shape)?;
 
     let settings = goal.settings(&old);
-    let definition =
-        FilterDefinition { id: staged.id(), settings, ..old.head().definition().clone() };
+    let definition = FilterDefinition { id: staged.id(), settings, ..old.head().definition() };
     let entry = FilterEntry {
         lossy: old.head().is_lossy(),
         next_layer: 1,

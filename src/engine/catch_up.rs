@@ -17,8 +17,16 @@ pub(crate) fn catch_up(engine: &Engine, from: LogStart) -> Result<()> {
 /// reached the log's end.
 fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
     let only_adds = |record: &Record| {
-        use Record::{Create, Drop, Remove, TakeOver};
-        !matches!(record, Create { .. } | Drop { .. } | TakeOver { .. } | Remove { .. })
+        use Record::{Create, Drop, Remove, RemoveUntil, Rename, TakeOver};
+        !matches!(
+            record,
+            Create { .. }
+                | Drop { .. }
+                | TakeOver { .. }
+                | Rename { .. }
+                | Remove { .. }
+                | RemoveUntil { .. }
+        )
     };
     let (_version, budget) = (engine.versions().lock(), &engine.context().budget);
     engine.journal().check_open()?;
@@ -32,11 +40,17 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
             return Ok(Break(()));
         }
         for record in records {
+            if let Record::StoreCursor { name, value } = record {
+                engine.cursors().replay(name, value);
+            }
             let Some(slot) = record.filter().and_then(|id| by_id.get(&id)) else { continue };
             let mut guard = slot.lock();
             // A refresh that failed may have taken the writer.
             let Ok(writer) = guard.current() else { return Ok(Break(())) };
             writer.apply(record)?;
+            if let Record::Expiry { .. } = record {
+                guard.republish();
+            }
         }
         Ok(Continue(()))
     })?;

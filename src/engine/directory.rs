@@ -7,6 +7,7 @@ use super::journal::{Alone, Journal, Pass};
 use super::slot::{Slot, SlotGuard};
 use crate::error::{Error, Result};
 use crate::live::{FrozenFilter, View, Writer};
+use crate::log::Record;
 use crate::pages::FilterDefinition;
 use crate::sync::RwLock;
 
@@ -51,7 +52,7 @@ impl Directory {
     /// Runs `work` under the lock of the slot with the definition's name, made for it if need be.
     pub(super) fn with_name<T>(
         &self,
-        _pass: &Pass,
+        pass: &Pass,
         definition: &FilterDefinition,
         work: impl FnOnce(&Arc<Slot>, &mut SlotGuard) -> Result<T>,
     ) -> Result<T> {
@@ -65,7 +66,8 @@ impl Directory {
                 break (&vacant, guard);
             }
             drop(guard);
-            let guard = slot.lock();
+            let mut guard = slot.lock();
+            self.drop_if_expired(pass, &mut guard);
             if !guard.is_retired() {
                 break (&slot, guard);
             }
@@ -73,6 +75,55 @@ impl Directory {
         let outcome = self.journal.check_writable().and_then(|()| work(slot, &mut guard));
         self.remove_if_vacant(&mut guard);
         outcome
+    }
+
+    /// Runs `work` under the locks of two slots: that of the filter `from`, and that of the other
+    /// name `to`, made for it if need be.
+    pub(super) fn with_names<T>(
+        &self,
+        pass: &Pass,
+        from: &str,
+        to: &str,
+        work: impl FnOnce(&mut SlotGuard, &mut SlotGuard) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let source = self.get(from)?;
+            let taken = self.slots.read().get(to).cloned();
+            let target = taken.clone().unwrap_or_else(|| {
+                let definition = source.last_view().head().definition();
+                Slot::vacant(&self.journal, &FilterDefinition { name: to.into(), ..definition })
+            });
+            let early = (target.rank() < source.rank()).then(|| target.lock());
+            let mut old = source.lock();
+            let mut new = early.unwrap_or_else(|| target.lock());
+            self.journal.check_writable()?;
+            self.drop_if_expired(pass, &mut new);
+            if old.is_retired() || new.is_retired() || (taken.is_none() && !self.enter(&target)) {
+                continue;
+            }
+            let outcome = work(&mut old, &mut new);
+            self.remove_if_vacant(&mut new);
+            return outcome;
+        }
+    }
+
+    /// Gives the slot its name, unless another has that.
+    fn enter(&self, slot: &Arc<Slot>) -> bool {
+        Arc::ptr_eq(self.slots.write().entry(slot.name().into()).or_insert(slot.clone()), slot)
+    }
+
+    /// Logs the end of the slot's filter and of its successor, and retires the slot.
+    pub(super) fn drop_filter(&self, pass: &Pass, guard: &mut SlotGuard) {
+        let ids = guard.successor().map(|next| next.id()).into_iter().chain(guard.current_id());
+        pass.append_definition(&ids.map(|filter| Record::Drop { filter }).collect::<Vec<_>>());
+        self.remove(guard);
+        self.journal.wakers().want_checkpoint();
+    }
+
+    pub(super) fn drop_if_expired(&self, pass: &Pass, guard: &mut SlotGuard) {
+        if guard.has_expired() {
+            self.drop_filter(pass, guard);
+        }
     }
 
     pub(super) fn remove_if_vacant(&self, guard: &mut SlotGuard) {
@@ -115,8 +166,7 @@ impl Directory {
         kept: impl Fn(u64) -> bool,
         succession: Succession,
     ) {
-        let mut by_name: BTreeMap<_, _> =
-            writers.map(|w| (w.head().name().to_owned(), w)).collect();
+        let mut by_name: BTreeMap<_, _> = writers.map(|w| (w.head().name(), w)).collect();
         for slot in self.slots() {
             let mut guard = slot.lock();
             if succession == Succession::NewEpoch {

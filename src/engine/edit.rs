@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::journal::{Pass, Ticket};
 use super::open::Engine;
 use super::slot::Slot;
+use super::successor::Successor;
 use super::write::{admit, check_batch, check_name, define, lock};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, next_layer};
-use crate::live::{TOMBSTONE_BYTES, Writer};
+use crate::live::{TOMBSTONE_BYTES, WindowRemovals, Writer};
 use crate::log::Record;
 use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
 
@@ -91,11 +92,8 @@ pub(crate) fn drop_filter(engine: &Engine, name: &str) -> Result<Ticket> {
         if guard.is_retired() {
             continue;
         }
-        let (writer, successor) = guard.both()?;
-        let ids = successor.map(|successor| successor.id()).into_iter().chain([writer.id()]);
-        pass.append_definition(&ids.map(|filter| Record::Drop { filter }).collect::<Vec<_>>());
-        engine.directory().remove(&mut guard);
-        engine.journal().wakers().want_checkpoint();
+        guard.current()?;
+        engine.directory().drop_filter(&pass, &mut guard);
         return Ok(pass.ticket());
     }
 }
@@ -116,10 +114,13 @@ pub(crate) fn remove(
     let pass = admit(engine)?;
     let mut guard = lock(engine, &pass, slot)?;
     let ((writer, mut successor), name) = (guard.both()?, slot.name());
+    if writer.head().settings().window.is_some() {
+        return Ok((remove_from_window(engine, &pass, writer, successor, digests)?, pass.ticket()));
+    }
     if !writer.head().settings().keep_digests {
         return Err(Error::Unsupported(format!(
             "filter {name:?} keeps no digests, so keys cannot be removed from it; create it with \
-             kept digests, or replace it with one built from the keys that should stay"
+             kept digests or a window, or replace it with one built from the keys that should stay"
         )));
     }
     if let Some(successor) = &mut successor {
@@ -140,12 +141,45 @@ pub(crate) fn remove(
         {
             *found = first;
         }
-        if let Some(successor) = successor {
-            successor.note_removed(&present);
-        }
-        pass.append(&[Record::Remove { filter: writer.id(), digests: &present }]);
+        let mut records = vec![Record::Remove { filter: writer.id(), digests: &present }];
+        records.extend(successor.and_then(|successor| successor.note_removed(&present)));
+        pass.append(&records);
     }
     Ok((found, pass.ticket()))
+}
+
+fn remove_from_window(
+    engine: &Engine,
+    pass: &Pass,
+    writer: &mut Writer,
+    mut successor: Option<&mut Successor>,
+    digests: &[Digest],
+) -> Result<Vec<bool>> {
+    if let Some(successor) = &mut successor {
+        successor.mirror(writer)?;
+    }
+    let mut found = writer.contains_many(digests)?;
+    let present = digests.iter().zip(&found).filter(|&(_, &found)| found);
+    let present: Vec<Digest> = present.map(|(&digest, _)| digest).collect();
+    if present.is_empty() {
+        return Ok(found);
+    }
+    let most = WindowRemovals::max(engine.context());
+    if writer.head().removals().len() + present.len() as u64 > most {
+        return Err(Error::OutOfMemory(format!(
+            "filter {:?} would have more than {most} removed keys to remember; wait for its \
+             window to pass, or clear it",
+            writer.head().name()
+        )));
+    }
+    let (first, record) = writer.remove_from_window(&present).expect("a layer reported them");
+    for (found, first) in found.iter_mut().filter(|found| **found).zip(first) {
+        *found = first;
+    }
+    let mut records = vec![record];
+    records.extend(successor.and_then(|successor| successor.note_removed(&present)));
+    pass.append(&records);
+    Ok(found)
 }
 
 /// Moves a window's logged time forward, which drops the generations that have expired.

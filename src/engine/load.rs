@@ -51,11 +51,12 @@ impl Loaded {
         for file in version.files().values() {
             file.check_length()?;
         }
-        let entries = match snapshot {
-            Some(name) => &version.manifest().snapshot(name)?.filters,
-            None => &version.manifest().filters,
+        let manifest = version.manifest();
+        let (entries, cursors) = match snapshot.map(|name| manifest.snapshot(name)).transpose()? {
+            Some(snapshot) => (&snapshot.filters, &snapshot.cursors),
+            None => (&manifest.filters, &manifest.cursors),
         };
-        let filters = Filters::open(context, entries, version.files())?;
+        let filters = Filters::open(context, entries, version.files())?.with_cursors(cursors);
         Ok(Self { version, filters, replayed: Replayed::default() })
     }
 
@@ -83,7 +84,7 @@ impl Loaded {
             }
             for writer in loaded.filters.all_mut() {
                 let epoch = loaded.version.manifest().epoch;
-                if let Some(earlier) = earlier(epoch, writer.head().definition()) {
+                if let Some(earlier) = earlier(epoch, &writer.head().definition()) {
                     writer.adopt(earlier)?;
                 }
             }
@@ -119,7 +120,7 @@ impl Loaded {
     fn save_if_full(&mut self, context: &Context, end: LogStart) -> Result<()> {
         if self.filters.buffered() > context.budget.buffered_max() {
             let (mut frozen, emptying) = (self.filters.freeze(), self.version.excess_files());
-            self.version.save(&mut frozen, Some(end), &emptying)?;
+            self.version.save(&mut frozen, self.filters.cursors().clone(), Some(end), &emptying)?;
             self.filters.thaw(&frozen);
         }
         Ok(())

@@ -5,16 +5,21 @@
 //! | [`Journal`](journal::Journal) | The log, whether writes have stopped, and the barrier between writes and cuts |
 //! | [`Slot`] | A filter's view for lookups, and the lock around its writer and any successor |
 //! | [`Directory`](directory::Directory) | Which slot has which name |
+//! | [`StoreCursors`](cursors::StoreCursors) | The cursors that belong to no filter |
 //! | [`Versions`](versions::Versions) | Checkpoints, rewrites and snapshots |
 //!
-//! Locks are taken in this order: the versions, the barrier, a slot, the directory, and then the
-//! short ones inside the log and the layers. Only the first three are held across I/O, and lookups
+//! Locks are taken in this order: the versions, the barrier, slots by their rank, the turn to set
+//! the store's cursors, the directory, and then the short ones inside the log and the layers.
+//! Only the first three are held across I/O, and lookups
 //! wait for none of those. A panic under any of the three stops the store's writes.
 
 mod catch_up;
+mod commit;
+mod cursors;
 mod directory;
 mod edit;
 mod journal;
+mod lifetime;
 mod load;
 mod lock;
 mod open;
@@ -30,9 +35,11 @@ mod wakers;
 mod write;
 
 pub(crate) use catch_up::catch_up;
+pub(crate) use commit::commit;
 pub(crate) use edit::{Creation, advance_time, create_filter, drop_filter, remove, tombstones_max};
 pub use journal::Durability;
 pub(crate) use journal::Ticket;
+pub(crate) use lifetime::{clear_filter, rename_filter, set_expiry};
 pub(crate) use load::beside_writer;
 pub(crate) use lock::{RESTORING, WriterLock, holder, holds_store, require_store};
 pub(crate) use open::{Access, Engine, lock_store};

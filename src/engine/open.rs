@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::cursors::StoreCursors;
 use super::directory::Directory;
 use super::journal::{Durability, Journal};
 use super::load::Loaded;
@@ -40,6 +41,7 @@ pub(crate) struct Engine {
     access: Access,
     journal: Arc<Journal>,
     directory: Arc<Directory>,
+    cursors: Arc<StoreCursors>,
     versions: Versions,
     lock: Mutex<Option<WriterLock>>,
 }
@@ -79,11 +81,12 @@ impl Engine {
         };
         let journal = Journal::new(context, durability);
         let directory = Directory::new(&journal);
-        let versions = Versions::new(&journal, &directory, loaded);
+        let cursors = Arc::default();
+        let versions = Versions::new(&journal, &directory, &cursors, loaded);
         if access.writes() {
             versions.lock().start_run(&mut journal.alone())?;
         }
-        Ok(Arc::new(Self { access, journal, directory, versions, lock: Mutex::new(lock) }))
+        Ok(Arc::new(Self { access, journal, directory, cursors, versions, lock: Mutex::new(lock) }))
     }
 
     pub fn access(&self) -> &Access {
@@ -101,6 +104,10 @@ impl Engine {
 
     pub fn directory(&self) -> &Directory {
         &self.directory
+    }
+
+    pub fn cursors(&self) -> &StoreCursors {
+        &self.cursors
     }
 
     pub fn versions(&self) -> &Versions {

@@ -60,7 +60,7 @@ impl Slot {
     fn new(journal: &Arc<Journal>, view: View, current: Option<Writer>) -> Arc<Self> {
         let shown = Arc::new(view);
         Arc::new(Self {
-            name: shown.head().name().into(),
+            name: shown.head().name(),
             hasher: shown.head().settings().hasher(),
             journal: journal.clone(),
             view: ArcSwap::new(shown.clone()),
@@ -77,6 +77,15 @@ impl Slot {
     #[inline]
     pub fn hasher(&self) -> Hasher {
         self.hasher
+    }
+
+    /// Whoever locks several slots does so in this order, which nothing changes.
+    pub(super) fn rank(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    pub(super) fn is_in(&self, journal: &Journal) -> bool {
+        std::ptr::eq(&*self.journal, journal)
     }
 
     pub fn view(&self) -> Result<Arc<View>> {
@@ -188,6 +197,9 @@ impl SlotGuard<'_> {
     pub(super) fn both(&mut self) -> Result<(&mut Writer, Option<&mut Successor>)> {
         let Writers { current, successor, shown, .. } = &mut *self.writers;
         match current {
+            Some(current) if current.head().has_expired() => {
+                Err(Error::FilterNotFound(self.slot.name.clone()))
+            }
             Some(current) => Ok((current, successor.as_deref_mut())),
             None => Err(shown.check_present().err().unwrap_or(Error::ReadOnly)),
         }
@@ -201,6 +213,10 @@ impl SlotGuard<'_> {
 
     pub fn current_id(&self) -> Option<u64> {
         self.writers.current.as_ref().map(Writer::id)
+    }
+
+    pub(super) fn has_expired(&self) -> bool {
+        self.writers.current.as_ref().is_some_and(|writer| writer.head().has_expired())
     }
 
     pub(super) fn set_current(&mut self, writer: Writer) {
@@ -269,9 +285,17 @@ impl SlotGuard<'_> {
 
     /// Makes every later call fail, and lets go of the filter's memory and files.
     pub(super) fn retire(&mut self, why: Error) {
-        let definition = self.writers.shown.head().definition();
-        self.publish(View::gone(self.slot.journal.context(), definition, why));
+        let name = self.slot.name.clone();
+        let definition = FilterDefinition { name, ..self.writers.shown.head().definition() };
+        self.publish(View::gone(self.slot.journal.context(), &definition, why));
         (self.writers.current, self.writers.successor, self.writers.retired) = (None, None, true);
+    }
+
+    /// Shows the filter now, and ends every thread's shortcut to its bits.
+    pub(super) fn republish(&mut self) {
+        if let Some(current) = &self.writers.current {
+            self.publish(current.view());
+        }
     }
 
     #[cold]

@@ -29,6 +29,7 @@ pub(crate) fn create(engine: &Engine, name: &str) -> Result<()> {
         version: next.version,
         created_micros: engine.context().now(),
         filters: next.filters.iter().filter(|filter| !filter.staged).cloned().collect(),
+        cursors: next.cursors.clone(),
     });
     // Refused here, a manifest that is too long does not stop the store's writes.
     next.encode()?;
@@ -48,7 +49,8 @@ pub(crate) fn delete(engine: &Engine, name: &str) -> Result<()> {
 pub(crate) fn roll_back(engine: &Engine, name: &str) -> Result<()> {
     engine.versions().lock().manifest().snapshot(name)?;
     engine.versions().rewrite(|version, next, _| {
-        next.filters.clone_from(&version.manifest().snapshot(name)?.filters);
+        let snapshot = version.manifest().snapshot(name)?;
+        (next.filters, next.cursors) = (snapshot.filters.clone(), snapshot.cursors.clone());
         next.epoch = engine.context().new_id()?;
         Ok(())
     })?;

@@ -138,8 +138,8 @@ impl Staged {
         let ours = guard.successor().filter(|successor| successor.id() == self.id);
         let successor = ours.ok_or_else(|| {
             Error::Busy(format!(
-                "the work on filter {:?} was overtaken by a drop, a rollback or a reopen, and \
-                 changed nothing",
+                "the work on filter {:?} was overtaken by a drop, a rename, a clear, a rollback or \
+                 a reopen, and changed nothing",
                 self.name()
             ))
         })?;
@@ -178,11 +178,19 @@ impl Staged {
         }
         let pass = engine.journal().enter()?;
         let mut guard = lock(engine, &pass, &self.slot)?;
+        let old = self.slot.last_view().head().clone();
         self.successor(&mut guard)?;
         let (mut writer, removed) = guard.take_successor().expect("it is ours").finish();
         let mut records = vec![Record::TakeOver { filter: self.id }];
         if writer.head().settings().keep_digests && !removed.is_empty() {
             records.push(Record::Remove { filter: self.id, digests: &removed });
+        }
+        // A rebuild or a merge goes on with the old filter's life, and a replacement starts its own.
+        if guard.current_id().is_some()
+            && old.definition().lineage == writer.head().definition().lineage
+            && old.expiry_micros() != writer.head().expiry_micros()
+        {
+            records.push(Record::Expiry { filter: self.id, micros: old.expiry_micros() });
         }
         define(&pass, &mut writer, &records);
         engine.journal().wakers().want_checkpoint();

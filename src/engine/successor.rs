@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::live::{DigestSet, Writer};
+use crate::log::Record;
 
 pub(crate) struct Successor {
     id: u64,
@@ -55,8 +56,11 @@ impl Successor {
         )))
     }
 
-    pub fn note_removed(&mut self, digests: &[Digest]) {
+    /// A window removes them at once, since one that does not renew must know at the next insert.
+    /// That gives a record for the log.
+    pub fn note_removed<'d>(&mut self, digests: &'d [Digest]) -> Option<Record<'d>> {
         self.removed.extend(digests);
+        Some(self.writer.as_mut()?.remove_from_window(digests)?.1)
     }
 
     pub fn note_inserted(&mut self, digests: &[Digest]) {

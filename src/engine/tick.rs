@@ -1,7 +1,8 @@
-//! What a store does once a second: expire generations, evict idle layers, free space, and rewrite
+//! What a store does once a second: expire filters and generations, evict idle layers, free space, and rewrite
 //! files that were healed.
 
 use super::edit::advance_time;
+use super::lifetime::drop_if_expired;
 use super::open::Engine;
 use super::slot::Slot;
 use crate::error::{Error, Result};
@@ -23,6 +24,7 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
         return Ok(());
     }
     for slot in &slots {
+        drop_if_expired(engine, slot)?;
         expire(engine, slot)?;
     }
     let mut version = engine.versions().lock();

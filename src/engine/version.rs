@@ -14,8 +14,8 @@ use crate::filter::PAGE_BYTES;
 use crate::live::{FrozenFilter, Outputs};
 use crate::log::SegmentId;
 use crate::pages::{
-    Editor, FileKind, Files, FilterEntry, LogStart, MANIFESTS, Manifest, PageFile, PageWriter,
-    Table,
+    Cursors, Editor, FileKind, Files, FilterEntry, LogStart, MANIFESTS, Manifest, PageFile,
+    PageWriter, Table,
 };
 
 pub(crate) struct Version {
@@ -145,6 +145,7 @@ impl Version {
     pub fn save(
         &mut self,
         frozen: &mut [FrozenFilter],
+        cursors: Cursors,
         log: Option<LogStart>,
         emptying: &BTreeSet<u64>,
     ) -> Result<()> {
@@ -173,6 +174,7 @@ impl Version {
             log,
             files: vec![],
             filters,
+            cursors,
             snapshots,
             origin,
         };
@@ -188,8 +190,8 @@ impl Version {
         next.files = files.values().map(|file| file.entry()).collect();
 
         let old = &self.manifest;
-        let changed = (&next.filters, &next.snapshots, next.epoch)
-            != (&old.filters, &old.snapshots, old.epoch);
+        let changed = (&next.filters, &next.cursors, &next.snapshots, next.epoch)
+            != (&old.filters, &old.cursors, &old.snapshots, old.epoch);
         next.serial = self.context.next_serial(old.serial);
         next.version = next.version.max(old.version + u64::from(changed));
         if files.keys().any(|id| !self.files.contains_key(id)) {

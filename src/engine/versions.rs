@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::cursors::StoreCursors;
 use super::directory::{Directory, Succession};
 use super::journal::{Alone, Journal, PanicWatch};
 use super::load::Loaded;
@@ -12,12 +13,13 @@ use super::version::Version;
 use crate::error::{Damage, Result};
 use crate::live::{Filters, FrozenFilter, Outputs};
 use crate::log::{Log, Replayed, Turn};
-use crate::pages::{Files, Manifest};
+use crate::pages::{Cursors, Files, Manifest};
 use crate::sync::{Mutex, MutexGuard};
 
 pub(crate) struct Versions {
     journal: Arc<Journal>,
     directory: Arc<Directory>,
+    cursors: Arc<StoreCursors>,
     /// Held for the whole of a checkpoint, and of anything else that commits a manifest.
     current: Mutex<Version>,
     summary: Mutex<Summary>,
@@ -45,15 +47,22 @@ struct Cut {
     log: Arc<Log>,
     turn: Turn,
     filters: Vec<FrozenFilter>,
+    cursors: Cursors,
     started: Instant,
 }
 
 impl Versions {
-    pub(super) fn new(journal: &Arc<Journal>, directory: &Arc<Directory>, loaded: Loaded) -> Self {
+    pub(super) fn new(
+        journal: &Arc<Journal>,
+        directory: &Arc<Directory>,
+        cursors: &Arc<StoreCursors>,
+        loaded: Loaded,
+    ) -> Self {
         let Loaded { version, filters, replayed } = loaded;
         let versions = Self {
             journal: journal.clone(),
             directory: directory.clone(),
+            cursors: cursors.clone(),
             current: Mutex::new(version),
             summary: Mutex::default(),
         };
@@ -134,6 +143,7 @@ impl Versions {
         version.commit(next, files)?;
         alone.set_log(Some(log));
         self.directory.install(&alone, changed.into_writers(), |id| same.contains(&id), succession);
+        self.cursors.install(&alone, version.manifest().cursors.clone());
         Ok(())
     }
 }
@@ -169,13 +179,15 @@ impl VersionGuard<'_> {
             return Ok(None);
         }
         let (turn, filters) = (log.cut(), self.versions.directory.freeze(alone));
-        Ok(Some(Cut { log, turn, filters, started }))
+        Ok(Some(Cut { log, turn, filters, cursors: self.versions.cursors.all(), started }))
     }
 
     fn save(&mut self, mut cut: Cut, emptying: &BTreeSet<u64>) -> Result<Vec<FrozenFilter>> {
         let journal = &self.versions.journal;
         let start = cut.log.wait_cut(cut.turn).map_err(|error| journal.stop(error))?;
-        self.version.save(&mut cut.filters, Some(start), emptying).map_err(|e| journal.stop(e))?;
+        self.version
+            .save(&mut cut.filters, cut.cursors, Some(start), emptying)
+            .map_err(|e| journal.stop(e))?;
         self.summarize();
         let (version, took) = (self.manifest().version, cut.started.elapsed());
         tracing::debug!(version, ?took, "checkpoint");
@@ -213,7 +225,9 @@ impl VersionGuard<'_> {
     }
 
     fn show(&self, alone: &Alone, filters: Filters, replayed: Replayed, succession: Succession) {
+        let cursors = filters.cursors().clone();
         self.versions.directory.install(alone, filters.into_writers(), |_| false, succession);
+        self.versions.cursors.install(alone, cursors);
         self.summarize();
         let mut summary = self.versions.summary.lock();
         (summary.torn_tail, summary.replayed_bytes) = (replayed.torn_tail, replayed.bytes);
@@ -221,12 +235,12 @@ impl VersionGuard<'_> {
 
     /// Stores what is in memory, and lets writes begin in a new log.
     pub(super) fn start_run(&mut self, alone: &mut Alone) -> Result<()> {
-        let Versions { journal, directory, .. } = self.versions;
+        let Versions { journal, directory, cursors, .. } = self.versions;
         let (log, start) = Log::start(journal.context())?;
         directory.drop_successors(alone);
         alone.take_changed();
         let (mut frozen, emptying) = (directory.freeze(alone), self.excess_files());
-        self.version.save(&mut frozen, Some(start), &emptying)?;
+        self.version.save(&mut frozen, cursors.all(), Some(start), &emptying)?;
         directory.thaw(alone, &frozen);
         self.sweep();
         self.summarize();
@@ -237,10 +251,10 @@ impl VersionGuard<'_> {
 
     /// Stores what is in memory, so that the next open has no log to replay.
     pub(super) fn end_run(&mut self, alone: &Alone) -> Result<()> {
-        let directory = &self.versions.directory;
+        let Versions { directory, cursors, .. } = self.versions;
         directory.drop_successors(alone);
         let emptying = self.files_to_empty();
-        self.version.save(&mut directory.freeze(alone), None, &emptying)
+        self.version.save(&mut directory.freeze(alone), cursors.all(), None, &emptying)
     }
 
     pub(super) fn close_files(&mut self) {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::journal::{Pass, Ticket};
 use super::open::Engine;
 use super::slot::{Slot, SlotGuard};
+use super::successor::Successor;
 use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::live::{Applied, FilterHead, Insertion, Writer};
@@ -91,13 +92,9 @@ fn insert_locked(pass: &Pass, guard: &mut SlotGuard, write: &Write) -> Result<Ve
     // From here on nothing may fail, since the filter's memory is ahead of the log.
     let (mut cursors, mut copied) = (set_cursors(writer, write), Applied::default());
     if let Some(successor) = successor {
-        successor.note_inserted(taken);
+        copied = copy_to_successor(pass, writer, successor, taken);
         if let Ok(Some(next)) = successor.mirror(writer) {
             cursors.extend(set_cursors(next, write));
-            match apply(pass, next, taken, false) {
-                Ok(applied) => copied = applied,
-                Err(error) => successor.spoil(error),
-            }
         }
     }
     #[cfg(test)]
@@ -111,6 +108,21 @@ fn insert_locked(pass: &Pass, guard: &mut SlotGuard, write: &Write) -> Result<Ve
     Ok(applied.into_answers())
 }
 
+/// Gives the successor what `current` has just taken. If it cannot take that, it never takes over.
+pub(super) fn copy_to_successor(
+    pass: &Pass,
+    current: &Writer,
+    successor: &mut Successor,
+    digests: &[Digest],
+) -> Applied {
+    successor.note_inserted(digests);
+    let Ok(Some(next)) = successor.mirror(current) else { return Applied::default() };
+    apply(pass, next, digests, false).unwrap_or_else(|error| {
+        successor.spoil(error);
+        Applied::default()
+    })
+}
+
 /// Inserts into one filter's memory, and logs the layers that this adds, but not the digests.
 pub(super) fn apply(
     pass: &Pass,
@@ -118,17 +130,31 @@ pub(super) fn apply(
     digests: &[Digest],
     partial: bool,
 ) -> Result<Applied> {
+    Ok(carry_out(pass, prepare(pass, writer, digests, partial)?))
+}
+
+/// The part of [`apply`] that may fail. It changes no answer. `None` if there is nothing to insert.
+pub(super) fn prepare<'w, 'd>(
+    pass: &Pass,
+    writer: &'w mut Writer,
+    digests: &'d [Digest],
+    partial: bool,
+) -> Result<Option<Insertion<'w, 'd>>> {
     if digests.is_empty() {
-        return Ok(Applied::default());
+        return Ok(None);
     }
     let opening = writer.opening_records()?;
     define(pass, writer, &opening);
-    let applied = Insertion::prepare(writer, digests, partial)?.apply();
+    Insertion::prepare(writer, digests, partial).map(Some)
+}
+
+pub(super) fn carry_out(pass: &Pass, prepared: Option<Insertion>) -> Applied {
+    let applied = prepared.map(Insertion::apply).unwrap_or_default();
     let layers = applied.layer_records();
     if !layers.is_empty() {
         pass.append_definition(&layers);
     }
-    Ok(applied)
+    applied
 }
 
 /// Applies and logs records that later ones depend on.
@@ -168,20 +194,29 @@ pub(super) fn check_batch(keys: usize) -> Result<()> {
 impl Write {
     fn check(&self, filter: &FilterHead) -> Result<()> {
         check_batch(self.digests.len())?;
-        let mut names = BTreeSet::new();
-        for (name, value) in &self.cursors {
-            check_name("cursor", name)?;
-            if value.len() > CURSOR_BYTES_MAX {
-                return Err(Error::Invalid(format!(
-                    "cursor {name:?} may hold at most {CURSOR_BYTES_MAX} bytes, but is given {}",
-                    value.len()
-                )));
-            }
-            names.insert(name.as_str());
-        }
-        if !names.is_empty() && filter.cursor_count_with(&names) > CURSORS_MAX {
-            return Err(Error::Invalid(format!("a filter may have at most {CURSORS_MAX} cursors")));
-        }
-        Ok(())
+        check_cursors("filter", &self.cursors, |names| filter.cursor_count_with(names))
     }
+}
+
+/// `count_with` tells how many cursors the owner would have with these among them.
+pub(super) fn check_cursors(
+    owner: &str,
+    cursors: &[(String, Vec<u8>)],
+    count_with: impl FnOnce(&BTreeSet<&str>) -> usize,
+) -> Result<()> {
+    let mut names = BTreeSet::new();
+    for (name, value) in cursors {
+        check_name("cursor", name)?;
+        if value.len() > CURSOR_BYTES_MAX {
+            return Err(Error::Invalid(format!(
+                "cursor {name:?} may hold at most {CURSOR_BYTES_MAX} bytes, but is given {}",
+                value.len()
+            )));
+        }
+        names.insert(name.as_str());
+    }
+    if !names.is_empty() && count_with(&names) > CURSORS_MAX {
+        return Err(Error::Invalid(format!("a {owner} may have at most {CURSORS_MAX} cursors")));
+    }
+    Ok(())
 }

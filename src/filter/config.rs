@@ -35,6 +35,7 @@ pub struct FilterConfig {
     keep_digests: Option<bool>,
     window: Option<Duration>,
     event_time: Option<bool>,
+    renew: Option<bool>,
     growth: Option<u32>,
     seed: Option<u64>,
     layout: Option<Layout>,
@@ -81,6 +82,13 @@ impl FilterConfig {
         Self { event_time: Some(event_time), ..self }
     }
 
+    /// Whether a repeat starts a key's time in the window again, which is the default. If not, a
+    /// key is new again between one and 1.25 windows after the insert that found it new, however
+    /// often it repeats.
+    pub fn renew(self, renew: bool) -> Self {
+        Self { renew: Some(renew), ..self }
+    }
+
     /// How many times the keys of the last layer each new one takes: 1 to 32,768, by default 2.
     /// From 32 layers on, 1 counts as 2.
     pub fn growth(self, growth: u32) -> Self {
@@ -125,6 +133,7 @@ impl FilterConfig {
             keep_digests: self.keep_digests.or(other.keep_digests),
             window: self.window.or(other.window),
             event_time: self.event_time.or(other.event_time),
+            renew: self.renew.or(other.renew),
             growth: self.growth.or(other.growth),
             seed: self.seed.or(other.seed),
             layout: self.layout.or(other.layout),
@@ -156,6 +165,8 @@ impl FilterConfig {
             "hashes needs bits as well; give both, or a capacity and a rate",
         )?;
         refuse(event_time && self.window.is_none(), "event time needs a window")?;
+        let renew = self.renew.unwrap_or(true);
+        refuse(!renew && self.window.is_none(), "no-renew needs a window")?;
         let hashes_for =
             |bits| self.hashes.unwrap_or(classic::best_hashes(bits as f64 / capacity as f64));
         let settings = Settings {
@@ -173,7 +184,11 @@ impl FilterConfig {
             layout,
             hashing: self.hashing.unwrap_or_default(),
             explicit: self.bits.map(|bits| (bits, hashes_for(bits))),
-            window: self.window.map(|window| Window { micros: window_micros(window), event_time }),
+            window: self.window.map(|window| Window {
+                micros: window_micros(window),
+                event_time,
+                renew,
+            }),
         };
         settings.validate()?;
         Ok(settings)
@@ -194,6 +209,7 @@ impl FilterConfig {
         same(name, "keep-digests", has.keep_digests, self.keep_digests)?;
         same(name, "window", has.window.map(shown), self.window.map(shown))?;
         same(name, "event-time", has.event_time, self.event_time)?;
+        same(name, "renew", has.renew, self.renew)?;
         same(name, "growth", has.growth, self.growth)?;
         same(name, "seed", has.seed, self.seed)
     }
@@ -208,6 +224,7 @@ impl From<&Settings> for FilterConfig {
             keep_digests: Some(settings.keep_digests),
             window: settings.window.map(|window| Duration::from_micros(window.micros)),
             event_time: Some(settings.window.is_some_and(|window| window.event_time)),
+            renew: Some(settings.renews()),
             growth: Some(settings.growth),
             seed: Some(settings.seed),
             layout: Some(settings.layout),

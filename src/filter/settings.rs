@@ -35,6 +35,8 @@ pub(crate) struct Window {
     pub micros: u64,
     /// The caller advances the clock, not the system.
     pub event_time: bool,
+    /// A repeat starts the key's time again.
+    pub renew: bool,
 }
 
 impl Window {
@@ -68,6 +70,12 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn hasher(&self) -> Hasher {
         Hasher { hash: self.hash, seed: self.seed }
+    }
+
+    /// `false` only for a window in which a repeat does not extend a key's life.
+    #[inline]
+    pub fn renews(&self) -> bool {
+        self.window.is_none_or(|window| window.renew)
     }
 
     pub fn is_on_event_time(&self) -> bool {

@@ -8,18 +8,21 @@ use crate::budget::Account;
 use crate::context::Context;
 use crate::error::Result;
 use crate::log::Record;
-use crate::pages::{Files, FilterEntry};
+use crate::pages::{Cursors, Files, FilterEntry};
 
 pub(crate) struct Filters {
     context: Arc<Context>,
     /// Apart from that of the filters which these may replace, whose buffers no save here frees.
     account: Arc<Account>,
     by_id: BTreeMap<u64, Writer>,
+    /// Those of the store itself.
+    cursors: Cursors,
 }
 
 impl Filters {
     pub fn empty(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), account: context.budget.account(), by_id: BTreeMap::new() }
+        let account = context.budget.account();
+        Self { context: context.clone(), account, by_id: BTreeMap::new(), cursors: Cursors::new() }
     }
 
     pub fn open<'a>(
@@ -32,6 +35,14 @@ impl Filters {
             filters.add(entry.clone(), files)?;
         }
         Ok(filters)
+    }
+
+    pub fn with_cursors(self, cursors: &Cursors) -> Self {
+        Self { cursors: cursors.clone(), ..self }
+    }
+
+    pub fn cursors(&self) -> &Cursors {
+        &self.cursors
     }
 
     fn add(&mut self, entry: FilterEntry, files: &Files) -> Result<()> {
@@ -87,6 +98,9 @@ impl Filters {
     /// Repeats a record. One about an unknown filter changes nothing: that filter was dropped, or
     /// was a rebuild that no manifest came to know.
     pub fn apply(&mut self, record: &Record) -> Result<()> {
+        if let Record::StoreCursor { name, value } = record {
+            self.cursors.insert(name.clone(), value.clone());
+        }
         let Some(id) = record.filter() else { return Ok(()) };
         let Some(writer) = self.by_id.get_mut(&id) else {
             if let Record::Create { definition, staged } = record {
@@ -95,9 +109,9 @@ impl Filters {
             return Ok(());
         };
         writer.apply(record)?;
-        if let Record::TakeOver { .. } = record {
-            let head = writer.head().clone();
-            self.by_id.retain(|&other, writer| other == id || writer.head().name() != head.name());
+        if let Record::TakeOver { .. } | Record::Rename { .. } = record {
+            let name = writer.head().name();
+            self.by_id.retain(|&other, writer| other == id || !writer.head().is_named(&name));
         } else if let Record::Drop { .. } = record {
             self.by_id.remove(&id);
         }

@@ -56,7 +56,9 @@ impl FrozenFilter {
             cursors: head.cursors(),
             kept: DigestsEntry { count: head.kept().len(), ..Default::default() },
             tombstones: DigestsEntry { count: tombstones.count, ..Default::default() },
-            ..FilterEntry::new(head.definition().clone(), staged)
+            expiry_micros: head.expiry_micros(),
+            removals: head.removals().to_entry(),
+            ..FilterEntry::new(head.definition(), staged)
         };
         Self { head: head.clone(), entry, layers, tombstones, tables: Vec::new() }
     }

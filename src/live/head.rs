@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::kept::Kept;
+use super::removals::WindowRemovals;
 use super::tombstones::Tombstones;
 use crate::budget::Account;
 use crate::context::Context;
@@ -14,17 +15,22 @@ use crate::filter::{Settings, Window};
 use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
 use crate::sync::Mutex;
 
-/// Stands for a window's time before any was logged.
+/// Stands for a window's time before any was logged, and for no expiry.
 const NO_TIME: u64 = u64::MAX;
 
 pub(crate) struct FilterHead {
     context: Arc<Context>,
-    definition: FilterDefinition,
+    id: u64,
+    lineage: u64,
+    name: Mutex<String>,
+    settings: Settings,
     lossy: bool,
     digests_incomplete: bool,
     kept: Kept,
     tombstones: Tombstones,
+    removals: WindowRemovals,
     logged_micros: AtomicU64,
+    expiry_micros: AtomicU64,
     cursors: Mutex<BTreeMap<String, Vec<u8>>>,
 }
 
@@ -35,14 +41,20 @@ impl FilterHead {
         entry: FilterEntry,
         files: &Files,
     ) -> Result<Arc<Self>> {
+        let FilterDefinition { id, lineage, name, settings } = entry.definition;
         Ok(Arc::new(Self {
             context: context.clone(),
-            definition: entry.definition,
+            id,
+            lineage,
+            name: Mutex::new(name),
+            settings,
             lossy: entry.lossy,
             digests_incomplete: entry.digests_incomplete,
             kept: Kept::open(context, account, entry.kept, files),
             tombstones: Tombstones::open(context, entry.tombstones, files)?,
             logged_micros: entry.time_micros.unwrap_or(NO_TIME).into(),
+            removals: WindowRemovals::open(context, entry.removals),
+            expiry_micros: entry.expiry_micros.unwrap_or(NO_TIME).into(),
             cursors: Mutex::new(entry.cursors),
         }))
     }
@@ -51,20 +63,29 @@ impl FilterHead {
         &self.context
     }
 
-    pub fn definition(&self) -> &FilterDefinition {
-        &self.definition
+    pub fn definition(&self) -> FilterDefinition {
+        let (name, settings) = (self.name(), self.settings.clone());
+        FilterDefinition { id: self.id, lineage: self.lineage, name, settings }
     }
 
     pub fn id(&self) -> u64 {
-        self.definition.id
+        self.id
     }
 
-    pub fn name(&self) -> &str {
-        &self.definition.name
+    pub fn name(&self) -> String {
+        self.name.lock().clone()
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        *self.name.lock() == name
+    }
+
+    pub(super) fn rename(&self, name: &str) {
+        *self.name.lock() = name.into();
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.definition.settings
+        &self.settings
     }
 
     /// Whether acknowledged keys were lost, and an operator accepted that.
@@ -87,6 +108,27 @@ impl FilterHead {
 
     pub fn tombstones(&self) -> &Tombstones {
         &self.tombstones
+    }
+
+    #[inline]
+    pub fn removals(&self) -> &WindowRemovals {
+        &self.removals
+    }
+
+    /// When the whole filter is gone, by the store's clock.
+    #[inline]
+    pub fn expiry_micros(&self) -> Option<u64> {
+        Some(self.expiry_micros.load(Relaxed)).filter(|&micros| micros != NO_TIME)
+    }
+
+    pub(super) fn set_expiry_micros(&self, micros: Option<u64>) {
+        self.expiry_micros.store(micros.unwrap_or(NO_TIME), Relaxed);
+    }
+
+    /// From then on it counts as dropped, although the log says so only later.
+    #[inline]
+    pub fn has_expired(&self) -> bool {
+        self.expiry_micros().is_some_and(|micros| micros <= self.context.now())
     }
 
     pub fn cursor(&self, name: &str) -> Option<Vec<u8>> {

@@ -65,10 +65,17 @@ impl<'w, 'd> Insertion<'w, 'd> {
         let mut seen_earlier = Vec::new();
         if !earlier.is_empty() {
             seen_earlier = any_contains(earlier, digests)?;
+            writer.head().removals().mask(digests, &mut seen_earlier);
         }
         let mut open = Open { digests: Cow::Borrowed(digests), places: None };
-        if !sealed.is_empty() {
-            let held = any_contains(sealed, digests)?;
+        let stays_earlier = !earlier.is_empty() && !writer.head().settings().renews();
+        if !sealed.is_empty() || stays_earlier {
+            let mut held = any_contains(sealed, digests)?;
+            if stays_earlier {
+                for (held, &seen) in held.iter_mut().zip(&seen_earlier) {
+                    *held |= seen;
+                }
+            }
             open = open.only((0..digests.len()).filter(|&place| !held[place]));
         }
 
@@ -93,7 +100,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
         let mut digests = digests;
         if excess > 0 {
             if !partial {
-                let (filter, capacity) = (writer.head().name().into(), chain[0].capacity);
+                let (filter, capacity) = (writer.head().name(), chain[0].capacity);
                 return Err(Error::Full { filter, capacity });
             }
             let outcome = rehearsed.as_mut().expect("a fixed filter that may overflow rehearses");
@@ -132,21 +139,25 @@ impl<'w, 'd> Insertion<'w, 'd> {
             rehearsed = (!layer.view().is_resident())
                 .then(|| layer.rehearse(&open.digests).expect("a new layer has no page to read"));
         }
+        let lifted = writer.keep(digests);
         if writer.head().settings().keep_digests {
             applied.repeats = chosen(digests, &set_a_bit, false);
+        } else {
+            let unlogged = (0..lifted.len()).filter(|&place| lifted[place] && !set_a_bit[place]);
+            applied.repeats = unlogged.map(|place| digests[place]).collect();
         }
         applied.new = set_a_bit;
         for (new, seen) in applied.new.iter_mut().zip(seen_earlier) {
             *new &= !seen;
         }
-        for (new, lifted) in applied.new.iter_mut().zip(writer.keep(digests)) {
+        for (new, lifted) in applied.new.iter_mut().zip(lifted) {
             *new |= lifted;
         }
         applied
     }
 
     /// Both steps for one digest, with nothing allocated. Tells whether it is new, and what the log
-    /// must say. `None`, with nothing changed, if it needs the disk, a new layer or a tombstone.
+    /// must say. `None`, with nothing changed, if it needs the disk, a new layer or a removal.
     #[inline]
     pub fn one(writer: &mut Writer, digest: &'d [Digest; 1]) -> Option<(bool, Option<Record<'d>>)> {
         let (layers, head) = writer.layers_mut();
@@ -156,7 +167,8 @@ impl<'w, 'd> Insertion<'w, 'd> {
         let generation_is_open = now < newest.definition().end_micros && now.is_some();
         if newest.room() == 0
             || head.tombstones().len() > 0
-            || (head.settings().window.is_some() && !generation_is_open)
+            || (head.settings().window.is_some()
+                && (!generation_is_open || head.removals().contains(&digest[0])))
         {
             return None;
         }
@@ -170,6 +182,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
                 layer.view().bits().is_some_and(|bits| bits.touch().contains(digest[0]))
             };
             (seen_earlier, held) = (earlier.iter().any(has), sealed.iter().any(has));
+            held |= seen_earlier && !head.settings().renews();
         }
 
         let (filter, layer, mut set_a_bit) = (head.id(), newest.definition().number, [false]);
@@ -181,7 +194,9 @@ impl<'w, 'd> Insertion<'w, 'd> {
         } else {
             head.settings().keep_digests.then_some(Record::Keep { filter, digests: digest })
         };
-        writer.keep(digest);
+        if head.settings().keep_digests {
+            writer.keep(digest);
+        }
         Some((set_a_bit[0] && !seen_earlier, record))
     }
 }

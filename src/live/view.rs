@@ -65,12 +65,13 @@ impl View {
     pub fn check_present(&self) -> Result<()> {
         match &self.gone {
             Some(why) => Err(why.clone()),
+            None if self.head.has_expired() => Err(Error::FilterNotFound(self.head.name())),
             None => Ok(()),
         }
     }
 
     pub fn is_present(&self) -> bool {
-        self.gone.is_none()
+        self.gone.is_none() && !self.head.has_expired()
     }
 
     /// With those that have expired but are not yet dropped.
@@ -87,8 +88,8 @@ impl View {
 
     /// The bits that alone decide every answer, if there are such: no clock or tombstone has a say.
     pub fn only_bits(&self) -> Option<&Arc<Bits>> {
-        let settings = self.head.settings();
-        let has_clock = settings.window.is_some() && !settings.is_on_event_time();
+        let has_clock =
+            self.head.settings().window.is_some() || self.head.expiry_micros().is_some();
         match &*self.layers {
             [only] if !has_clock && !self.had_tombstones => only.bits(),
             _ => None,
@@ -110,6 +111,7 @@ impl View {
             return None;
         }
         self.head.tombstones().mask(&[digest], &mut found);
+        self.head.removals().mask(&[digest], &mut found);
         Some(found[0])
     }
 
@@ -139,6 +141,7 @@ impl View {
             count
         };
         self.head.tombstones().mask(&digests[..count], &mut found[..count]);
+        self.head.removals().mask(&digests[..count], &mut found[..count]);
         answers.extend_from_slice(&found[..count]);
         Ok(keys)
     }
@@ -148,6 +151,7 @@ impl View {
         let mut found = vec![false; digests.len()];
         LayerView::any_contains(self.layers().iter(), digests, &mut found)?;
         self.head.tombstones().mask(digests, &mut found);
+        self.head.removals().mask(digests, &mut found);
         Ok(found)
     }
 

@@ -85,6 +85,7 @@ impl Writer {
         match record {
             Record::Padding(_)
             | Record::NextSegment { .. }
+            | Record::StoreCursor { .. }
             | Record::Create { .. }
             | Record::Drop { .. } => {}
             Record::TakeOver { .. } => self.staged = false,
@@ -92,6 +93,7 @@ impl Writer {
             Record::Time { micros, .. } => {
                 self.head.advance_logged_time(*micros);
                 self.layers.retain(|layer| layer.view().expiry() > *micros);
+                self.head.removals().expire(*micros);
             }
             Record::Cursor { name, value, .. } => self.head.set_cursor(name, value),
             Record::Insert { layer, digests, .. } => {
@@ -106,6 +108,13 @@ impl Writer {
             }
             Record::Keep { digests, .. } => drop(self.keep(digests)),
             Record::Remove { digests, .. } => drop(self.remove(digests)),
+            Record::RemoveUntil { micros, digests, .. } => {
+                if self.head.settings().window.is_some() {
+                    self.head.removals().add(*micros, digests);
+                }
+            }
+            Record::Expiry { micros, .. } => self.head.set_expiry_micros(*micros),
+            Record::Rename { name, .. } => self.head.rename(name),
         }
         Ok(())
     }
@@ -133,13 +142,14 @@ impl Writer {
 
     /// What must be logged and applied before an insert: the first layer, or a new generation's.
     pub fn opening_records(&self) -> Result<Vec<Record<'static>>> {
-        let (name, settings) = (self.head.name(), self.head.settings());
+        let settings = self.head.settings();
         let newest = self.layers.last().map(Layer::definition);
         let (filter, mut records, mut end_micros) = (self.id(), Vec::new(), None);
         if let Some(window) = settings.window {
             let micros = self.head.now().ok_or_else(|| {
                 Error::Invalid(format!(
-                    "filter {name:?} runs on event time, and has none yet; call advance_time first"
+                    "filter {:?} runs on event time, and has none yet; call advance_time first",
+                    self.head.name()
                 ))
             })?;
             if newest.is_some_and(|layer| layer.end_micros > Some(micros)) {
@@ -147,8 +157,9 @@ impl Writer {
             }
             if self.next_layer > GENERATION_LAYER_MAX {
                 return Err(Error::Unsupported(format!(
-                    "filter {name:?} has had four billion layers, the most there can be; replace \
-                     it, with a longer window"
+                    "filter {:?} has had four billion layers, the most there can be; replace \
+                     it, with a longer window",
+                    self.head.name()
                 )));
             }
             records.push(Record::Time { filter, micros });
@@ -162,12 +173,12 @@ impl Writer {
         Ok(records)
     }
 
-    /// Notes that these were inserted. Tells for each whether that lifted a tombstone; empty if
+    /// Notes that these were inserted. Tells for each whether that undid a removal; empty if
     /// none did.
     #[inline]
     pub(super) fn keep(&mut self, digests: &[Digest]) -> Vec<bool> {
         if !self.head.settings().keep_digests {
-            return Vec::new();
+            return self.head.removals().lift(digests);
         }
         self.head.kept().extend(digests);
         self.head.tombstones().lift(digests)
@@ -176,6 +187,18 @@ impl Writer {
     /// Tells for each digest whether it had no tombstone yet.
     pub fn remove(&mut self, digests: &[Digest]) -> Vec<bool> {
         self.head.tombstones().add(digests)
+    }
+
+    /// Removes digests from a window. Tells for each whether it was not removed already, and gives
+    /// what the log must say. `None` if there is no generation to remove them from.
+    pub fn remove_from_window<'d>(
+        &mut self,
+        digests: &'d [Digest],
+    ) -> Option<(Vec<bool>, Record<'d>)> {
+        self.head.settings().window?;
+        let micros = self.layers.last()?.view().expiry();
+        let first = self.head.removals().add(micros, digests);
+        Some((first, Record::RemoveUntil { filter: self.id(), micros, digests }))
     }
 
     /// Tells for each digest whether the filter reports it. May read pages.

@@ -2,7 +2,7 @@
 
 use crate::filter::Digest;
 use crate::format::{self, Unreadable};
-use crate::pages::{FilterDefinition, LayerDefinition};
+use crate::pages::{FilterDefinition, LayerDefinition, NAME_BYTES_MAX};
 
 const PADDING: u32 = 1;
 const NEXT_SEGMENT: u32 = 2;
@@ -15,6 +15,12 @@ const CURSOR: u32 = 8;
 const INSERT: u32 = 9;
 const KEEP: u32 = 10;
 const REMOVE: u32 = 11;
+const STORE_CURSOR: u32 = 12;
+/// No record of its own: it is part of the Create before it.
+const NO_RENEW: u32 = 13;
+const EXPIRY: u32 = 14;
+const REMOVE_UNTIL: u32 = 15;
+const RENAME: u32 = 16;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Record<'a> {
@@ -55,7 +61,7 @@ pub(crate) enum Record<'a> {
         layer: u32,
         digests: &'a [Digest],
     },
-    /// These were inserted into a filter that keeps digests, and set no bit.
+    /// These were inserted and set no bit, but must be kept, or undo a removal.
     Keep {
         filter: u64,
         digests: &'a [Digest],
@@ -63,6 +69,26 @@ pub(crate) enum Record<'a> {
     Remove {
         filter: u64,
         digests: &'a [Digest],
+    },
+    /// These were removed from a window, whose bits for them are gone by this time.
+    RemoveUntil {
+        filter: u64,
+        micros: u64,
+        digests: &'a [Digest],
+    },
+    StoreCursor {
+        name: String,
+        value: Vec<u8>,
+    },
+    /// The whole filter is gone at this time, or never.
+    Expiry {
+        filter: u64,
+        micros: Option<u64>,
+    },
+    /// The filter gets this name, and any that had it is dropped.
+    Rename {
+        filter: u64,
+        name: String,
     },
 }
 
@@ -83,7 +109,7 @@ impl<'a> Record<'a> {
     /// The filter that the record is about.
     pub fn filter(&self) -> Option<u64> {
         match *self {
-            Self::Padding(_) | Self::NextSegment { .. } => None,
+            Self::Padding(_) | Self::NextSegment { .. } | Self::StoreCursor { .. } => None,
             Self::Create { ref definition, .. } => Some(definition.id),
             Self::Drop { filter }
             | Self::TakeOver { filter }
@@ -92,13 +118,16 @@ impl<'a> Record<'a> {
             | Self::Cursor { filter, .. }
             | Self::Insert { filter, .. }
             | Self::Keep { filter, .. }
-            | Self::Remove { filter, .. } => Some(filter),
+            | Self::Remove { filter, .. }
+            | Self::RemoveUntil { filter, .. }
+            | Self::Expiry { filter, .. }
+            | Self::Rename { filter, .. } => Some(filter),
         }
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        let mut list = |tag, filter: u64, layer: u32, digests: &[Digest]| {
-            let head = [filter, layer.into()];
+        let mut list = |tag, filter: u64, detail: u64, digests: &[Digest]| {
+            let head = [filter, detail];
             format::put_section(
                 out,
                 tag,
@@ -106,13 +135,19 @@ impl<'a> Record<'a> {
             );
         };
         match self {
-            &Self::Insert { filter, layer, digests } => list(INSERT, filter, layer, digests),
+            &Self::Insert { filter, layer, digests } => list(INSERT, filter, layer.into(), digests),
             &Self::Keep { filter, digests } => list(KEEP, filter, 0, digests),
             &Self::Remove { filter, digests } => list(REMOVE, filter, 0, digests),
+            &Self::RemoveUntil { filter, micros, digests } => {
+                list(REMOVE_UNTIL, filter, micros, digests)
+            }
             &Self::Padding(bytes) => format::put_section(out, PADDING, &[&vec![0; bytes]]),
             Self::NextSegment { bytes } => format::put_value(out, NEXT_SEGMENT, bytes),
             Self::Create { definition, staged } => {
                 format::put_value(out, CREATE, &(definition, staged));
+                if !definition.settings.renews() {
+                    format::put_section(out, NO_RENEW, &[]);
+                }
             }
             Self::Drop { filter } => format::put_value(out, DROP, filter),
             Self::TakeOver { filter } => format::put_value(out, TAKE_OVER, filter),
@@ -121,6 +156,11 @@ impl<'a> Record<'a> {
             Self::Cursor { filter, name, value } => {
                 format::put_value(out, CURSOR, &(filter, name, value));
             }
+            Self::StoreCursor { name, value } => {
+                format::put_value(out, STORE_CURSOR, &(name, value))
+            }
+            Self::Expiry { filter, micros } => format::put_value(out, EXPIRY, &(filter, micros)),
+            Self::Rename { filter, name } => format::put_value(out, RENAME, &(filter, name)),
         }
     }
 
@@ -128,8 +168,12 @@ impl<'a> Record<'a> {
     pub(crate) fn decode_all(mut body: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
         let mut records = Vec::new();
         while !body.is_empty() {
-            let (tag, section) = format::take_section(&mut body)?;
-            records.push(Self::decode(tag, section)?);
+            match (format::take_section(&mut body)?, records.last_mut()) {
+                ((NO_RENEW, _), Some(Self::Create { definition, .. })) => {
+                    definition.stop_renewing()?
+                }
+                ((tag, section), _) => records.push(Self::decode(tag, section)?),
+            }
         }
         Ok(records)
     }
@@ -139,7 +183,7 @@ impl<'a> Record<'a> {
         let list = || {
             let all: &[Digest] = bytemuck::try_cast_slice(section).map_err(|_| impossible())?;
             let (head, digests) = all.split_first().ok_or_else(impossible)?;
-            Ok((head.high, u32::try_from(head.low).map_err(|_| impossible())?, digests))
+            Ok((head.high, head.low, digests))
         };
         let record = match tag {
             PADDING => Self::Padding(section.len()),
@@ -158,15 +202,32 @@ impl<'a> Record<'a> {
                 value,
             })?,
             INSERT => {
-                list().map(|(filter, layer, digests)| Self::Insert { filter, layer, digests })?
+                let (filter, layer, digests) = list()?;
+                Self::Insert { filter, layer: layer.try_into().map_err(|_| impossible())?, digests }
             }
             KEEP => list().map(|(filter, _, digests)| Self::Keep { filter, digests })?,
             REMOVE => list().map(|(filter, _, digests)| Self::Remove { filter, digests })?,
+            STORE_CURSOR => {
+                format::value(section).map(|(name, value)| Self::StoreCursor { name, value })?
+            }
+            NO_RENEW => return Err(impossible()),
+            EXPIRY => {
+                format::value(section).map(|(filter, micros)| Self::Expiry { filter, micros })?
+            }
+            REMOVE_UNTIL => list().map(|(filter, micros, digests)| Self::RemoveUntil {
+                filter,
+                micros,
+                digests,
+            })?,
+            RENAME => format::value(section).map(|(filter, name)| Self::Rename { filter, name })?,
             _ => return Err(Unreadable::Newer(format!("log record {tag}"))),
         };
         match &record {
             Self::Create { definition, .. } if !definition.is_valid() => Err(impossible()),
             Self::AddLayer { layer, .. } if !layer.is_valid() => Err(impossible()),
+            Self::Rename { name, .. } if !(1..=NAME_BYTES_MAX).contains(&name.len()) => {
+                Err(impossible())
+            }
             _ => Ok(record),
         }
     }

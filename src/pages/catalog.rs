@@ -1,16 +1,21 @@
 //! How a version describes its filters. Every struct here is part of the file format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{FileKind, TableSpec};
 use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Settings};
+use crate::format::Unreadable;
 
 /// The longest name of a filter, a cursor or a snapshot.
 pub(crate) const NAME_BYTES_MAX: usize = 1024;
 pub(crate) const CURSOR_BYTES_MAX: usize = 4096;
 pub(crate) const PAGE_DIGESTS: usize = PAGE_BYTES / size_of::<Digest>();
+
+pub(crate) type Cursors = BTreeMap<String, Vec<u8>>;
+/// The digests that were removed from a window, by the time at which their bits expire.
+pub(crate) type RemovedUntil = BTreeMap<u64, BTreeSet<Digest>>;
 
 /// What is decided when a filter is created.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +30,13 @@ pub(crate) struct FilterDefinition {
 impl FilterDefinition {
     pub fn is_valid(&self) -> bool {
         (1..=NAME_BYTES_MAX).contains(&self.name.len()) && self.settings.is_valid()
+    }
+
+    /// Takes in the section that says no-renew.
+    pub fn stop_renewing(&mut self) -> Result<(), Unreadable> {
+        let window = self.settings.window.as_mut();
+        window.ok_or(Unreadable::Damaged("no-renew is set without a window"))?.renew = false;
+        Ok(())
     }
 }
 
@@ -91,6 +103,11 @@ pub(crate) struct FilterEntry {
     pub cursors: BTreeMap<String, Vec<u8>>,
     pub kept: DigestsEntry,
     pub tombstones: DigestsEntry,
+    /// When the whole filter is gone. It follows in a section of its own, as `removals` do.
+    #[serde(skip)]
+    pub expiry_micros: Option<u64>,
+    #[serde(skip)]
+    pub removals: RemovedUntil,
 }
 
 impl FilterEntry {
@@ -107,6 +124,8 @@ impl FilterEntry {
             cursors: BTreeMap::new(),
             kept: DigestsEntry::default(),
             tombstones: DigestsEntry::default(),
+            expiry_micros: None,
+            removals: RemovedUntil::new(),
         }
     }
 
@@ -133,6 +152,7 @@ impl FilterEntry {
             && self.layers.iter().all(layer_is_valid)
             && self.kept.is_valid()
             && self.tombstones.is_valid()
+            && (self.removals.is_empty() || self.definition.settings.window.is_some())
     }
 }
 
@@ -145,4 +165,6 @@ pub(crate) struct SnapshotEntry {
     /// They follow the snapshot in sections of their own.
     #[serde(skip)]
     pub filters: Vec<FilterEntry>,
+    #[serde(skip)]
+    pub cursors: Cursors,
 }

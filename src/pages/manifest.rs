@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileEntry, FilterEntry, SnapshotEntry, TableSpec};
+use super::{Cursors, FileEntry, FilterEntry, SnapshotEntry, TableSpec};
 use crate::disk::Dir;
 use crate::error::{Damage, Error, Result};
+use crate::filter::Digest;
 use crate::format::{self, Header, Unreadable};
 
 /// The two copies, in the order that they are written.
@@ -21,6 +22,10 @@ const SUMMARY: u32 = 1;
 const FILTER: u32 = 2;
 const SNAPSHOT: u32 = 3;
 const ORIGIN: u32 = 4;
+const STORE_CURSORS: u32 = 5;
+const NO_RENEW: u32 = 6;
+const EXPIRY: u32 = 7;
+const REMOVALS: u32 = 8;
 
 /// The place in the log from which a version is replayed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +79,8 @@ pub(crate) struct Manifest {
     pub log: Option<LogStart>,
     pub files: Vec<FileEntry>,
     pub filters: Vec<FilterEntry>,
+    /// Those of the store itself.
+    pub cursors: Cursors,
     pub snapshots: Vec<SnapshotEntry>,
     /// `None` unless the store was restored from a backup, or follows one.
     pub origin: Option<Origin>,
@@ -109,10 +116,10 @@ impl Manifest {
         let mut out = vec![0; Header::BYTES];
         format::put_value(&mut out, SUMMARY, &(self.version, self.epoch, self.log, &self.files));
         self.origin.iter().for_each(|origin| format::put_value(&mut out, ORIGIN, origin));
-        self.filters.iter().for_each(|filter| format::put_value(&mut out, FILTER, filter));
+        put_contents(&mut out, &self.filters, &self.cursors);
         for snapshot in &self.snapshots {
             format::put_value(&mut out, SNAPSHOT, snapshot);
-            snapshot.filters.iter().for_each(|filter| format::put_value(&mut out, FILTER, filter));
+            put_contents(&mut out, &snapshot.filters, &snapshot.cursors);
         }
         if out.len() as u64 > BYTES_MAX {
             let problem = "the manifest would pass 1 GiB; delete snapshots or drop filters";
@@ -132,10 +139,16 @@ impl Manifest {
                     (manifest.version, manifest.epoch, manifest.log, manifest.files) =
                         format::value(section)?;
                 }
-                (FILTER, section) => match manifest.snapshots.last_mut() {
-                    Some(snapshot) => snapshot.filters.push(format::value(section)?),
-                    None => manifest.filters.push(format::value(section)?),
-                },
+                (FILTER, section) => manifest.last_contents().0.push(format::value(section)?),
+                (STORE_CURSORS, section) => *manifest.last_contents().1 = format::value(section)?,
+                (NO_RENEW, _) => manifest.last_filter()?.definition.stop_renewing()?,
+                (EXPIRY, section) => {
+                    manifest.last_filter()?.expiry_micros = Some(format::value(section)?);
+                }
+                (REMOVALS, section) => {
+                    let (micros, digests) = removals_in(section)?;
+                    manifest.last_filter()?.removals.insert(micros, digests);
+                }
                 (SNAPSHOT, section) => manifest.snapshots.push(format::value(section)?),
                 (ORIGIN, section) => manifest.origin = Some(format::value(section)?),
                 (tag, _) => return Err(Unreadable::Newer(format!("manifest section {tag}"))),
@@ -145,6 +158,18 @@ impl Manifest {
             return Err(Unreadable::Damaged("the manifest holds an impossible value"));
         }
         Ok(manifest)
+    }
+
+    /// Where a section that is being decoded belongs: in the last snapshot, or else in this version.
+    fn last_contents(&mut self) -> (&mut Vec<FilterEntry>, &mut Cursors) {
+        match self.snapshots.last_mut() {
+            Some(snapshot) => (&mut snapshot.filters, &mut snapshot.cursors),
+            None => (&mut self.filters, &mut self.cursors),
+        }
+    }
+
+    fn last_filter(&mut self) -> Result<&mut FilterEntry, Unreadable> {
+        self.last_contents().0.last_mut().ok_or(Unreadable::Damaged("a section follows no filter"))
     }
 
     fn is_valid(&self) -> bool {
@@ -202,4 +227,38 @@ impl Manifest {
         let bytes = file.read_all(BYTES_MAX)?.ok_or(Unreadable::Damaged("the file is too long"));
         bytes.and_then(|bytes| Self::decode(&bytes)).map(Some).map_err(|e| e.at(file.path(), 0))
     }
+}
+
+/// A section for a later feature is written only where that is used, so that earlier releases go on
+/// opening the stores that use none.
+fn put_contents(out: &mut Vec<u8>, filters: &[FilterEntry], cursors: &Cursors) {
+    for filter in filters {
+        format::put_value(out, FILTER, filter);
+        if !filter.definition.settings.renews() {
+            format::put_section(out, NO_RENEW, &[]);
+        }
+        if let Some(micros) = &filter.expiry_micros {
+            format::put_value(out, EXPIRY, micros);
+        }
+        for (micros, digests) in &filter.removals {
+            let digests: Vec<Digest> = digests.iter().copied().collect();
+            format::put_section(
+                out,
+                REMOVALS,
+                &[&micros.to_le_bytes(), bytemuck::cast_slice(&digests)],
+            );
+        }
+    }
+    if !cursors.is_empty() {
+        format::put_value(out, STORE_CURSORS, cursors);
+    }
+}
+
+fn removals_in(section: &[u8]) -> Result<(u64, BTreeSet<Digest>), Unreadable> {
+    let cut_short = Unreadable::Damaged("a list of removals is cut short");
+    let (micros, digests) = section.split_first_chunk().ok_or(cut_short.clone())?;
+    let (digests, []) = digests.as_chunks::<{ size_of::<Digest>() }>() else {
+        return Err(cut_short);
+    };
+    Ok((u64::from_le_bytes(*micros), digests.iter().map(|&bytes| bytemuck::cast(bytes)).collect()))
 }

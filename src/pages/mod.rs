@@ -13,8 +13,8 @@ mod table;
 mod writer;
 
 pub(crate) use catalog::{
-    CURSOR_BYTES_MAX, DigestsEntry, FilterDefinition, FilterEntry, LayerDefinition, LayerEntry,
-    NAME_BYTES_MAX, PAGE_DIGESTS, SnapshotEntry,
+    CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, LayerDefinition,
+    LayerEntry, NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry,
 };
 pub(crate) use editor::Editor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};

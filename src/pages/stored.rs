@@ -48,7 +48,7 @@ struct StoredSettings {
     layout: StoredLayout,
     hashing: StoredHashing,
     explicit: Option<(u64, u32)>,
-    /// Its length, and whether it runs on event time.
+    /// Its length, and whether it runs on event time. A section of its own says no-renew.
     window: Option<(u64, bool)>,
 }
 
@@ -93,7 +93,11 @@ impl<'de> Deserialize<'de> for Settings {
             layout,
             hashing: stored.hashing.into(),
             explicit: stored.explicit,
-            window: stored.window.map(|(micros, event_time)| Window { micros, event_time }),
+            window: stored.window.map(|(micros, event_time)| Window {
+                micros,
+                event_time,
+                renew: true,
+            }),
         })
     }
 }

@@ -18,7 +18,9 @@ pub(super) fn store_intact_log(
     version: &mut Version,
     emptying: &BTreeSet<u64>,
 ) -> Result<()> {
-    let mut filters = Filters::open(context, &version.manifest().filters, &version.files())?;
+    let manifest = version.manifest();
+    let mut filters =
+        Filters::open(context, &manifest.filters, version.files())?.with_cursors(&manifest.cursors);
     let mut spill = Spill { context, version, files: Files::new() };
     let salvage = Salvage::replay(context, version, &mut filters, |filters, record| {
         filters.apply(record)?;
@@ -48,7 +50,7 @@ pub(super) fn store_intact_log(
         // Whoever relies on keys staying present within an epoch must start again.
         version.start_epoch()?;
     }
-    version.save(&mut frozen, None, emptying)
+    version.save(&mut frozen, filters.cursors().clone(), None, emptying)
 }
 
 /// Finds a place for digests whose layer is lost, as if they came now.
@@ -60,7 +62,9 @@ fn insert_anew(filters: &mut Filters, filter: u64, digests: &[Digest]) -> Result
         return Ok(());
     }
     writer.apply_own(&writer.opening_records()?);
-    Insertion::prepare(writer, &head.tombstones().without(digests), true)?.apply();
+    let mut digests = head.tombstones().without(digests);
+    digests.retain(|digest| !head.removals().contains(digest));
+    Insertion::prepare(writer, &digests, true)?.apply();
     Ok(())
 }
 

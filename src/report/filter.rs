@@ -58,8 +58,9 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
     let sum = |part: fn(&LayerStats) -> u64| layers.iter().map(part).fold(0, u64::saturating_add);
     let either = |rate: f64, layer: &LayerStats| rate + layer.estimated_fp_rate * (1.0 - rate);
     FilterStats {
-        name: view.head().name().into(),
-        count: sum(|layer| layer.count).saturating_sub(view.head().tombstones().len()),
+        name: view.head().name(),
+        count: sum(|layer| layer.count)
+            .saturating_sub(view.head().tombstones().len() + view.head().removals().len()),
         capacity: sum(|layer| layer.capacity),
         fp_rate: settings.fp_rate,
         estimated_fp_rate: layers.iter().fold(0.0, either),
@@ -75,6 +76,9 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         initial_capacity: settings.capacity,
         window: settings.window.map(|window| Duration::from_micros(window.micros)),
         event_time: settings.window.is_some_and(|window| window.event_time),
+        renew: settings.renews(),
+        window_removals: view.head().removals().len(),
+        expires: view.head().expiry_micros().map(system_time),
         kept_digests: view.head().kept().len(),
         tombstones: view.head().tombstones().len(),
         cursors: view.head().cursors(),

@@ -74,6 +74,9 @@ pub struct StoreStats {
     pub damage: Vec<Damage>,
     /// Damage that was met and made good.
     pub repairs: Vec<Damage>,
+    /// Those of the store itself. Serialized as hexadecimal.
+    #[serde(serialize_with = "hex_values")]
+    pub cursors: BTreeMap<String, Vec<u8>>,
     /// By name.
     pub filters: Vec<FilterStats>,
 }
@@ -119,6 +122,13 @@ pub struct FilterStats {
     pub window: Option<Duration>,
     /// Whether the caller advances the window's clock.
     pub event_time: bool,
+    /// Whether a repeat starts a key's time in the window again.
+    pub renew: bool,
+    /// The keys that were removed from its window, until their generations expire.
+    pub window_removals: u64,
+    /// When the whole filter is gone. Serialized as seconds since 1970.
+    #[serde(serialize_with = "optional_timestamp")]
+    pub expires: Option<SystemTime>,
     /// The digests on disk, with repeats.
     pub kept_digests: u64,
     /// The removed keys that a compaction would drop.

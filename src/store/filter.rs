@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{Batch, Store};
-use crate::context::micros;
+use crate::context::{micros, system_time};
 use crate::engine::{self, BATCH_KEYS_MAX, Slot, Ticket, Write};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
 use crate::merge::merge;
 use crate::report::{FilterStats, filter_stats, measured_stats};
+
+/// The end of the year 9999, in microseconds since 1970.
+const EXPIRY_MICROS_MAX: u64 = 253_402_300_799_999_999;
 
 /// A filter in a [`Store`]. Clones are cheap, and keep the store open.
 ///
@@ -26,6 +29,12 @@ impl std::fmt::Debug for Filter {
     }
 }
 
+impl AsRef<Self> for Filter {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 /// Hashes a batch. One that is too long is cut just past the limit, to be refused.
 pub(crate) fn digests(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Digest> {
     keys.into_iter().take(BATCH_KEYS_MAX + 1).map(|key| hasher.digest(key.as_ref())).collect()
@@ -34,6 +43,10 @@ pub(crate) fn digests(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>
 impl Filter {
     pub(super) fn new(store: Store, slot: Arc<Slot>) -> Self {
         Self { store, slot }
+    }
+
+    pub(super) fn slot(&self) -> &Arc<Slot> {
+        &self.slot
     }
 
     /// The filter's name.
@@ -91,8 +104,8 @@ impl Filter {
         Ok(self.slot.contains_many(keys.into_iter(), true)?.unwrap_or_default())
     }
 
-    /// Takes a key out of a filter that keeps digests, and tells whether it was reported present.
-    /// No other key is affected.
+    /// Takes a key out of a filter that keeps digests or has a window, and tells whether it was
+    /// reported present. No other key is affected, and the next insert finds this one new.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.remove_many([key])? == [true])
     }
@@ -116,6 +129,26 @@ impl Filter {
     /// back: an earlier time changes nothing. Call it before the first insert.
     pub fn advance_time(&self, time: SystemTime) -> Result<()> {
         self.store.wait(self.submit_time(time)?)
+    }
+
+    /// Takes out every key and cursor, atomically. Settings, expiry and event time stay, and so do
+    /// the handles. A rebuild or a replacement that is under way fails with [`Error::Busy`].
+    pub fn clear(&self) -> Result<()> {
+        self.store.wait(self.submit_clear()?)
+    }
+
+    /// Sets the time at which the whole filter is dropped, or with `None` takes that away. From
+    /// then on its handles fail with [`Error::FilterNotFound`], and its name is free.
+    ///
+    /// It goes by the store's clock, even with event time, and also while the store is closed. It
+    /// stays through a rename, a clear and a compaction, but a replacement has none.
+    pub fn set_expiry(&self, time: Option<SystemTime>) -> Result<()> {
+        self.store.wait(self.submit_expiry(time)?)
+    }
+
+    /// The time at which the whole filter is dropped, if it has one.
+    pub fn expiry(&self) -> Result<Option<SystemTime>> {
+        Ok(self.slot.view()?.head().expiry_micros().map(system_time))
     }
 
     /// The filter's settings, all of them given. A filter created from them can be merged with it.
@@ -173,6 +206,18 @@ impl Filter {
             )));
         }
         engine::advance_time(self.store.engine(), &self.slot, micros(time))
+    }
+
+    pub(crate) fn submit_clear(&self) -> Result<Ticket> {
+        engine::clear_filter(self.store.engine(), &self.slot)
+    }
+
+    pub(crate) fn submit_expiry(&self, time: Option<SystemTime>) -> Result<Ticket> {
+        let micros = time.map(micros);
+        if micros > Some(EXPIRY_MICROS_MAX) {
+            return Err(Error::Invalid("an expiry time may be in the year 9999 at most".into()));
+        }
+        engine::set_expiry(self.store.engine(), &self.slot, micros)
     }
 
     pub(crate) fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Options, Store};
+use super::{Options, Store, StoreBatch};
 use crate::context::Context;
 use crate::engine::{self, Creation, Ticket};
 use crate::error::Result;
@@ -46,6 +46,16 @@ impl Store {
 
     pub(crate) fn submit_drop(&self, name: &str) -> Result<Ticket> {
         engine::drop_filter(self.engine(), name)
+    }
+
+    /// With `overwrite`, a filter that has the new name is dropped in the same step. Its handles
+    /// follow the name if both filters hash keys the same way, and end otherwise.
+    pub(crate) fn submit_rename(&self, from: &str, to: &str, overwrite: bool) -> Result<Ticket> {
+        engine::rename_filter(self.engine(), from, to, overwrite)
+    }
+
+    pub(crate) fn submit_commit(&self, batch: StoreBatch) -> Result<(Vec<Vec<bool>>, Ticket)> {
+        batch.submit(self.engine())
     }
 
     /// Returns when the durability mode lets a write be acknowledged.

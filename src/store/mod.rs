@@ -2,27 +2,31 @@
 
 mod background;
 mod batch;
+mod clock;
 mod filter;
 mod fronts;
 mod options;
 mod replace;
 mod stats;
+mod store_batch;
 mod telemetry;
 mod upkeep;
 #[cfg(test)]
 mod window_tests;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use background::Threads;
 pub use batch::Batch;
+pub use clock::ManualClock;
 pub use filter::Filter;
 #[cfg(any(feature = "tokio", feature = "sled"))]
 pub(crate) use filter::digests;
 pub use options::Options;
 use parking_lot::Mutex;
 pub use replace::Replacement;
+pub use store_batch::StoreBatch;
 
 use crate::compact::Compactor;
 use crate::engine::{Access, Engine, Slot};
@@ -56,6 +60,8 @@ struct Owner {
     compactor: Arc<Compactor>,
     options: Options,
     threads: Mutex<Threads>,
+    /// The directory of a temporary store, which goes once that has closed.
+    temporary: OnceLock<tempfile::TempDir>,
 }
 
 impl Owner {
@@ -106,6 +112,11 @@ impl Store {
         Self::options().open_read_only(path)
     }
 
+    /// Opens a new store that is deleted with its last handle, for tests.
+    pub fn temporary() -> Result<Self> {
+        Self::options().open_temporary()
+    }
+
     /// Reports on a store without changing it, even on one that is too damaged to open.
     pub fn inspect(path: impl AsRef<Path>) -> Result<StoreStats> {
         Self::options().inspect(path)
@@ -115,7 +126,13 @@ impl Store {
         let context = options.context(path)?;
         let engine = Engine::open(&context, access, options.durability, options.lock_wait)?;
         let compactor = Compactor::new(&engine);
-        let mut owner = Owner { engine, compactor, options, threads: Mutex::default() };
+        let mut owner = Owner {
+            engine,
+            compactor,
+            options,
+            threads: Mutex::default(),
+            temporary: OnceLock::new(),
+        };
         owner.threads.get_mut().start(&owner.compactor, owner.options.auto_compact)?;
         Ok(Self(Arc::new(owner)))
     }
@@ -161,9 +178,47 @@ impl Store {
         self.wait(self.submit_drop(name)?)
     }
 
+    /// Gives a filter another name, atomically, and fails if that is taken.
+    ///
+    /// Handles belong to a name, so those of the old one then fail with [`Error::FilterNotFound`].
+    /// A rebuild or a replacement of the filter that is under way fails with [`Error::Busy`].
+    pub fn rename_filter(&self, from: &str, to: &str) -> Result<()> {
+        self.wait(self.submit_rename(from, to, false)?)
+    }
+
+    /// Stores keys in several filters and sets cursors of the store, all or none, even across a
+    /// crash. It gives one list of answers, as from [`Filter::insert_many`], for each
+    /// [`StoreBatch::keys`].
+    ///
+    /// A lookup beside it may see some of the keys before the others.
+    ///
+    /// ```
+    /// use everbloom::{FilterConfig, Store, StoreBatch};
+    ///
+    /// let store = Store::temporary()?;
+    /// let users = store.filter("users", FilterConfig::default())?;
+    /// let pages = store.filter("pages", FilterConfig::default())?;
+    ///
+    /// let batch = StoreBatch::new().keys(&users, ["ann", "ann"]).keys(&pages, ["/", "/help"]);
+    /// let new = store.commit(batch.cursor("offset", "2"))?;
+    /// assert_eq!(new, [[true, false], [true, true]]);
+    /// assert_eq!(store.cursor("offset")?, Some(b"2".to_vec()));
+    /// # Ok::<(), everbloom::Error>(())
+    /// ```
+    pub fn commit(&self, batch: StoreBatch) -> Result<Vec<Vec<bool>>> {
+        let (new, ticket) = self.submit_commit(batch)?;
+        self.wait(ticket).map(|()| new)
+    }
+
+    /// The value that was last committed for a cursor of the store.
+    pub fn cursor(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.check_open()?;
+        Ok(self.engine().cursors().get(name))
+    }
+
     /// The filters' names, sorted.
     pub fn filter_names(&self) -> Vec<String> {
-        self.engine().directory().views().map(|view| view.head().name().into()).collect()
+        self.engine().directory().views().map(|view| view.head().name()).collect()
     }
 
     /// Returns once every write that was acknowledged before is durable.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Store;
+use super::{ManualClock, Store};
 use crate::context::{Context, Env};
 use crate::engine::{Access, Durability};
 use crate::error::{Error, Result};
@@ -77,6 +77,22 @@ impl Options {
     /// memory or disk. The default is yes.
     pub fn auto_compact(self, auto_compact: bool) -> Self {
         Self { auto_compact, ..self }
+    }
+
+    /// Takes the time for windows and expiry from this clock, in place of the system's.
+    pub fn clock(mut self, clock: &ManualClock) -> Self {
+        let clock = clock.clone();
+        self.env.clock = Arc::new(move || clock.micros());
+        self
+    }
+
+    /// Opens a new store in the system's temporary directory, which is deleted with its last handle.
+    pub fn open_temporary(self) -> Result<Store> {
+        let dir = tempfile::Builder::new().prefix("everbloom-").tempdir();
+        let dir = dir.map_err(|e| Error::io("make a directory in", std::env::temp_dir(), e))?;
+        let store = self.open(dir.path())?;
+        store.0.temporary.get_or_init(|| dir);
+        Ok(store)
     }
 
     /// Opens a store for writing, and creates it if the directory is missing or empty.

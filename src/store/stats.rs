@@ -48,6 +48,7 @@ impl Store {
             snapshots,
             damage: context.damage.list(),
             repairs: context.repairs.list(),
+            cursors: engine.cursors().all(),
             filters: engine.directory().views().map(|view| filter_stats(&view)).collect(),
         })
     }
@@ -70,6 +71,7 @@ impl Options {
         let mut stats = StoreStats { format: FORMAT, health, damage, writer, ..Default::default() };
         let Ok(version): Result<Version> = beside_writer(&context, Ok) else { return Ok(stats) };
         (stats.version, stats.disk_bytes) = (version.manifest().version, version.bytes());
+        stats.cursors.clone_from(&version.manifest().cursors);
         for mut entry in version.manifest().filters.iter().filter(|entry| !entry.staged).cloned() {
             let tombstones = std::mem::take(&mut entry.tombstones).count;
             let writer = Writer::open(&context, &context.budget.account(), entry, version.files())?;

@@ -90,7 +90,7 @@ impl Outline {
                 Record::Insert { filter, layer, digests } => {
                     *inserted.entry((filter, layer)).or_default() += digests.len() as u64;
                 }
-                Record::Keep { .. } | Record::Remove { .. } => {}
+                Record::Keep { .. } | Record::Remove { .. } | Record::RemoveUntil { .. } => {}
                 _ => filters.apply(record)?,
             }
             Ok(())

@@ -1,7 +1,8 @@
 //! Replaying a log that may have gaps. Opening stops at the first; this keeps all that is intact.
 //!
 //! Nothing says whose frames a gap held, so every filter that existed then counts as lossy. Its
-//! cursors stay where they were, since a later value would claim that nothing before it is missing.
+//! cursors and the store's stay where they were, since a later value would claim that nothing before
+//! it is missing.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -77,6 +78,7 @@ impl Salvage {
     ) -> Vec<Record<'a>> {
         match record {
             Record::Cursor { filter, .. } if self.lossy.contains(&filter) => Vec::new(),
+            Record::StoreCursor { .. } if !self.gaps.is_empty() => Vec::new(),
             Record::Insert { filter, layer, digests } => {
                 let Some(writer) = filters.get(filter) else { return vec![record] };
                 if writer.has_layer(layer) {
@@ -92,7 +94,7 @@ impl Salvage {
             // If the name is taken, the gap held a drop.
             Record::Create { ref definition, staged: false } if !self.gaps.is_empty() => {
                 let others = filters.all().filter(|other| other.id() != definition.id);
-                let namesakes = others.filter(|other| other.head().name() == definition.name);
+                let namesakes = others.filter(|other| other.head().is_named(&definition.name));
                 let drops: Vec<_> =
                     namesakes.map(|other| Record::Drop { filter: other.id() }).collect();
                 drops.into_iter().chain([record]).collect()

@@ -6,11 +6,14 @@
 mod asynchronous;
 mod backup;
 mod classic;
+mod commits;
 mod compacting;
 mod following;
 #[cfg(feature = "sled")]
 mod gate;
 mod golden;
+mod keys;
+mod lifetimes;
 mod merging;
 mod opening;
 mod paging;

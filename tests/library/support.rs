@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use everbloom::{Filter, Store};
+use everbloom::{Filter, ManualClock, Store};
 use tempfile::TempDir;
 
 /// A path for a store, in a directory that goes when this is dropped.
@@ -22,18 +22,46 @@ impl Place {
         Store::options().auto_compact(false).open(&self.path).unwrap()
     }
 
+    pub fn open_at(&self, clock: &ManualClock) -> Store {
+        Store::options().auto_compact(false).clock(clock).open(&self.path).unwrap()
+    }
+
+    /// Runs `check` on the open store, and on the same state as a reader replays it from the log,
+    /// and as it is stored once a writer has opened and closed what a kill would leave.
+    pub fn in_each_state(&self, store: &Store, clock: &ManualClock, check: impl Fn(&Store)) {
+        let read =
+            |place: &Self| Store::options().clock(clock).open_read_only(&place.path).unwrap();
+        check(store);
+        check(&read(self));
+        // The store may begin a checkpoint at any time, which a copy file by file would straddle.
+        let copy = loop {
+            let manifest = || std::fs::read(self.path.join("MANIFEST.0")).unwrap();
+            let (before, copy) = (manifest(), self.try_copy());
+            if let Some(copy) = copy.filter(|_| manifest() == before) {
+                break copy;
+            }
+        };
+        copy.open_at(clock).close().unwrap();
+        check(&read(&copy));
+        assert!(Store::verify(&copy.path).unwrap().is_clean());
+    }
+
     pub fn read(&self) -> Store {
         Store::open_read_only(&self.path).unwrap()
     }
 
     /// The store as a killed process would leave it. No checkpoint may be running.
     pub fn copy(&self) -> Self {
+        self.try_copy().unwrap()
+    }
+
+    fn try_copy(&self) -> Option<Self> {
         let copy = Self::new();
         std::fs::create_dir(&copy.path).unwrap();
         for file in self.files("") {
-            std::fs::copy(&file, copy.path.join(file.file_name().unwrap())).unwrap();
+            std::fs::copy(&file, copy.path.join(file.file_name().unwrap())).ok()?;
         }
-        copy
+        Some(copy)
     }
 
     /// The store's files whose names end so, sorted.
@@ -49,6 +77,10 @@ impl Place {
     pub fn page_bytes(&self) -> u64 {
         self.files(".pages").iter().map(|file| file.metadata().unwrap().len()).sum()
     }
+}
+
+pub fn clock() -> ManualClock {
+    ManualClock::new(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_800_000_000))
 }
 
 pub fn keys(numbers: Range<u64>) -> impl Iterator<Item = [u8; 8]> + Clone {

@@ -6,9 +6,10 @@ use crate::output::Format;
 use crate::store_options::WriteStore;
 use crate::tally::Tally;
 
-/// Take keys out of a filter that keeps digests
+/// Take keys out of a filter that keeps digests or has a window
 ///
-/// The keys are absent at once, and no other key is affected. `everbloom compact` frees their space.
+/// The keys are absent at once, and no other key is affected. `everbloom compact` frees their space,
+/// or the window does as it passes.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   everbloom remove seen.db urls --key https://example.com/

@@ -53,7 +53,7 @@ fn bits_make_a_fixed_classic_array_with_the_best_hashes() {
 fn a_window_is_rounded_up_and_still_matches_what_was_asked() {
     let asked = config().window(Duration::from_micros(1_001));
     let got = settings(asked.clone());
-    assert_eq!(got.window, Some(Window { micros: 2_000, event_time: false }));
+    assert_eq!(got.window, Some(Window { micros: 2_000, event_time: false, renew: true }));
     asked.check("f", &got).unwrap();
 }
 
@@ -98,7 +98,10 @@ fn settings_from_a_file_are_held_to_the_same_rules() {
     assert!(good.is_valid());
     assert!(!Settings { created_fp_rate: f64::NAN, ..good.clone() }.is_valid());
     assert!(!Settings { explicit: Some((64, 3)), fixed: true, ..good.clone() }.is_valid());
-    assert!(!Settings { window: Some(Window { micros: 3, event_time: false }), ..good }.is_valid());
+    assert!(
+        !Settings { window: Some(Window { micros: 3, event_time: false, renew: true }), ..good }
+            .is_valid()
+    );
 }
 
 #[test]

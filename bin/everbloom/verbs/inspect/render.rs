@@ -21,6 +21,7 @@ pub fn store(path: &Path, stats: &StoreStats, options: &ReadWith, measured: bool
         fact("disk", disk),
         fact("writer", stats.writer.as_deref().unwrap_or("none")),
     ];
+    rows.extend(stats.cursors.iter().map(|(name, value)| fact("cursor", cursor(name, value))));
     rows.extend(stats.damage.iter().map(|damage| fact("damage", damage)));
     rows.extend(stats.repairs.iter().map(|repair| fact("repaired", repair)));
     rows.extend(stats.torn_tail.iter().map(|tail| fact("torn tail", tail)));
@@ -85,6 +86,10 @@ fn filter(stats: &FilterStats, options: &ReadWith, measured: bool) -> String {
         let tombstones = text::counted(stats.tombstones, "tombstone");
         rows.push(fact("digests", format!("{}, {tombstones}", text::count(stats.kept_digests))));
     }
+    if stats.window_removals > 0 {
+        rows.push(fact("removed", text::counted(stats.window_removals, "key")));
+    }
+    rows.extend(stats.expires.map(|at| fact("expires", text::time(at))));
     rows.extend(options.get(&stats.name).map(|options| fact("read with", options)));
     rows.extend(stats.cursors.iter().map(|(name, value)| fact("cursor", cursor(name, value))));
     let name = text::escaped(&stats.name);
@@ -101,6 +106,9 @@ fn settings(stats: &FilterStats) -> String {
     if let Some(window) = stats.window {
         let clock = if stats.event_time { " of event time" } else { "" };
         parts.push(format!("window {}{clock}", humantime::format_duration(window)));
+    }
+    if !stats.renew {
+        parts.push("no renew".into());
     }
     parts.push(format!("{} layout", stats.layout));
     parts.push(format!("seed {}", stats.seed));
