@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf, absolute};
 
 use super::destination::Destination;
 use super::directory::Directory;
-use crate::context::Context;
+use super::version::BackupVersion;
+use crate::context::{Context, Env};
 use crate::disk::Dir;
 use crate::error::{Error, Result};
 
@@ -50,13 +51,40 @@ impl Location {
         self.path.to_str()?.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
     }
 
+    /// The versions that the backup here keeps, oldest first, for
+    /// [`RestoreOptions::version`](crate::RestoreOptions::version). None, if there is no backup.
+    pub fn versions(&self) -> Result<Vec<u64>> {
+        let listing = self.destination(&Env::default(), None)?.list(&BackupVersion::name(0))?;
+        Ok(BackupVersion::numbers(&listing).collect())
+    }
+
     /// The destination here, for the store of `context`. It makes no request yet.
     pub(crate) fn connect(&self, context: &Context) -> Result<Box<dyn Destination>> {
+        let destination = self.destination(&context.env, context.budget.limit())?;
+        if self.url().is_none() {
+            let whole = |path: &Path| absolute(path).map_err(|e| Error::io("find", path, e));
+            let (backup, store) = (whole(&self.path)?, whole(context.dir.path())?);
+            if is_within(&backup, &store) || is_within(&store, &backup) {
+                return Err(Error::Invalid(format!(
+                    "a store and its backup need directories apart, but {} and {} overlap",
+                    context.dir.path().display(),
+                    self.path.display()
+                )));
+            }
+        }
+        Ok(destination)
+    }
+
+    #[cfg_attr(
+        not(feature = "s3"),
+        expect(unused_variables, reason = "a directory needs no limit")
+    )]
+    fn destination(&self, env: &Env, memory_limit: Option<u64>) -> Result<Box<dyn Destination>> {
         let shown = self.path.display();
         match self.url() {
             #[cfg(feature = "s3")]
             Some(("s3", rest)) => {
-                Ok(Box::new(super::s3::Bucket::new(rest, &self.settings, context.budget.limit())?))
+                Ok(Box::new(super::s3::Bucket::new(rest, &self.settings, memory_limit)?))
             }
             #[cfg(not(feature = "s3"))]
             Some(("s3", _)) => Err(Error::Unsupported(format!(
@@ -65,20 +93,10 @@ impl Location {
             Some(_) => Err(Error::Invalid(format!(
                 "a backup is in a directory or at s3://bucket/prefix, and {shown} is neither"
             ))),
-            None => {
-                let whole = |path: &Path| absolute(path).map_err(|e| Error::io("find", path, e));
-                if self.path.as_os_str().is_empty() {
-                    return Err(Error::Invalid("the backup's path is empty".into()));
-                }
-                let (backup, store) = (whole(&self.path)?, whole(context.dir.path())?);
-                if is_within(&backup, &store) || is_within(&store, &backup) {
-                    return Err(Error::Invalid(format!(
-                        "a store and its backup need directories apart, but {} and {shown} overlap",
-                        context.dir.path().display()
-                    )));
-                }
-                Ok(Box::new(Directory(Dir::new(context.env.disk.clone(), &self.path))))
+            None if self.path.as_os_str().is_empty() => {
+                Err(Error::Invalid("the backup's path is empty".into()))
             }
+            None => Ok(Box::new(Directory(Dir::new(env.disk.clone(), &self.path)))),
         }
     }
 }

@@ -137,6 +137,12 @@ impl Journal {
         Ok(pass)
     }
 
+    /// `None` if it would have to wait. The caller checks that the store takes writes.
+    #[inline]
+    pub fn try_enter(&self) -> Option<Pass<'_>> {
+        Some(Pass { journal: self, log: self.barrier.try_read()? })
+    }
+
     /// Waits for the writes that are under way, and holds back the rest.
     pub fn alone(&self) -> Alone<'_> {
         Alone { log: self.barrier.write(), _watch: self.watch(), journal: self }

@@ -49,4 +49,4 @@ pub(crate) use tick::tick;
 pub(crate) use usage::BlockSet;
 pub(crate) use version::Version;
 pub(crate) use wakers::Waker;
-pub(crate) use write::{BATCH_KEYS_MAX, Write, insert, insert_one};
+pub(crate) use write::{BATCH_KEYS_MAX, Write, insert, insert_one, try_insert_one};

@@ -73,6 +73,24 @@ pub(crate) fn insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Result
     Ok(new)
 }
 
+/// Like [`insert_one`], but `None`, with nothing changed, if it might have to wait.
+#[inline]
+pub(crate) fn try_insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Result<Option<bool>> {
+    let Some(pass) = engine.journal().try_enter() else { return Ok(None) };
+    let Some(mut guard) = slot.try_lock() else { return Ok(None) };
+    engine.journal().check_writable()?;
+    if pass.is_behind() || pass.ticket_to_sync().is_some() {
+        return Ok(None);
+    }
+    let digests = [digest];
+    let (writer, None) = guard.both()? else { return Ok(None) };
+    let Some((new, record)) = Insertion::one(writer, &digests) else { return Ok(None) };
+    if let Some(record) = record {
+        pass.append(&[record]);
+    }
+    Ok(Some(new))
+}
+
 /// Inserts a batch, and tells for each digest that was taken whether it was new.
 pub(crate) fn insert(engine: &Engine, slot: &Slot, write: &Write) -> Result<(Vec<bool>, Ticket)> {
     let pass = admit(engine)?;

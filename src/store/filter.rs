@@ -61,6 +61,15 @@ impl Filter {
         self.insert_digest(self.hasher().digest(key.as_ref()))
     }
 
+    /// Like [`insert`](Self::insert), but `None`, with nothing recorded, if it might have to wait
+    /// for the disk or another writer. Under [`Durability::Sync`](crate::Durability::Sync) that is
+    /// always so. It is for a thread that must not block, and hands the rest to one that may.
+    #[inline]
+    pub fn try_insert(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
+        let digest = self.hasher().digest(key.as_ref());
+        engine::try_insert_one(self.store.engine(), &self.slot, digest)
+    }
+
     /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
     ///
     /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`].
@@ -97,6 +106,13 @@ impl Filter {
     #[inline]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.slot.contains(key.as_ref(), true)? != Some(false))
+    }
+
+    /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
+    /// thread that must not block, such as an event loop's.
+    #[inline]
+    pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
+        self.slot.contains(key.as_ref(), false)
     }
 
     /// Answers for each key as [`contains`](Self::contains) does, several times as fast.
@@ -222,12 +238,6 @@ impl Filter {
 
     pub(crate) fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {
         self.slot.contains_digests(digests)
-    }
-
-    /// `None` if the answer needs the disk.
-    #[inline]
-    pub(crate) fn try_contains(&self, key: &[u8]) -> Result<Option<bool>> {
-        self.slot.contains(key, false)
     }
 
     /// `None` if the answers need the disk.

@@ -176,3 +176,16 @@ async fn the_async_api_backs_up_and_restores() {
     assert!(copy.read().open_filter("f").unwrap().contains("key").unwrap());
     store.close().await.unwrap();
 }
+
+#[test]
+fn a_location_lists_the_versions_that_it_keeps() {
+    let (place, backup) = (Place::new(), Place::new());
+    let (store, location) = (place.open(), everbloom::Location::from(&backup.path));
+    assert!(location.versions().unwrap().is_empty());
+    for _ in 0..2 {
+        store.backup(&backup.path, &BackupOptions::new().keep(Duration::from_secs(3600))).unwrap();
+    }
+    assert_eq!(location.versions().unwrap(), [1, 2]);
+    back_up(&store, &backup).unwrap();
+    assert_eq!(location.versions().unwrap(), [3]);
+}

@@ -1,6 +1,8 @@
 //! Inserts, batches, cursors, and the filters of a store.
 
-use everbloom::{Batch, Error, FilterConfig, Layout};
+use std::time::Duration;
+
+use everbloom::{Batch, Durability, Error, FilterConfig, Layout, Store};
 
 use crate::support::{Place, assert_holds, count_true, fill, hits, keys};
 
@@ -113,4 +115,32 @@ fn a_layer_too_large_for_the_machine_works_by_page() {
     store.close().unwrap();
     assert!(place.page_bytes() < 2 << 20);
     assert_eq!(hits(&place.read().open_filter("f").unwrap(), 0..400), 200);
+}
+
+#[test]
+fn an_insert_that_may_not_wait_is_whole_or_not_at_all() {
+    let place = Place::new();
+    let synced = place.open().filter("f", FilterConfig::new(100, 1e-12)).unwrap();
+    fill(&synced, 0..1);
+    assert_eq!(synced.try_insert("a").unwrap(), None);
+    assert!(!synced.contains("a").unwrap());
+    drop(synced);
+
+    let interval = Durability::Interval(Duration::from_secs(3600));
+    let store = Store::options().durability(interval).open(&place.path).unwrap();
+    let (filter, mut at_once) = (store.open_filter("f").unwrap(), 0);
+    // Through several layers, each of which needs an insert that may wait.
+    for key in keys(1..1000) {
+        match filter.try_insert(key).unwrap() {
+            Some(new) => at_once += u32::from(new),
+            None => assert!(filter.insert(key).unwrap()),
+        }
+        assert_ne!(filter.try_insert(key).unwrap(), Some(true));
+        assert_ne!(filter.try_contains(key).unwrap(), Some(false));
+    }
+    assert!((500..999).contains(&at_once), "{at_once}");
+    store.flush().unwrap();
+    assert_holds(&place.copy().read().open_filter("f").unwrap(), 0..1000);
+    store.close().unwrap();
+    assert!(matches!(filter.try_insert("a"), Err(Error::Closed)));
 }
