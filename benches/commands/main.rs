@@ -1,10 +1,11 @@
 //! Whole processes, timed from outside: `cargo bench --bench commands [PART]...`
 //!
 //! It needs GNU time, for peak memory, and about 10 GiB under `target/tmp`. Inputs stay there for
-//! the next run; the part named `inputs` only makes them.
+//! the next run; the part named `inputs` only makes them. `jsonl` and `csv` need `duckdb` on the path.
 
 mod bench;
 mod inputs;
+mod records;
 
 use bench::{Bench, Cost, median};
 
@@ -13,10 +14,12 @@ const BILLION: u64 = 1000 * MILLION;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 8] = [
     ("inputs", make_inputs),
     ("dedupe", |bench| dedupe_beside_sort(bench, "> out")),
     ("dedupe-null", |bench| dedupe_beside_sort(bench, "> /dev/null")),
+    ("jsonl", records::jsonl_beside_duckdb),
+    ("csv", records::csv_beside_duckdb),
     ("open", check_one_key),
     ("cold", huge_and_empty),
     ("verbs", verbs_at_ten_times),
@@ -38,6 +41,7 @@ fn make_inputs(_: &Bench) {
     for input in [MILLION, 10 * MILLION].map(inputs::urls) {
         println!("{input}");
     }
+    println!("{}\n{}", inputs::pages_in_jsonl_zst(MILLION), inputs::pages_in_csv(MILLION));
     for input in [MILLION, BILLION].map(inputs::full_store) {
         println!("{input}");
     }
@@ -54,7 +58,7 @@ fn dedupe_beside_sort(bench: &Bench, output: &str) {
     let (ours, sort) = (Cost::median(rounds.map(|r| r.0)), Cost::median(rounds.map(|r| r.1)));
     println!("10M URL lines {output}\ndedupe   {ours}\nsort -u  {sort}");
     let (speed, memory) = sort.over(ours);
-    println!("{speed:.1}x the speed (target 2), in 1/{memory:.1} of the memory (target 1/10)");
+    println!("{speed:.1}x the speed (target 3), in 1/{memory:.1} of the memory (target 1/10)");
 }
 
 fn check_one_key(bench: &Bench) {

@@ -73,6 +73,7 @@ fn a_key_that_was_probably_not_meant_draws_one_warning() {
         (&b"1:a\n2: b\n3: c\n"[..], "line 2 has white space"),
         (b"1:\n2:\n", "line 1 has an empty key"),
         (b"1:\xe9t\xe9\n2:\xe9\n", "line 1 has a key that is not UTF-8"),
+        ("1:é\n2:e\u{301}\n".as_bytes(), "line 2 has a key with an accent apart"),
     ] {
         let run = dir.pipe("add s f -q -d : -f 2", input).ok().says(words);
         assert_eq!(run.stderr().lines().count(), 1);

@@ -61,7 +61,7 @@ fn bad_json_is_an_error_even_after_the_key() {
     for (record, cause) in [
         (&br#"{"k":"b","v":"cu"#[..], "the JSON is cut short"),
         (b"{\n\"k\": 1\n}", "the JSON is cut short, or goes on in the next line"),
-        (br#"{"k":"b","v":NaN}"#, "not valid JSON: expected value at byte 14"),
+        (br#"{"k":"b","v":NaN}"#, "not valid JSON: expected value at byte 14, where it has `NaN}`"),
         (br#"{"k":"b"},"#, "not valid JSON: trailing characters"),
         (b"{\"k\":\"\xe9\"}", "save the file as UTF-8"),
         (br#"{"k":{"id":1}}"#, r#""k" is an object that has "id""#),

@@ -113,8 +113,12 @@ impl<'a> Collector<'a> {
                     _ => {}
                 }
             }
-            if !null && !field.is_ascii() && str::from_utf8(field).is_err() {
-                self.doubt(Doubt::NotUtf8);
+            if !null && !field.is_ascii() {
+                match str::from_utf8(field) {
+                    Err(_) => self.doubt(Doubt::NotUtf8),
+                    Ok(text) if is_decomposed(text) => self.doubt(Doubt::Decomposed),
+                    Ok(_) => {}
+                }
             }
         }
         if empty {
@@ -133,4 +137,11 @@ impl<'a> Collector<'a> {
     pub fn is_suspect(&self) -> bool {
         self.doubts.is_suspect()
     }
+}
+
+/// Whether a combining accent follows a plain letter, as in the file names of older Macs.
+fn is_decomposed(text: &str) -> bool {
+    let mut pairs = text.chars().zip(text.chars().skip(1));
+    pairs
+        .any(|(letter, next)| letter.is_ascii_alphabetic() && matches!(next, '\u{300}'..='\u{328}'))
 }

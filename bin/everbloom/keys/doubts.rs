@@ -23,6 +23,7 @@ pub enum Doubt {
     WideRow,
     Mark,
     NotUtf8,
+    Decomposed,
     Padded,
     LateQuote,
     EmptyKey,
@@ -73,6 +74,10 @@ impl fmt::Display for Doubt {
             Self::NotUtf8 => {
                 "has a key that is not UTF-8, so it will not match the same text in UTF-8; save \
                  the file as UTF-8"
+            }
+            Self::Decomposed => {
+                "has a key with an accent apart from its letter (Unicode NFD), so it will not \
+                 match the same text in the usual form, NFC"
             }
             Self::Padded => "has white space around its key, kept as part of it; --trim strips it",
             Self::LateQuote => {

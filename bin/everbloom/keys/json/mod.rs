@@ -27,7 +27,7 @@ pub fn take(line: Written, paths: &[String], out: &mut Collector) -> Result<(), 
         };
         // Where a file with no last line break was joined to the next, records share a line.
         let Some((first, others)) = split_objects(rest) else {
-            return Err(explained(&error, line.text.len() - rest.len()));
+            return Err(explained(&error, line.text, line.text.len() - rest.len()));
         };
         take(Written { text: first, ..line }, paths, out)?;
         rest = others;
@@ -102,7 +102,7 @@ fn described(json: &[u8]) -> String {
 }
 
 /// The parser started `offset` bytes into the line, and counts its own lines and columns.
-fn explained(error: &serde_json::Error, offset: usize) -> String {
+fn explained(error: &serde_json::Error, line: &[u8], offset: usize) -> String {
     if error.is_eof() {
         return "the JSON is cut short, or goes on in the next line; --jsonl needs one record a \
                 line, as `jq -c` writes them"
@@ -111,5 +111,7 @@ fn explained(error: &serde_json::Error, offset: usize) -> String {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
     let advice = if cause.contains("unicode") { "; save the file as UTF-8" } else { "" };
-    format!("not valid JSON: {cause} at byte {}{advice}", offset + error.column())
+    let byte = (offset + error.column()).clamp(1, line.len());
+    let found = String::from_utf8_lossy(&line[byte - 1..line.len().min(byte + 15)]);
+    format!("not valid JSON: {cause} at byte {byte}, where it has `{found}`{advice}")
 }
