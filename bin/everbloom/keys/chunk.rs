@@ -4,10 +4,15 @@ use std::ops::Range;
 
 use super::syntax::KEY_BYTES_MAX;
 
+const SPARE_BYTES_MAX: usize = 256 << 10;
+
 /// The keys of one read.
 #[derive(Default)]
 pub struct Chunk {
-    bytes: Vec<u8>,
+    /// Apart from the records, so that hashing reads memory in sequence.
+    key_bytes: Vec<u8>,
+    /// Empty if each record is its own key, and is held with its ending in `key_bytes`.
+    record_bytes: Vec<u8>,
     keys: Vec<Range<usize>>,
     /// With their endings. Empty if the verb prints nothing.
     records: Vec<Range<usize>>,
@@ -16,18 +21,16 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// Takes the contents, and leaves room for about as much again.
-    pub fn take(&mut self) -> Self {
-        fn room<T>(used: &[T]) -> Vec<T> {
-            Vec::with_capacity((used.len() + used.len() / 8).min(1 << 18))
+    /// Empty, with its room kept, but for what a very long record took.
+    pub fn emptied(mut self) -> Self {
+        for bytes in [&mut self.key_bytes, &mut self.record_bytes] {
+            bytes.clear();
+            bytes.shrink_to(SPARE_BYTES_MAX);
         }
-        let next = Self {
-            bytes: room(&self.bytes),
-            keys: room(&self.keys),
-            records: room(&self.records),
-            keyless: Vec::new(),
-        };
-        std::mem::replace(self, next)
+        self.keys.clear();
+        self.records.clear();
+        self.keyless.clear();
+        self
     }
 
     /// Adds the key that `append` writes.
@@ -35,30 +38,31 @@ impl Chunk {
         &mut self,
         append: impl FnOnce(&mut Vec<u8>) -> Result<(), String>,
     ) -> Result<(), String> {
-        let start = self.bytes.len();
-        append(&mut self.bytes)?;
-        if self.bytes.len() - start > KEY_BYTES_MAX {
+        let start = self.key_bytes.len();
+        append(&mut self.key_bytes)?;
+        if self.key_bytes.len() - start > KEY_BYTES_MAX {
             return Err("the key is longer than 1 MiB".into());
         }
-        self.keys.push(start..self.bytes.len());
+        self.keys.push(start..self.key_bytes.len());
         Ok(())
     }
 
     /// Adds the record of the key before.
     pub fn push_record(&mut self, text: &[u8], ending: &[u8]) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(text);
-        self.bytes.extend_from_slice(ending);
-        self.records.push(start..self.bytes.len());
+        let start = self.record_bytes.len();
+        self.record_bytes.extend_from_slice(text);
+        self.record_bytes.extend_from_slice(ending);
+        self.records.push(start..self.record_bytes.len());
     }
 
-    /// Adds a record that is its own key, and holds it only once.
+    /// Adds a record that is its own key, and holds it only once. A chunk has no other kind then.
     pub fn push_bare(&mut self, key: &[u8], ending: u8) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(key);
-        self.keys.push(start..self.bytes.len());
-        self.bytes.push(ending);
-        self.records.push(start..self.bytes.len());
+        debug_assert!(self.record_bytes.is_empty());
+        let start = self.key_bytes.len();
+        self.key_bytes.extend_from_slice(key);
+        self.keys.push(start..self.key_bytes.len());
+        self.key_bytes.push(ending);
+        self.records.push(start..self.key_bytes.len());
     }
 
     pub fn push_keyless(&mut self, text: &[u8], ending: &[u8]) {
@@ -67,13 +71,14 @@ impl Chunk {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        self.keys.iter().map(|key| &self.bytes[key.clone()])
+        self.keys.iter().map(|key| &self.key_bytes[key.clone()])
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let bytes = if self.record_bytes.is_empty() { &self.key_bytes } else { &self.record_bytes };
         let mut keyless = self.keyless.iter().peekable();
         self.records.iter().enumerate().map(move |(place, record)| Record {
-            bytes: &self.bytes[record.clone()],
+            bytes: &bytes[record.clone()],
             has_key: keyless.next_if_eq(&&place).is_none(),
         })
     }
@@ -83,7 +88,7 @@ impl Chunk {
     }
 
     pub fn byte_count(&self) -> usize {
-        self.bytes.len()
+        self.key_bytes.len() + self.record_bytes.len()
     }
 }
 

@@ -126,8 +126,8 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub fn take_chunk(&mut self) -> Chunk {
-        self.chunk.take()
+    pub fn swap_chunk(&mut self, empty: Chunk) -> Chunk {
+        std::mem::replace(&mut self.chunk, empty)
     }
 
     pub fn missing(&self) -> u64 {

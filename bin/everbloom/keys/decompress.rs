@@ -1,7 +1,7 @@
 //! A stream's bytes with any compression undone, on a thread of its own.
 
 use std::io::{self, BufRead, Cursor, ErrorKind, Read};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::{self, JoinHandle};
 
 use super::archive::{self, Format, Start};
@@ -19,8 +19,10 @@ pub fn unpacked(stream: impl Read + Send + 'static) -> io::Result<Box<dyn BufRea
         return Ok(Box::new(input));
     };
     let (sender, blocks) = mpsc::sync_channel(BLOCKS_AHEAD);
-    let decoder = thread::Builder::new().spawn(move || decode_all(format, input, &sender))?;
-    Ok(Box::new(Blocks { blocks, current: Cursor::default(), decoder: Some(decoder) }))
+    let (spent, spare) = mpsc::channel();
+    let decoder =
+        thread::Builder::new().spawn(move || decode_all(format, input, &sender, &spare))?;
+    Ok(Box::new(Blocks { blocks, spent, current: Cursor::default(), decoder: Some(decoder) }))
 }
 
 fn next_format(input: &mut Window<impl Read>) -> io::Result<Option<Format>> {
@@ -39,15 +41,20 @@ fn decode_all(
     mut format: Format,
     mut input: Window<impl Read>,
     blocks: &SyncSender<Vec<u8>>,
+    spare: &Receiver<Vec<u8>>,
 ) -> io::Result<()> {
-    let mut block = vec![0; BLOCK_BYTES];
     loop {
         let mut decoder = decoder(format, &mut input)?;
         loop {
-            match decoder.read(&mut block).map_err(|error| explained(format, error))? {
-                0 => break,
-                length if blocks.send(block[..length].to_vec()).is_err() => return Ok(()),
-                _ => {}
+            let mut block = spare.try_recv().unwrap_or_default();
+            block.resize(BLOCK_BYTES, 0);
+            let length = decoder.read(&mut block).map_err(|error| explained(format, error))?;
+            if length == 0 {
+                break;
+            }
+            block.truncate(length);
+            if blocks.send(block).is_err() {
+                return Ok(());
             }
         }
         drop(decoder);
@@ -102,6 +109,8 @@ fn explained(format: Format, error: io::Error) -> io::Error {
 /// What the decoder's thread sends, and then its error if it had one.
 struct Blocks {
     blocks: Receiver<Vec<u8>>,
+    /// Blocks go back to be filled again.
+    spent: Sender<Vec<u8>>,
     current: Cursor<Vec<u8>>,
     decoder: Option<JoinHandle<io::Result<()>>>,
 }
@@ -110,7 +119,9 @@ impl BufRead for Blocks {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.current.fill_buf()?.is_empty() {
             if let Ok(block) = self.blocks.recv() {
-                self.current = Cursor::new(block);
+                let old = std::mem::replace(&mut self.current, Cursor::new(block));
+                // It fails only once the decoder has ended.
+                let _ = self.spent.send(old.into_inner());
             } else if let Some(decoder) = self.decoder.take() {
                 decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             }

@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 
 use super::collector::{Collector, Written};
 use super::doubts::Doubt;
-use super::json;
+use super::json::Json;
 use super::split::Cutter;
 use super::syntax::{Shape, Syntax, trimmed, unmarked};
 use crate::text;
@@ -50,6 +50,7 @@ impl<'a> Lines<'a> {
         &self,
         mut line: Written<'l>,
         fields: &mut Vec<&'l [u8]>,
+        json: &mut Json<'l>,
         out: &mut Collector,
     ) -> Result<(), String> {
         self.syntax.admit(line.text.len())?;
@@ -65,7 +66,7 @@ impl<'a> Lines<'a> {
             }
             _ if trimmed(line.text).is_empty() => Ok(()),
             Shape::Fields { numbers, .. } => self.take_fields(line, numbers, fields, out),
-            Shape::Json { paths } => json::take(line, paths, out),
+            Shape::Json { .. } => json.take(line, out),
             Shape::Lines | Shape::Csv { .. } => out.keyed(line, &[line.text]),
         }
     }
@@ -104,7 +105,11 @@ impl<'a> Lines<'a> {
 
 impl Cutter for Lines<'_> {
     fn cut(&mut self, bytes: &[u8], at_end: bool, out: &mut Collector) -> Result<usize, String> {
-        let mut fields = Vec::new();
+        let paths = match &self.syntax.shape {
+            Shape::Json { paths } => &paths[..],
+            _ => &[],
+        };
+        let (mut fields, mut json) = (Vec::new(), Json::new(paths));
         let mut start = 0;
         for end in memchr::memchr_iter(self.syntax.ending()[0], &bytes[self.searched..]) {
             let end = self.searched + end;
@@ -112,7 +117,7 @@ impl Cutter for Lines<'_> {
             if out.line() == 1 {
                 self.check_endings(line, true, out);
             }
-            self.take(line, &mut fields, out)?;
+            self.take(line, &mut fields, &mut json, out)?;
             out.pass_lines(1);
             start = end + 1;
         }
@@ -120,7 +125,7 @@ impl Cutter for Lines<'_> {
         // The last line needs no ending, and one past the limit is refused without waiting for it.
         if at_end || self.syntax.admit(rest.text.len()).is_err() {
             self.check_endings(rest, false, out);
-            self.take(rest, &mut fields, out)?;
+            self.take(rest, &mut fields, &mut json, out)?;
             start = bytes.len();
         }
         self.searched = bytes.len() - start;

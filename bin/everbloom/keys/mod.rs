@@ -112,12 +112,13 @@ impl Keys {
         let (bar, recipe) = (self.bar(), self.recipe());
         let Self { given, sources, syntax, printing, mut compared } = self;
         let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
+        let (give_back, spent) = mpsc::channel();
         // Not a scoped thread: a verb that stops early must not wait for a silent pipe.
         let reader = thread::spawn({
             let (bar, send) = (bar.clone(), move |chunk| sender.send(chunk).is_ok());
             move || {
                 send(given);
-                split::split(&sources, &syntax, printing, &bar, send)
+                split::split(&sources, &syntax, printing, &bar, send, &spent)
             }
         });
 
@@ -149,6 +150,10 @@ impl Keys {
                 stop => break stop.map(|_| Summary::default()),
             }
             bar.set_message(text::counted(taken, "key"));
+            for chunk in ready {
+                // It fails only once the reader has ended.
+                let _ = give_back.send(chunk);
+            }
         };
         bar.finish_and_clear();
         ended

@@ -1,6 +1,7 @@
 //! Reading the sources in turn, and cutting them into chunks of keys.
 
 use std::io::BufRead;
+use std::sync::mpsc::Receiver;
 
 use indicatif::ProgressBar;
 
@@ -47,12 +48,14 @@ pub trait Cutter {
 
 /// Sends a chunk for each read, even an empty one, until `send` says that nobody listens. A bound
 /// on the chunks that wait is thus a bound on their bytes, however long the records are.
+/// Chunks come back by `spent`, since new memory costs a page fault every few records.
 pub fn split(
     sources: &[Source],
     syntax: &Syntax,
     printing: bool,
     bar: &ProgressBar,
     send: impl Fn(Chunk) -> bool,
+    spent: &Receiver<Chunk>,
 ) -> Result<Summary> {
     let mut cutter: Box<dyn Cutter> = match &syntax.shape {
         Shape::Csv { columns, delimiter } => Box::new(Csv::new(syntax, columns, *delimiter)),
@@ -72,7 +75,7 @@ pub fn split(
             at_end = input.read_more().map_err(|error| source.failed(error))? == 0;
             out.survey(input.held(), held);
             let cut = cutter.cut(input.held(), at_end, &mut out);
-            let chunk = out.take_chunk();
+            let chunk = out.swap_chunk(spent.try_recv().map(Chunk::emptied).unwrap_or_default());
             keys += chunk.key_count();
             if !send(chunk) {
                 return Ok(Summary::default());

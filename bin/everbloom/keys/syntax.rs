@@ -103,12 +103,15 @@ impl Syntax {
 }
 
 /// Without Unicode's white space at either end. The text need not be UTF-8.
+#[inline]
 pub fn trimmed(text: &[u8]) -> &[u8] {
-    if text.first().is_some_and(u8::is_ascii_graphic)
-        && text.last().is_some_and(u8::is_ascii_graphic)
-    {
-        return text;
+    match text {
+        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        _ => trimmed_by_character(text),
     }
+}
+
+fn trimmed_by_character(text: &[u8]) -> &[u8] {
     let head = text.utf8_chunks().next().map_or("", |part| part.valid());
     let text = &text[head.len() - head.trim_start().len()..];
     let last = text.utf8_chunks().last().filter(|part| part.invalid().is_empty());

@@ -14,23 +14,57 @@ use search::{Step, first_steps, follow, unescaped};
 
 const NESTING_MAX: usize = 1000;
 
-/// Takes the record on a line that is not blank.
-pub fn take(line: Written, paths: &[String], out: &mut Collector) -> Result<(), String> {
-    if is_too_deep(line.text) {
-        return Err("the JSON is nested more than 1,000 levels deep".into());
+/// Reads the lines of one buffer. Its lists serve each record in turn.
+pub struct Json<'l> {
+    paths: &'l [String],
+    steps: Vec<Option<Step<'l>>>,
+    fields: Vec<Cow<'l, [u8]>>,
+}
+
+impl<'l> Json<'l> {
+    pub fn new(paths: &'l [String]) -> Self {
+        Self { paths, steps: vec![None; paths.len()], fields: Vec::new() }
     }
-    let mut rest = line.text;
-    loop {
-        let error = match first_steps(rest, paths) {
-            Ok(steps) => return take_record(Written { text: rest, ..line }, paths, steps, out),
-            Err(error) => error,
-        };
-        // Where a file with no last line break was joined to the next, records share a line.
-        let Some((first, others)) = split_objects(rest) else {
-            return Err(explained(&error, line.text, line.text.len() - rest.len()));
-        };
-        take(Written { text: first, ..line }, paths, out)?;
-        rest = others;
+
+    /// Takes the record on a line that is not blank.
+    pub fn take(&mut self, line: Written<'l>, out: &mut Collector) -> Result<(), String> {
+        if is_too_deep(line.text) {
+            return Err("the JSON is nested more than 1,000 levels deep".into());
+        }
+        let mut rest = line.text;
+        while let Err(error) = first_steps(rest, self.paths, &mut self.steps) {
+            // Where a file with no last line break was joined to the next, records share a line.
+            let Some((first, others)) = split_objects(rest) else {
+                return Err(explained(&error, line.text, line.text.len() - rest.len()));
+            };
+            self.take(Written { text: first, ..line }, out)?;
+            rest = others;
+        }
+        self.take_record(Written { text: rest, ..line }, out)
+    }
+
+    fn take_record(&mut self, record: Written, out: &mut Collector) -> Result<(), String> {
+        self.fields.clear();
+        for (path, &step) in self.paths.iter().zip(&self.steps) {
+            let unreadable = |error| format!("the JSON at {path:?} cannot be read: {error}");
+            let Some(value) = follow(path, step).map_err(unreadable)? else {
+                return out
+                    .lacking(record, || format!("no {path:?} in {}", described(record.text)));
+            };
+            self.fields.push(match value.as_bytes() {
+                b"null" => return out.lacking(record, || format!("{path:?} is null")),
+                [b'{' | b'[', ..] => {
+                    let found = described(value.as_bytes());
+                    return Err(format!("{path:?} is {found}; give the path of one value in it"));
+                }
+                [b'"', plain @ .., b'"'] if memchr::memchr(b'\\', plain).is_none() => {
+                    Cow::Borrowed(plain)
+                }
+                [b'"', ..] => unescaped(value).map_err(unreadable)?,
+                written => Cow::Borrowed(written),
+            });
+        }
+        out.keyed(record, &self.fields)
     }
 }
 
@@ -40,32 +74,6 @@ fn split_objects(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let (first, others) = text.split_at(values.byte_offset());
     let others = unmarked(others.trim_ascii_start());
     (first.ends_with(b"}") && others.starts_with(b"{")).then_some((first, others))
-}
-
-fn take_record(
-    record: Written,
-    paths: &[String],
-    steps: Vec<Option<Step>>,
-    out: &mut Collector,
-) -> Result<(), String> {
-    let mut fields = Vec::with_capacity(paths.len());
-    for (path, step) in paths.iter().zip(steps) {
-        let unreadable = |error| format!("the JSON at {path:?} cannot be read: {error}");
-        let Some(value) = follow(path, step).map_err(unreadable)? else {
-            return out.lacking(record, || format!("no {path:?} in {}", described(record.text)));
-        };
-        fields.push(match value.as_bytes() {
-            b"null" => return out.lacking(record, || format!("{path:?} is null")),
-            [b'{' | b'[', ..] => {
-                let found = described(value.as_bytes());
-                return Err(format!("{path:?} is {found}; give the path of one value in it"));
-            }
-            [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => Cow::Borrowed(plain),
-            [b'"', ..] => unescaped(value).map_err(unreadable)?,
-            written => Cow::Borrowed(written),
-        });
-    }
-    out.keyed(record, &fields)
 }
 
 /// The parser has no limit of its own for what it skips.

@@ -23,7 +23,8 @@ pub fn follow<'a>(
         let Some(rest) = path[length..].strip_prefix('.') else {
             return Ok(Some(value));
         };
-        (path, step) = (rest, first_steps(value.as_bytes(), &[rest])?[0]);
+        path = rest;
+        first_steps(value.as_bytes(), &[path], std::slice::from_mut(&mut step))?;
     }
     Ok(None)
 }
@@ -32,16 +33,16 @@ pub fn follow<'a>(
 pub fn first_steps<'a>(
     json: &'a [u8],
     paths: &[impl AsRef<str>],
-) -> serde_json::Result<Vec<Option<Step<'a>>>> {
-    let mut steps = vec![None; paths.len()];
+    steps: &mut [Option<Step<'a>>],
+) -> serde_json::Result<()> {
+    steps.fill(None);
     let mut parser = serde_json::Deserializer::from_slice(json);
     if let [b'{' | b'[', ..] = json.trim_ascii_start() {
-        parser.deserialize_any(Search { paths, steps: &mut steps })?;
+        parser.deserialize_any(Search { paths, steps })?;
     } else {
         IgnoredAny::deserialize(&mut parser)?;
     }
-    parser.end()?;
-    Ok(steps)
+    parser.end()
 }
 
 struct Search<'s, 'a, P> {
