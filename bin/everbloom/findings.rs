@@ -4,18 +4,10 @@ use std::path::Path;
 
 use everbloom::{AffectedFilter, Damage, RecoverReport, VerifyReport};
 
-use crate::keys::Recipe;
 use crate::text::{self, fact};
 
 fn needs_recovery(report: &VerifyReport) -> bool {
     !report.is_clean() || report.filters.iter().any(|filter| filter.rebuilt)
-}
-
-/// Leaves only the cursors that a filter can be fed again from.
-pub fn hide_recipes(report: &mut VerifyReport) {
-    for filter in &mut report.filters {
-        Recipe::take_from(&mut filter.cursors);
-    }
 }
 
 /// For a store that was only looked at.

@@ -8,6 +8,9 @@ use crate::error::Result;
 use crate::filter::{expected_fill, expected_rate};
 use crate::live::{LayerView, View};
 
+/// The command line writes it.
+const KEY_OPTIONS_CURSOR: &str = "everbloom-keys";
+
 pub(crate) fn filter_health(view: &View) -> Health {
     if view.head().is_lossy() {
         Health::Lossy
@@ -57,6 +60,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
     let settings = view.head().settings();
     let sum = |part: fn(&LayerStats) -> u64| layers.iter().map(part).fold(0, u64::saturating_add);
     let either = |rate: f64, layer: &LayerStats| rate + layer.estimated_fp_rate * (1.0 - rate);
+    let mut cursors = view.head().cursors();
     FilterStats {
         name: view.head().name(),
         count: sum(|layer| layer.count)
@@ -81,7 +85,8 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         expires: view.head().expiry_micros().map(system_time),
         kept_digests: view.head().kept().len(),
         tombstones: view.head().tombstones().len(),
-        cursors: view.head().cursors(),
+        key_options: cursors.remove(KEY_OPTIONS_CURSOR),
+        cursors,
         layers,
     }
 }

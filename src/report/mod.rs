@@ -136,6 +136,11 @@ pub struct FilterStats {
     /// Serialized as hexadecimal.
     #[serde(serialize_with = "hex_values")]
     pub cursors: BTreeMap<String, Vec<u8>>,
+    /// How the command line read its keys. That is stored as a cursor, which is left out of
+    /// `cursors` so that a program finds only its own there.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub key_options: Option<Vec<u8>>,
     /// Oldest first.
     pub layers: Vec<LayerStats>,
 }

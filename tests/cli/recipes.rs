@@ -74,3 +74,31 @@ fn inspect_shows_it_as_options_and_not_as_a_cursor() {
     assert!(!run.stdout().contains("cursor"));
     assert_eq!(dir.filter("s f")["cursors"], json!({}));
 }
+
+#[test]
+fn a_program_finds_only_its_own_cursors() {
+    let dir = Scratch::new();
+    dir.run("add s f --hex --key 00").ok();
+    let store = everbloom::Store::open(dir.path("s")).unwrap();
+    let filter = store.open_filter("f").unwrap();
+    filter.commit(everbloom::Batch::new().cursor("offset", "7")).unwrap();
+    assert_eq!(filter.stats().cursors.into_keys().collect::<Vec<_>>(), ["offset"]);
+}
+
+#[test]
+fn the_golden_store_keeps_its_keys_and_options() {
+    let dir = Scratch::new();
+    let golden = concat!(env!("CARGO_MANIFEST_DIR"), "/data/key-options");
+    std::os::unix::fs::symlink(golden, dir.path("s")).unwrap();
+    for (filter, options, record) in [
+        ("lines", "", "a\n"),
+        ("fields", "-d : -f 2 -f 1 --hex", "00:ff01\n"),
+        ("csv", "--csv name --trim --lowercase", "name\n Ann\n"),
+        ("json", "--jsonl meta.url", "{\"meta\":{\"url\":\"a\"}}\n"),
+    ] {
+        let run = dir.pipe(&format!("check s {filter} {options}"), record).ok().prints(record);
+        assert_eq!(run.stderr(), "");
+        let how = if options.is_empty() { "as whole lines" } else { options };
+        dir.run(&format!("check s {filter} --trim --key b")).says(how).says(WARNING);
+    }
+}

@@ -78,8 +78,8 @@ impl Keys {
     }
 
     /// Warns if the filter's keys were read in a way that these will not match.
-    pub fn compare_with(&mut self, filter: &Filter) -> Result<()> {
-        match Recipe::of(filter)? {
+    pub fn compare_with(&mut self, filter: &Filter) {
+        match Recipe::of(&filter.stats()) {
             Some(theirs) if !theirs.agrees_with(&self.recipe()) => {
                 theirs.warn_of(&self.recipe(), filter.name());
             }
@@ -88,15 +88,15 @@ impl Keys {
             }
             _ => {}
         }
-        Ok(())
     }
 
     /// Like [`Keys::compare_with`], before inserts. An empty filter learns how these are read.
     pub fn introduce_to(&mut self, filter: &Filter) -> Result<()> {
-        match filter.stats().count {
-            0 => self.recipe().store_in(filter),
-            _ => self.compare_with(filter),
+        if filter.stats().count == 0 {
+            return self.recipe().store_in(filter);
         }
+        self.compare_with(filter);
+        Ok(())
     }
 
     /// Hands every key to `take`. Where the input is bad, the keys before that place still go.

@@ -3,9 +3,7 @@
 //! It is the JSON in a cursor. Every release keeps cursors through compactions, snapshots and
 //! backups, and one that does not know this name takes no notice of it.
 
-use std::collections::BTreeMap;
-
-use everbloom::{Batch, Filter};
+use everbloom::{Batch, Filter, FilterStats};
 use serde::{Deserialize, Serialize};
 
 use super::syntax::{Shape, Syntax};
@@ -45,14 +43,13 @@ impl Recipe {
     }
 
     /// How the keys in a filter were read. Unknown if it has none, or the library put them there.
-    pub fn of(filter: &Filter) -> Result<Option<Self>> {
-        let Some(stored) = filter.cursor(CURSOR)? else { return Ok(None) };
-        Ok(serde_json::from_slice(&stored).ok().filter(|_| filter.stats().count > 0))
+    pub fn of(stats: &FilterStats) -> Option<Self> {
+        serde_json::from_slice(stats.key_options.as_ref().filter(|_| stats.count > 0)?).ok()
     }
 
-    /// Takes it out of a report's cursors, where users expect only their own.
-    pub fn take_from(cursors: &mut BTreeMap<String, Vec<u8>>) -> Option<Self> {
-        serde_json::from_slice(&cursors.remove(CURSOR)?).ok()
+    /// The options that a filter's keys were read with, if there were any.
+    pub fn options_of(stats: &FilterStats) -> Option<String> {
+        Some(Self::of(stats)?.options()).filter(|options| !options.is_empty())
     }
 
     /// For a filter that holds only keys that were read this way.
@@ -111,7 +108,7 @@ impl Recipe {
     }
 
     /// As they are typed. Empty for whole lines.
-    pub fn options(&self) -> String {
+    fn options(&self) -> String {
         let mut words = Vec::new();
         if let Some(delimiter) = self.delimiter.as_ref().filter(|&delimiter| delimiter != "\t") {
             words.push(format!("-d {}", text::quoted(delimiter)));

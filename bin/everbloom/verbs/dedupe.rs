@@ -87,7 +87,7 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
         if !force {
             refuse_past_rate(&stats)?;
         }
-        keys.compare_with(real)?;
+        keys.compare_with(real);
         config = FilterConfig::default().fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE));
         if let Some(window) = stats.window {
             config = config.window(window);

@@ -46,8 +46,8 @@ impl Args {
             false => self.store.options().open_read_only(&self.other_store)?,
         };
         let other = other_store.open_filter(&self.other_filter)?;
-        let recipe = Recipe::of(&other)?;
-        if let (Some(ours), Some(theirs)) = (Recipe::of(&filter)?, &recipe)
+        let recipe = Recipe::of(&other.stats());
+        if let (Some(ours), Some(theirs)) = (Recipe::of(&filter.stats()), &recipe)
             && !ours.agrees_with(theirs)
         {
             ours.warn_of(theirs, &self.filter);

@@ -44,13 +44,12 @@ impl Args {
             }
         })?;
         let path = &self.store.path;
-        let mut report = outcome.map_err(|gap| {
+        let report = outcome.map_err(|gap| {
             let command = format!("everbloom recover {}", text::quoted(&path.to_string_lossy()));
             Failure::new(format_args!("acknowledged keys may be lost ({gap}), so nothing was done"))
                 .and(format_args!("`{command} --dry-run` shows what is left"))
                 .and(format_args!("`{command} --accept-loss` keeps it"))
         })?;
-        findings::hide_recipes(&mut report.found);
         self.format.report(&report, || {
             if self.dry_run {
                 findings::with_next_step(path, &report.found)

@@ -36,7 +36,7 @@ impl Args {
         let filter = store.open_filter(&self.filter)?;
         // With no keys, so that a filter that cannot do it says so before any input is awaited.
         filter.remove_many([""; 0])?;
-        keys.compare_with(&filter)?;
+        keys.compare_with(&filter);
         let mut tally = Tally::default();
         let input = keys
             .each_batch(|batch| {

@@ -24,9 +24,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let (path, spinner) = (&self.store.path, progress::spinner("Verifying"));
-        let mut report = self.store.memory.options().verify(path)?;
+        let report = self.store.memory.options().verify(path)?;
         drop(spinner);
-        findings::hide_recipes(&mut report);
         self.format.report(&report, || findings::with_next_step(path, &report))?;
         Ok(if report.is_clean() { Outcome::Fine } else { Outcome::Negative })
     }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use everbloom::{FilterStats, Health, Layout, StoreStats};
 
-use super::ReadWith;
 use crate::filter_options::has_explicit_bits;
+use crate::keys::Recipe;
 use crate::text::{self, quoted};
 
 /// From this many layers, one right-sized layer saves a good part of the memory.
@@ -16,7 +16,7 @@ const LARGE_BYTES: u64 = 16 << 20;
 /// A finding, and the command that deals with it.
 type Advice = (String, String);
 
-pub fn for_store(path: &Path, stats: &StoreStats, options: &ReadWith) -> String {
+pub fn for_store(path: &Path, stats: &StoreStats) -> String {
     let store = &quoted(&path.to_string_lossy());
     let mut advice: Vec<Advice> = Vec::new();
     if stats.health == Health::Damaged {
@@ -36,7 +36,7 @@ pub fn for_store(path: &Path, stats: &StoreStats, options: &ReadWith) -> String 
             let finding = "The last writer left a long log, which each open replays. Clear it:";
             advice.push((finding.into(), format!("compact {store}")));
         }
-        advice.extend(stats.filters.iter().filter_map(|filter| for_filter(store, filter, options)));
+        advice.extend(stats.filters.iter().filter_map(|filter| for_filter(store, filter)));
     }
 
     let mut page = String::from("\nAdvice\n");
@@ -51,8 +51,8 @@ pub fn for_store(path: &Path, stats: &StoreStats, options: &ReadWith) -> String 
 }
 
 /// The most pressing thing about one filter.
-fn for_filter(store: &str, stats: &FilterStats, options: &ReadWith) -> Option<Advice> {
-    let keys = options.get(&stats.name).map_or("KEYS".into(), |options| format!("{options} KEYS"));
+fn for_filter(store: &str, stats: &FilterStats) -> Option<Advice> {
+    let keys = Recipe::options_of(stats).map_or("KEYS".into(), |options| format!("{options} KEYS"));
     let filter = format!("{store} {}", quoted(&stats.name));
     let compact = ("Rebuild it from its digests", format!("compact {filter}"));
     let capacity = stats.initial_capacity.max(stats.count.saturating_mul(2));

@@ -3,13 +3,10 @@
 mod advice;
 mod render;
 
-use std::collections::BTreeMap;
-
 use everbloom::{Error, FilterStats, Health};
 
 use crate::failure::{Outcome, Result};
 use crate::filter_options::has_explicit_bits;
-use crate::keys::Recipe;
 use crate::output::Format;
 use crate::progress;
 use crate::store_options::ReadStore;
@@ -59,27 +56,11 @@ impl Args {
                 *filter = store.open_filter(&filter.name)?.measure()?;
             }
         }
-        let options = take_key_options(&mut stats.filters);
         self.format.report(&stats, || {
-            render::store(path, &stats, &options, self.measure)
-                + &advice::for_store(path, &stats, &options)
+            render::store(path, &stats, self.measure) + &advice::for_store(path, &stats)
         })?;
         Ok(Outcome::Fine)
     }
-}
-
-/// By a filter's name, the options that its keys were read with, if there were any.
-type ReadWith = BTreeMap<String, String>;
-
-fn take_key_options(filters: &mut [FilterStats]) -> ReadWith {
-    let mut all = ReadWith::new();
-    for filter in filters {
-        let options = Recipe::take_from(&mut filter.cursors).unwrap_or_default().options();
-        if !options.is_empty() && filter.count > 0 {
-            all.insert(filter.name.clone(), options);
-        }
-    }
-    all
 }
 
 /// Whether an array of explicit bits has far more keys than suit it.

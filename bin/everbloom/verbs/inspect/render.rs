@@ -4,8 +4,8 @@ use std::path::Path;
 
 use everbloom::{FilterStats, Health, LayerStats, StoreStats};
 
-use super::ReadWith;
 use crate::filter_options::has_explicit_bits;
+use crate::keys::Recipe;
 use crate::text::{self, cursor, fact};
 use crate::verbs::snapshot;
 
@@ -13,7 +13,7 @@ use crate::verbs::snapshot;
 const DETAILED_FILTERS_MAX: usize = 12;
 const BAR_CELLS: usize = 20;
 
-pub fn store(path: &Path, stats: &StoreStats, options: &ReadWith, measured: bool) -> String {
+pub fn store(path: &Path, stats: &StoreStats, measured: bool) -> String {
     let disk = format!("{} (log {})", text::bytes(stats.disk_bytes), text::bytes(stats.log_bytes));
     let mut rows = vec![
         fact("health", stats.health),
@@ -31,7 +31,7 @@ pub fn store(path: &Path, stats: &StoreStats, options: &ReadWith, measured: bool
     if stats.filters.len() > DETAILED_FILTERS_MAX {
         page += &overview(&stats.filters);
     } else {
-        page.extend(stats.filters.iter().map(|stats| filter(stats, options, measured)));
+        page.extend(stats.filters.iter().map(|stats| filter(stats, measured)));
     }
     if !stats.snapshots.is_empty() {
         page += "\nSnapshots\n";
@@ -58,7 +58,7 @@ fn overview(filters: &[FilterStats]) -> String {
     format!("\nFilters (name one to see its layers)\n{}", text::table("  ", "llrrrrrl", &rows))
 }
 
-fn filter(stats: &FilterStats, options: &ReadWith, measured: bool) -> String {
+fn filter(stats: &FilterStats, measured: bool) -> String {
     let mut rate = text::rate(stats.estimated_fp_rate);
     rate += if measured { " measured" } else { " estimated" };
     let mut keys = text::count(stats.count);
@@ -90,7 +90,7 @@ fn filter(stats: &FilterStats, options: &ReadWith, measured: bool) -> String {
         rows.push(fact("removed", text::counted(stats.window_removals, "key")));
     }
     rows.extend(stats.expires.map(|at| fact("expires", text::time(at))));
-    rows.extend(options.get(&stats.name).map(|options| fact("read with", options)));
+    rows.extend(Recipe::options_of(stats).map(|options| fact("read with", options)));
     rows.extend(stats.cursors.iter().map(|(name, value)| fact("cursor", cursor(name, value))));
     let name = text::escaped(&stats.name);
     let body = match stats.layers.first().filter(|_| has_explicit_bits(stats)) {
