@@ -10,14 +10,14 @@ fn the_json_fields_are_pinned() {
     assert_fields(
         &store,
         "format version health disk_bytes log_bytes memory_bytes torn_tail writer snapshots \
-         damage repairs filters",
+         damage repairs cursors filters",
     );
     let filter = &store["filters"][0];
     assert_fields(
         filter,
         "name count capacity fp_rate estimated_fp_rate bytes memory_bytes health fixed \
          keep_digests layout hashing growth seed initial_capacity window_seconds event_time kept_digests \
-         tombstones cursors layers",
+         tombstones cursors layers renew window_removals expires",
     );
     let layers = filter["layers"].as_array().unwrap();
     assert_fields(
