@@ -37,7 +37,7 @@ pub(crate) struct Tuning {
     /// Past this many page files, a checkpoint merges the smaller half.
     pub page_files_max: usize,
     pub memory_limit_min: u64,
-    /// The most that a rebuild sorts in memory at once.
+    /// The most that is sorted in memory at once.
     pub sort_bytes_max: u64,
 }
 
@@ -56,7 +56,7 @@ impl Default for Env {
                 segment_bytes_max: 64 << 20,
                 page_files_max: 32,
                 memory_limit_min: 8 << 20,
-                sort_bytes_max: 128 << 20,
+                sort_bytes_max: 32 << 20,
             },
         }
     }

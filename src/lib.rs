@@ -70,6 +70,7 @@ mod recover;
 mod remote;
 mod report;
 mod requests;
+mod runs;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(any(test, fuzzing))]

@@ -53,8 +53,8 @@ fn check_union(target: &FilterHead, source: &FilterHead) -> Result<()> {
 /// Inserts into a staged copy, which shares the target's pages, and lets that take over.
 fn merge_digests(engine: &Arc<Engine>, target: &Arc<Slot>, source: &FilterHead) -> Result<()> {
     let staged = Staged::copy(engine, target)?;
-    source.kept().for_each_batch(0, source.kept().len(), |digests| {
-        staged.insert(&source.tombstones().without(&digests), true).map(drop)
+    source.kept().now().for_each(0, |digests| {
+        staged.insert(&source.tombstones().select(digests, false)?).map(drop)
     })?;
     engine.journal().sync(staged.take_over()?.1)
 }

@@ -18,6 +18,7 @@ mod store_options;
 mod tally;
 mod target;
 mod text;
+mod upkeep;
 mod verbs;
 
 use std::process::ExitCode;

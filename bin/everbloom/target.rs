@@ -63,7 +63,7 @@ impl Target {
 
     /// A command that is refused leaves no empty store behind.
     fn open(&self, may_create: impl Fn() -> Result<()>) -> Result<(Store, FilterConfig)> {
-        let durable = |options: Options| options.durability(DURABILITY).auto_compact(false);
+        let durable = |options: Options| options.durability(DURABILITY);
         let existing =
             self.store.locking(|options, path| match durable(options).open_existing(path) {
                 Err(Error::StoreNotFound(_)) if self.like.is_none() => Ok(None),

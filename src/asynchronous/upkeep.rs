@@ -15,6 +15,11 @@ impl AsyncStore {
         self.after_writes(move |store| store.compact(&options)).await
     }
 
+    /// Does the rebuilds that are due. See [`Store::settle`].
+    pub async fn settle(&self) -> Result<()> {
+        self.after_writes(|store| store.settle()).await
+    }
+
     /// Keeps the store's present state under a name. See [`Store::create_snapshot`].
     pub async fn create_snapshot(&self, name: &str) -> Result<()> {
         self.named(name, Store::create_snapshot).await

@@ -1,9 +1,10 @@
 //! Compaction: freeing garbage, rebuilding chains and folding layers.
 
+mod build;
 mod fold;
 mod plan;
 mod rebuild;
-mod sort;
+mod tidy;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::filter::Room;
 use crate::sync::Mutex;
 
 /// What [`Store::compact`](crate::Store::compact) should do. The default is every filter, with its rate and capacity kept.
@@ -152,7 +154,9 @@ impl Compactor {
                 match filter.action {
                     CompactAction::Unchanged => continue,
                     CompactAction::Folded => fold(engine, &filter.name)?,
-                    CompactAction::Rebuilt => rebuild(engine, &filter.name, options.goal)?,
+                    CompactAction::Rebuilt => {
+                        rebuild(engine, &filter.name, options.goal, Room::Little)?
+                    }
                 }
                 engine.versions().checkpoint()?;
                 let view = engine.directory().get(&filter.name)?.view()?;
@@ -174,20 +178,34 @@ impl Compactor {
         })
     }
 
-    /// Rebuilds the filters for which that pays, unless a compaction is under way.
-    pub fn compact_if_due(&self) -> Result<()> {
+    /// Rebuilds the filters for which that pays. It waits for a compaction that is under way.
+    pub fn settle(&self) -> Result<()> {
+        let _turn = self.turn.lock();
+        self.rebuild_due()
+    }
+
+    /// Like [`Compactor::settle`], but does nothing if a compaction is under way.
+    pub fn settle_unless_busy(&self) -> Result<()> {
         let Some(_turn) = self.turn.try_lock() else { return Ok(()) };
-        let (engine, context) = (&self.engine, self.engine.context());
-        for view in engine.directory().views().filter(|view| rebuild_pays(context, view)) {
+        self.rebuild_due()
+    }
+
+    /// One filter's failure does not keep the others from their turn.
+    fn rebuild_due(&self) -> Result<()> {
+        let (engine, context, mut outcome) = (&self.engine, self.engine.context(), Ok(()));
+        engine.journal().check_writable()?;
+        for view in engine.directory().views().filter(|view| rebuild_pays(view)) {
             let step = plan_step(context, &view, &CompactOptions::new())?;
             drop(view);
-            context.dir.check_space(step.needed_bytes)?;
-            match rebuild(engine, &step.filter.name, Goal::default()) {
+            let fits = context.dir.check_space(step.needed_bytes);
+            match fits
+                .and_then(|()| rebuild(engine, &step.filter.name, Goal::default(), Room::ToGrow))
+            {
                 Ok(()) | Err(Error::Busy(_) | Error::FilterNotFound(_)) => {}
-                Err(error) => return Err(error),
+                Err(error) => outcome = outcome.and(Err(error)),
             }
         }
-        Ok(())
+        outcome
     }
 }
 

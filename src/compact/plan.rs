@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::fold::foldable;
-use super::rebuild::Goal;
-use super::sort::run_digests;
 use super::{CompactAction, CompactOptions, CompactedFilter};
 use crate::context::Context;
-use crate::engine::{BlockSet, Version, tombstones_max};
+use crate::engine::{BlockSet, Version};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, PAGE_BYTES, check_fp_rate};
+use crate::filter::{Digest, PAGE_BYTES, REBUILT_AT_ONCE_BYTES, Room, check_fp_rate};
 use crate::live::{LayerView, View};
 use crate::report::filter_stats;
+use crate::runs::sort_digests_max;
 
 const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
 /// Files this small are merged, once there are more than one of each kind.
@@ -91,7 +90,7 @@ pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions
     let stored: u64 = view.all_layers().iter().map(LayerView::stored_bytes).sum();
     let (mut needed_bytes, mut dropped_bytes) = (0, 0);
     if view.head().can_rebuild() {
-        let new_bytes = goal.layer(view, stats.count)?.shape.bytes();
+        let new_bytes = goal.layer(view, stats.count, Room::Little)?.shape.bytes();
         if layers > 1
             || stats.kept_digests > stats.count
             || stats.layers.iter().any(|layer| layer.saturated_pages > 0)
@@ -100,8 +99,8 @@ pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions
         {
             (filter.action, filter.layers_after) = (CompactAction::Rebuilt, 1);
             filter.bytes_after = new_bytes;
-            let runs =
-                if stats.kept_digests > run_digests(context) { stats.kept_digests } else { 0 };
+            let may_spill = stats.kept_digests > sort_digests_max(context) as u64 / 2;
+            let runs = if may_spill { stats.kept_digests } else { 0 };
             let touched = new_bytes.min(stats.count.saturating_mul(PAGE_BYTES as u64 * 8));
             needed_bytes = (runs + stats.count) * DIGEST_BYTES + touched;
             dropped_bytes = stats.kept_digests.saturating_sub(stats.count) * DIGEST_BYTES;
@@ -122,17 +121,15 @@ pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions
 
 /// Whether rebuilding a filter unasked saves enough to pay for itself. Each condition takes
 /// growth by a fixed factor to come true again, so the cost for each insert is bounded.
-pub(super) fn rebuild_pays(context: &Context, view: &View) -> bool {
-    const LAYERS_MIN: usize = 4;
+pub(super) fn rebuild_pays(view: &View) -> bool {
+    /// For a filter so small that a rebuild's syncs cost more than its layers.
+    const SMALL_LAYERS_MAX: usize = 3;
     const WASTE_MIN: u64 = 1 << 16;
-    if !view.head().can_rebuild() {
-        return false;
-    }
-    let stats = filter_stats(view);
-    let is_smaller = |new: crate::filter::LayerSpec| new.shape.bytes() * 3 < stats.bytes * 2;
-    (stats.layers.len() >= LAYERS_MIN
-        && Goal::default().layer(view, stats.count).is_ok_and(is_smaller))
-        || stats.tombstones > (stats.count / 4).max(WASTE_MIN).min(tombstones_max(context) / 2)
-        || stats.kept_digests > 2 * stats.count + WASTE_MIN
-        || stats.layers.iter().any(|layer| layer.saturated_pages > 0)
+    let (head, layers, count) = (view.head(), view.layers(), view.count());
+    let is_large = |layer: &LayerView| layer.shape().bytes() >= REBUILT_AT_ONCE_BYTES;
+    head.can_rebuild()
+        && (layers.len() > if layers.iter().any(is_large) { 1 } else { SMALL_LAYERS_MAX }
+            || head.tombstones().len() > (count / 4).max(WASTE_MIN)
+            || head.kept().len() > count.saturating_mul(2).saturating_add(WASTE_MIN)
+            || layers.iter().any(|layer| layer.saturated_pages() > 0))
 }

@@ -4,17 +4,16 @@
 
 use std::sync::Arc;
 
-use super::sort::{Sorted, sort_digests};
+use super::build::{build_in_memory, build_sorted};
+use super::tidy::tidy;
 use crate::engine::{Engine, Staged};
 use crate::error::{Error, Result};
-use crate::filter::{
-    BitsMut, Kind, LayerSpec, PAGE_WORDS, Settings, Shape, dispatch, next_layer, rebuilt_layer,
-};
-use crate::live::{View, read_digests};
+use crate::filter::{LayerSpec, Room, Settings, next_layer, rebuilt_layer};
+use crate::live::{FilterHead, View};
 use crate::pages::{
-    DigestsEntry, Editor, FileKind, Files, FilterDefinition, FilterEntry, LayerDefinition,
-    LayerEntry, PageWriter, Table,
+    FileKind, Files, FilterDefinition, FilterEntry, LayerDefinition, LayerEntry, PageWriter,
 };
+use crate::runs::{DigestList, ListWriter};
 
 /// What a rebuild should change.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,7 +30,7 @@ impl Goal {
     }
 
     /// The one layer for a filter with so many keys.
-    pub(super) fn layer(self, view: &View, keys: u64) -> Result<LayerSpec> {
+    pub(super) fn layer(self, view: &View, keys: u64, room: Room) -> Result<LayerSpec> {
         let layers = view.layers();
         let held = layers.iter().map(|l| l.definition().spec.capacity).fold(0, u64::saturating_add);
         let reserved =
@@ -39,92 +38,83 @@ impl Goal {
         let settings = Settings { capacity: reserved, ..self.settings(view) };
         match next_layer(&settings, &[])? {
             Some(first) if keys < reserved => Ok(first),
-            _ => rebuilt_layer(&settings, keys),
+            _ => rebuilt_layer(&settings, keys, room),
         }
     }
 }
 
-pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal) -> Result<()> {
+/// It starts from the digests that the last checkpoint stored, and catches up with the rest.
+pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) -> Result<()> {
     let slot = engine.directory().get(name)?;
-    let (staged, (old, sorted_count, removed)) = Staged::claim(engine, &slot, |old| {
+    engine.versions().checkpoint()?;
+    let (staged, (old, list, removed)) = Staged::claim(engine, &slot, |old| {
         // Since the work was planned, another filter may have taken the name.
         if !old.head().can_rebuild() {
             return Err(Error::Busy(format!(
                 "filter {name:?} was replaced or rolled back during the compaction; try again"
             )));
         }
-        let (count, removed) = (old.head().kept().len(), old.head().tombstones().to_vec());
-        Ok((old, count, removed))
+        Ok((old.view(), old.head().kept().stored(), old.removed()))
     })?;
-    let sorted = sort_digests(engine, old.head(), sorted_count, removed)?;
-    let spec = goal.layer(&old, sorted.count)?;
-    let bits = write_layer(engine, &sorted, spec.shape)?;
 
-    let settings = goal.settings(&old);
-    let definition = FilterDefinition { id: staged.id(), settings, ..old.head().definition() };
+    // A filter that has only grown has few digests to drop, so its list stays as it is.
+    let (mut spec, mut built, mut tidied) = (goal.layer(&old, old.count(), room)?, None, None);
+    let is_lean = list.len() <= spec.capacity.min(old.count().saturating_add(old.count() / 2));
+    if room == Room::ToGrow && removed.is_empty() && is_lean {
+        built = build_in_memory(engine, &list, spec.shape)?;
+    }
+    let (bits, count) = match built {
+        Some(built) => built,
+        None => {
+            let list = tidied.insert(tidy(engine, &list, &removed)?);
+            spec = goal.layer(&old, list.len(), room)?;
+            (build_sorted(engine, list, spec.shape)?, list.len().min(spec.shape.bits()))
+        }
+    };
+
+    // Until the new filter is attached, a checkpoint could move pages that it shares with the old.
+    let version = engine.versions().lock();
+    let kept = tidied.map_or_else(|| first_stored(engine, old.head(), list.len()), Ok)?;
+    let definition = FilterDefinition {
+        id: staged.id(),
+        settings: goal.settings(&old),
+        ..old.head().definition()
+    };
+    let layer = LayerDefinition { number: 0, end_micros: None, spec };
     let entry = FilterEntry {
         lossy: old.head().is_lossy(),
         next_layer: 1,
-        layers: vec![LayerEntry {
-            definition: LayerDefinition { number: 0, end_micros: None, spec },
-            count: sorted.count.min(spec.shape.bits()),
-            table: bits.spec.clone(),
-        }],
-        kept: DigestsEntry { count: sorted.count, table: sorted.table.spec.clone() },
+        layers: vec![LayerEntry { definition: layer, count, table: bits.spec.clone() }],
+        kept: kept.entry(),
         ..FilterEntry::new(definition, true)
     };
-    let files: Files = bits.files.clone().into_iter().chain(sorted.table.files.clone()).collect();
+    let files: Files = bits.files.clone().into_iter().chain(kept.table().files.clone()).collect();
     // Otherwise some insert or lookup would have to load it.
     let load = old.layers().iter().any(|layer| layer.is_resident() && layer.shape().pages() > 16);
-    let copied_from = staged.attach(entry, &files, load, |old| old.kept().len())?;
-    old.head().kept().for_each_batch(sorted_count, copied_from, |digests| {
-        staged.insert(&digests, false).map(drop)
+    let (kept_now, removed_now) = staged
+        .attach(&version, entry, &files, load, |old| (old.head().kept().now(), old.removed()))?;
+    drop(version);
+
+    kept_now.for_each(list.len(), |digests| staged.catch_up(digests, false))?;
+    drop(kept_now);
+    removed_now.for_each_candidate(|digests| {
+        let mut later = digests.to_vec();
+        removed.drop_from(&mut later)?;
+        staged.catch_up(&later, true)
     })?;
     engine.journal().sync(staged.take_over()?.1)?;
-    tracing::info!(filter = name, keys = sorted.count, "rebuilt");
+    tracing::info!(filter = name, keys = count, "rebuilt");
     Ok(())
 }
 
-fn write_layer(engine: &Engine, sorted: &Sorted, shape: Shape) -> Result<Arc<Table>> {
-    let context = engine.context();
-    let mut out = PageWriter::new(context, FileKind::Bits);
-    let mut editor = Editor::new(&Table::empty(context), &out);
-    let mut page = [0; PAGE_WORDS];
-    if shape.is_page_local() {
-        // Sorted digests come page by page, so one page is all the memory that this takes.
-        let mut current = 0;
-        read_digests(&sorted.table, 0, sorted.count, |digests| {
-            engine.journal().check_writable()?;
-            for &digest in digests {
-                dispatch!(shape, kind => for mark in kind.marks(digest) {
-                    if mark.page() != current {
-                        editor.put(current, &page, &mut out)?;
-                        (current, page) = (mark.page(), [0; PAGE_WORDS]);
-                    }
-                    mark.set(&mut page);
-                });
-            }
-            Ok(())
-        })?;
-        editor.put(current, &page, &mut out)?;
-    } else {
-        let memory = context.budget.reserve_layer(shape.bytes());
-        let (_charge, mut bits) = memory.zip(BitsMut::zeroed(shape)).ok_or_else(|| {
-            Error::OutOfMemory(format!(
-                "rebuilding a classic filter needs {} of memory beside the old one; raise the \
-                 memory limit",
-                bytesize::ByteSize(shape.bytes())
-            ))
-        })?;
-        read_digests(&sorted.table, 0, sorted.count, |digests| {
-            bits.insert(digests, &mut vec![false; digests.len()]);
-            engine.journal().check_writable()
-        })?;
-        for number in 0..shape.pages() {
-            bits.shared().copy_page(number, &mut page);
-            editor.put(number, &page, &mut out)?;
-        }
+/// The first `len` of a filter's stored digests, in the files that hold them now.
+fn first_stored(engine: &Engine, filter: &FilterHead, len: u64) -> Result<DigestList> {
+    let stored = filter.kept().stored();
+    if stored.len() == len {
+        return Ok(stored);
     }
-    let table = editor.finish(&mut out)?;
-    out.finish().map(|_| table)
+    let mut out = PageWriter::new(engine.context(), FileKind::Digests);
+    let first = ListWriter::after(&stored, len, &out)?.finish(&mut out)?;
+    out.finish()?;
+    Ok(first)
 }

@@ -10,11 +10,13 @@ use super::write::{admit, check_batch, check_name, define, lock};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, next_layer};
-use crate::live::{TOMBSTONE_BYTES, WindowRemovals, Writer};
+use crate::live::{WindowRemovals, Writer};
 use crate::log::Record;
 use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
 
-const TOMBSTONES_MAX: u64 = 1 << 26;
+/// A remover makes a checkpoint once its tombstones take more memory than this, and more than that
+/// checkpoint has pages to write.
+const UNSAVED_TOMBSTONE_BYTES: u64 = 8 << 20;
 
 pub(crate) struct Creation {
     /// The new filter, or else the one that already had the name.
@@ -62,7 +64,7 @@ pub(super) fn new_writer(
         records.push(Record::AddLayer { filter: definition.id, layer });
     }
     let entry = FilterEntry::new(definition.clone(), staged);
-    let mut writer = Writer::open(context, &context.budget.account(), entry, &Files::new())?;
+    let mut writer = Writer::open(context, &context.budget.account(), entry, &Files::new());
     define(pass, &mut writer, &records);
     Ok(writer)
 }
@@ -98,12 +100,6 @@ pub(crate) fn drop_filter(engine: &Engine, name: &str) -> Result<Ticket> {
     }
 }
 
-/// A filter with this many tombstones must be compacted to take more.
-pub(crate) fn tombstones_max(context: &Context) -> u64 {
-    let fit = context.budget.parts(4).map(|bytes| bytes / TOMBSTONE_BYTES);
-    fit.unwrap_or(u64::MAX).min(TOMBSTONES_MAX)
-}
-
 /// Tells for each digest whether the filter reported it until now.
 pub(crate) fn remove(
     engine: &Engine,
@@ -111,6 +107,10 @@ pub(crate) fn remove(
     digests: &[Digest],
 ) -> Result<(Vec<bool>, Ticket)> {
     check_batch(digests.len())?;
+    let unsaved = slot.view()?.head().tombstones().unsaved_bytes();
+    if unsaved > UNSAVED_TOMBSTONE_BYTES.max(engine.context().budget.dirty()) {
+        engine.versions().checkpoint()?;
+    }
     let pass = admit(engine)?;
     let mut guard = lock(engine, &pass, slot)?;
     let ((writer, mut successor), name) = (guard.both()?, slot.name());
@@ -126,25 +126,14 @@ pub(crate) fn remove(
     if let Some(successor) = &mut successor {
         successor.mirror(writer)?;
     }
-    let mut found = writer.contains_many(digests)?;
-    let present = digests.iter().zip(&found).filter(|&(_, &found)| found);
-    let present: Vec<Digest> = present.map(|(&digest, _)| digest).collect();
-    let most = tombstones_max(engine.context());
-    if writer.head().tombstones().len() + present.len() as u64 > most {
-        return Err(Error::OutOfMemory(format!(
-            "filter {name:?} would have more than {most} removed keys to remember; compact it"
-        )));
+    let (found, present) = writer.remove(digests)?;
+    if present.is_empty() {
+        return Ok((found, pass.ticket()));
     }
-    if !present.is_empty() {
-        // Of repeats within the batch, only the first removes anything.
-        for (found, first) in found.iter_mut().filter(|found| **found).zip(writer.remove(&present))
-        {
-            *found = first;
-        }
-        let mut records = vec![Record::Remove { filter: writer.id(), digests: &present }];
-        records.extend(successor.and_then(|successor| successor.note_removed(&present)));
-        pass.append(&records);
-    }
+    let mut copied = Vec::new();
+    let mut records = vec![Record::Remove { filter: writer.id(), digests: &present }];
+    records.extend(successor.and_then(|successor| successor.copy_removal(&present, &mut copied)));
+    pass.append(&records);
     Ok((found, pass.ticket()))
 }
 
@@ -176,8 +165,8 @@ fn remove_from_window(
     for (found, first) in found.iter_mut().filter(|found| **found).zip(first) {
         *found = first;
     }
-    let mut records = vec![record];
-    records.extend(successor.and_then(|successor| successor.note_removed(&present)));
+    let (mut copied, mut records) = (Vec::new(), vec![record]);
+    records.extend(successor.and_then(|successor| successor.copy_removal(&present, &mut copied)));
     pass.append(&records);
     Ok(found)
 }

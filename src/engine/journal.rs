@@ -376,17 +376,3 @@ impl Alone<'_> {
         self.journal.change_status(|status| (status.failure, status.panicked) = (None, false));
     }
 }
-
-#[cfg(test)]
-pub(crate) mod tests {
-    use std::cell::Cell;
-
-    thread_local! {
-        /// Makes this thread's next batch panic between changing memory and queueing its frame.
-        pub static PANIC_IN_WRITE: Cell<bool> = const { Cell::new(false) };
-    }
-
-    pub fn panic_if_asked() {
-        assert!(!PANIC_IN_WRITE.take(), "a test asked for this panic");
-    }
-}

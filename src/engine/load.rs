@@ -56,7 +56,7 @@ impl Loaded {
             Some(snapshot) => (&snapshot.filters, &snapshot.cursors),
             None => (&manifest.filters, &manifest.cursors),
         };
-        let filters = Filters::open(context, entries, version.files())?.with_cursors(cursors);
+        let filters = Filters::open(context, entries, version.files()).with_cursors(cursors);
         Ok(Self { version, filters, replayed: Replayed::default() })
     }
 

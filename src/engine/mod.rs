@@ -27,6 +27,8 @@ mod slot;
 pub(crate) mod snapshots;
 mod staged;
 mod successor;
+#[cfg(test)]
+mod tests;
 mod tick;
 mod usage;
 mod version;
@@ -36,7 +38,7 @@ mod write;
 
 pub(crate) use catch_up::catch_up;
 pub(crate) use commit::commit;
-pub(crate) use edit::{Creation, advance_time, create_filter, drop_filter, remove, tombstones_max};
+pub(crate) use edit::{Creation, advance_time, create_filter, drop_filter, remove};
 pub use journal::Durability;
 pub(crate) use journal::Ticket;
 pub(crate) use lifetime::{clear_filter, rename_filter, set_expiry};

@@ -157,7 +157,9 @@ impl Slot {
             view.check_present()?;
             let mut wanted = CHUNK;
             if view.is_in_memory() {
-                keys = view.contains_chunk(keys, &mut scratch, &mut answers)?;
+                let rest = view.contains_chunk(keys, &mut scratch, &mut answers, may_read)?;
+                let Some(rest) = rest else { return Ok(None) };
+                keys = rest;
             } else if may_read {
                 drop(view);
                 wanted = PAGED_BATCH_KEYS;
@@ -264,7 +266,7 @@ impl SlotGuard<'_> {
         )))
     }
 
-    /// From here on, removals from the filter are noted for the successor with this id.
+    /// Reserves the right to take over, for the filter with this id.
     pub(super) fn claim(&mut self, id: u64) -> Result<&mut Successor> {
         self.check_no_successor()?;
         Ok(self.writers.successor.insert(Box::new(Successor::new(id))))

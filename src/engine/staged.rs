@@ -1,6 +1,6 @@
 //! Building a filter out of view, to take over a name in one step.
 //!
-//! A staged filter is checkpointed like any other, and gets a copy of every insert into the filter
+//! A staged filter is checkpointed like any other, and gets a copy of every write to the filter
 //! that it will replace, in the same frame. One record then makes it take over. Whoever opens a
 //! store drops the staged filters that never did, so a crash leaves the old one whole.
 
@@ -11,10 +11,11 @@ use super::journal::Ticket;
 use super::open::Engine;
 use super::slot::{Slot, SlotGuard};
 use super::successor::Successor;
+use super::versions::VersionGuard;
 use super::write::{admit, apply, check_batch, define, lock};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
-use crate::live::{FilterHead, View, Writer};
+use crate::live::Writer;
 use crate::log::Record;
 use crate::pages::{Files, FilterEntry};
 
@@ -80,22 +81,21 @@ impl Staged {
         let stored = version.manifest().filters.iter().find(|f| f.definition.id == old_id);
         let mut entry = stored.expect("the checkpoint has stored every filter").clone();
         (entry.definition.id, entry.staged) = (id, true);
-        let copy = Writer::open(context, &context.budget.account(), entry, version.files())?;
+        let copy = Writer::open(context, &context.budget.account(), entry, version.files());
         guard.claim(id)?.attach(copy);
         engine.journal().note_change();
         Ok(Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages })
     }
 
-    /// A claim with no filter yet. `begin` sees the old one at the moment from which removals are
-    /// noted.
+    /// A claim with no filter yet. `begin` sees the old one, which stays until the claim ends.
     pub fn claim<T>(
         engine: &Arc<Engine>,
         slot: &Arc<Slot>,
-        begin: impl FnOnce(View) -> Result<T>,
+        begin: impl FnOnce(&mut Writer) -> Result<T>,
     ) -> Result<(Self, T)> {
         let (pass, id) = (admit(engine)?, engine.context().new_id()?);
         let mut guard = lock(engine, &pass, slot)?;
-        let begun = begin(guard.current()?.view())?;
+        let begun = begin(guard.current()?)?;
         guard.claim(id)?;
         Ok((Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages }, begun))
     }
@@ -109,20 +109,21 @@ impl Staged {
     }
 
     /// Gives a claim its filter, which takes the old one's cursors. `begin` sees the old one at the
-    /// moment from which its inserts are copied.
+    /// moment from which its writes are copied.
     pub fn attach<T>(
         &self,
+        _version: &VersionGuard,
         entry: FilterEntry,
         files: &Files,
         load: bool,
-        begin: impl FnOnce(&FilterHead) -> T,
+        begin: impl FnOnce(&mut Writer) -> T,
     ) -> Result<T> {
         let context = self.engine.context();
-        let mut writer = Writer::open(context, &context.budget.account(), entry, files)?;
+        let mut writer = Writer::open(context, &context.budget.account(), entry, files);
         if load {
             writer.use_layers(u32::MAX as usize);
         }
-        let pass = admit(&self.engine)?;
+        let pass = self.engine.journal().enter()?;
         let mut guard = lock(&self.engine, &pass, &self.slot)?;
         self.successor(&mut guard)?;
         let old = guard.current()?.head().clone();
@@ -131,7 +132,7 @@ impl Staged {
         }
         self.successor(&mut guard)?.attach(writer);
         self.engine.journal().note_change();
-        Ok(begin(&old))
+        Ok(begin(guard.current()?))
     }
 
     fn successor<'a>(&self, guard: &'a mut SlotGuard) -> Result<&'a mut Successor> {
@@ -147,17 +148,13 @@ impl Staged {
         Ok(successor)
     }
 
-    /// Inserts into the staged filter alone. Digests that are `newer` than the removals so far
-    /// overrule them.
-    pub fn insert(&self, digests: &[Digest], newer: bool) -> Result<Vec<bool>> {
+    /// Inserts into the staged filter alone.
+    pub fn insert(&self, digests: &[Digest]) -> Result<Vec<bool>> {
         let (journal, pass) = (self.engine.journal(), admit(&self.engine)?);
         let mut guard = lock(&self.engine, &pass, &self.slot)?;
         let successor = self.successor(&mut guard)?;
         check_batch(digests.len())?;
         let applied = apply(&pass, successor.writer().expect("it is attached"), digests, false)?;
-        if newer {
-            successor.note_inserted(digests);
-        }
         let records: Vec<_> = applied.digest_records().collect();
         if self.origin == Origin::Log && !records.is_empty() {
             pass.append(&records);
@@ -170,6 +167,24 @@ impl Staged {
         Ok(applied.into_answers())
     }
 
+    /// Repeats inserts or removals that the old filter took before its writes were copied, but for
+    /// those that a later write has undone. Only a checkpoint stores them.
+    pub fn catch_up(&self, digests: &[Digest], removed: bool) -> Result<()> {
+        assert!(self.origin == Origin::Pages);
+        let pass = admit(&self.engine)?;
+        let mut guard = lock(&self.engine, &pass, &self.slot)?;
+        self.successor(&mut guard)?;
+        let digests = guard.current()?.head().tombstones().select(digests, removed)?;
+        let writer = self.successor(&mut guard)?.writer().expect("it is attached");
+        if removed {
+            writer.remove(&digests)?;
+        } else {
+            apply(&pass, writer, &digests, false)?;
+        }
+        self.engine.journal().note_change();
+        Ok(())
+    }
+
     /// Gives the slot that has the name afterwards.
     pub fn take_over(self) -> Result<(Arc<Slot>, Ticket)> {
         let engine = &self.engine;
@@ -180,11 +195,8 @@ impl Staged {
         let mut guard = lock(engine, &pass, &self.slot)?;
         let old = self.slot.last_view().head().clone();
         self.successor(&mut guard)?;
-        let (mut writer, removed) = guard.take_successor().expect("it is ours").finish();
+        let mut writer = guard.take_successor().expect("it is ours").into_writer();
         let mut records = vec![Record::TakeOver { filter: self.id }];
-        if writer.head().settings().keep_digests && !removed.is_empty() {
-            records.push(Record::Remove { filter: self.id, digests: &removed });
-        }
         // A rebuild or a merge goes on with the old filter's life, and a replacement starts its own.
         if guard.current_id().is_some()
             && old.definition().lineage == writer.head().definition().lineage

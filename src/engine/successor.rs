@@ -2,22 +2,20 @@
 
 use crate::error::{Error, Result};
 use crate::filter::Digest;
-use crate::live::{DigestSet, Writer};
+use crate::live::Writer;
 use crate::log::Record;
 
 pub(crate) struct Successor {
     id: u64,
     /// `None` while a rebuild is still working from the stored digests.
     writer: Option<Writer>,
-    /// Removed meanwhile, and not inserted again.
-    removed: DigestSet,
-    /// It could not take an insert, and so must never take over.
+    /// It could not take a write, and so must never take over.
     spoiled: Option<Error>,
 }
 
 impl Successor {
     pub fn new(id: u64) -> Self {
-        Self { id, writer: None, removed: DigestSet::default(), spoiled: None }
+        Self { id, writer: None, spoiled: None }
     }
 
     pub fn id(&self) -> u64 {
@@ -56,25 +54,25 @@ impl Successor {
         )))
     }
 
-    /// A window removes them at once, since one that does not renew must know at the next insert.
-    /// That gives a record for the log.
-    pub fn note_removed<'d>(&mut self, digests: &'d [Digest]) -> Option<Record<'d>> {
-        self.removed.extend(digests);
-        Some(self.writer.as_mut()?.remove_from_window(digests)?.1)
-    }
-
-    pub fn note_inserted(&mut self, digests: &[Digest]) {
-        if !self.removed.is_empty() {
-            for digest in digests {
-                self.removed.remove(digest);
-            }
+    /// Takes out what the current filter has just lost, if it can remove keys at all. Gives what the
+    /// log must say, for which it may need `room`.
+    pub fn copy_removal<'d>(
+        &mut self,
+        digests: &'d [Digest],
+        room: &'d mut Vec<Digest>,
+    ) -> Option<Record<'d>> {
+        let next = self.writer.as_mut().filter(|_| self.spoiled.is_none())?;
+        if !next.head().settings().keep_digests {
+            return Some(next.remove_from_window(digests)?.1);
         }
+        match next.remove(digests) {
+            Ok((_, removed)) => *room = removed,
+            Err(error) => self.spoiled = Some(error),
+        }
+        (!room.is_empty()).then_some(Record::Remove { filter: self.id, digests: room })
     }
 
-    /// The writer, and the digests that must still be removed from it, sorted.
-    pub fn finish(self) -> (Writer, Vec<Digest>) {
-        let mut removed: Vec<Digest> = self.removed.into_iter().collect();
-        removed.sort_unstable();
-        (self.writer.expect("only a successor that is built takes over"), removed)
+    pub fn into_writer(self) -> Writer {
+        self.writer.expect("only a successor that is built takes over")
     }
 }

@@ -133,7 +133,7 @@ impl Versions {
             .partition(|&entry| stored.get(&entry.definition.id) == Some(&entry));
         let same: BTreeSet<u64> = same.iter().map(|entry| entry.definition.id).collect();
         assert!(changed.iter().all(|entry| !entry.staged), "an edit leaves staged filters alone");
-        let changed = Filters::open(self.journal.context(), changed, &files)?;
+        let changed = Filters::open(self.journal.context(), changed, &files);
         let succession =
             if next.epoch == old.epoch { Succession::SameEpoch } else { Succession::NewEpoch };
 

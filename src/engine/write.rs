@@ -116,7 +116,7 @@ fn insert_locked(pass: &Pass, guard: &mut SlotGuard, write: &Write) -> Result<Ve
         }
     }
     #[cfg(test)]
-    super::journal::tests::panic_if_asked();
+    super::tests::panic_if_asked();
     let records: Vec<_> =
         applied.digest_records().chain(copied.digest_records()).chain(cursors).collect();
     if !records.is_empty() {
@@ -133,7 +133,6 @@ pub(super) fn copy_to_successor(
     successor: &mut Successor,
     digests: &[Digest],
 ) -> Applied {
-    successor.note_inserted(digests);
     let Ok(Some(next)) = successor.mirror(current) else { return Applied::default() };
     apply(pass, next, digests, false).unwrap_or_else(|error| {
         successor.spoil(error);

@@ -32,4 +32,4 @@ pub use plan::{Plan, Projection, plan};
 pub use settings::{Hashing, Layout};
 pub(crate) use settings::{Settings, Window};
 pub(crate) use shortcut::{Shortcut, ViewNumber};
-pub(crate) use sizing::{folded, next_layer, rebuilt_layer};
+pub(crate) use sizing::{REBUILT_AT_ONCE_BYTES, Room, folded, next_layer, rebuilt_layer};

@@ -16,8 +16,18 @@ const LATER_SHARE: f64 = 1.0 / 8.0;
 const RATE_MAX: f64 = 0.5;
 /// With equal layers the budget would run out, so a chain this long at least doubles.
 const EQUAL_LAYERS_MAX: usize = 32;
-/// A rebuilt layer has room for one more key for every so many it starts with.
-const KEYS_PER_SPARE: u64 = 12;
+/// From this size on, a filter that keeps digests is rebuilt as soon as it has a second layer.
+pub(crate) const REBUILT_AT_ONCE_BYTES: u64 = 128 << 10;
+
+/// How much room a rebuilt layer leaves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Room {
+    /// For one more key in twelve.
+    Little,
+    /// For half as many keys again, so that each is rebuilt three times at most, on average. The
+    /// layers that may follow only last until the next rebuild, so this one takes most of the budget.
+    ToGrow,
+}
 
 /// The layer that follows `chain`, or `None` if the filter does not grow. With a window, `chain`
 /// is one generation's.
@@ -28,15 +38,24 @@ pub(crate) fn next_layer(settings: &Settings, chain: &[LayerSpec]) -> Result<Opt
     }
     let left = chain_budget(settings) - chain.iter().map(|layer| layer.budget).sum::<f64>();
     let growth = settings.growth.max(if chain.len() < EQUAL_LAYERS_MAX { 1 } else { 2 });
-    let keys = last.capacity.saturating_mul(growth.into());
+    let mut keys = last.capacity.saturating_mul(growth.into());
+    if settings.keep_digests && chain.len() == 1 && last.shape.bytes() >= REBUILT_AT_ONCE_BYTES {
+        // It only has to take the keys that come during the rebuild.
+        keys = last.capacity.div_ceil(4);
+    }
     growing_layer(settings, keys, left * LATER_SHARE).map(Some)
 }
 
 /// One layer to replace a chain of `keys` keys. Only a fixed filter keeps its unused capacity.
-pub(crate) fn rebuilt_layer(settings: &Settings, keys: u64) -> Result<LayerSpec> {
-    let spare =
-        if settings.fixed { settings.capacity.saturating_sub(keys) } else { keys / KEYS_PER_SPARE };
-    only_layer(settings, keys.saturating_add(spare).max(1))
+pub(crate) fn rebuilt_layer(settings: &Settings, keys: u64, room: Room) -> Result<LayerSpec> {
+    if settings.fixed || settings.explicit.is_some() {
+        return only_layer(settings, keys.max(settings.capacity).max(1));
+    }
+    let (spare, share) = match room {
+        Room::Little => (keys / 12, FIRST_SHARE),
+        Room::ToGrow => (keys / 2, 1.0 - LATER_SHARE),
+    };
+    growing_layer(settings, keys.saturating_add(spare).max(1), chain_budget(settings) * share)
 }
 
 /// The layer folded as often as `keys` keys allow, or `None` if that is never.

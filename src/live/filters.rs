@@ -29,12 +29,12 @@ impl Filters {
         context: &Arc<Context>,
         entries: impl IntoIterator<Item = &'a FilterEntry>,
         files: &Files,
-    ) -> Result<Self> {
+    ) -> Self {
         let mut filters = Self::empty(context);
         for entry in entries {
-            filters.add(entry.clone(), files)?;
+            filters.add(entry.clone(), files);
         }
-        Ok(filters)
+        filters
     }
 
     pub fn with_cursors(self, cursors: &Cursors) -> Self {
@@ -45,10 +45,9 @@ impl Filters {
         &self.cursors
     }
 
-    fn add(&mut self, entry: FilterEntry, files: &Files) -> Result<()> {
-        let writer = Writer::open(&self.context, &self.account, entry, files)?;
+    fn add(&mut self, entry: FilterEntry, files: &Files) {
+        let writer = Writer::open(&self.context, &self.account, entry, files);
         self.by_id.insert(writer.id(), writer);
-        Ok(())
     }
 
     pub fn get(&self, id: u64) -> Option<&Writer> {
@@ -104,7 +103,7 @@ impl Filters {
         let Some(id) = record.filter() else { return Ok(()) };
         let Some(writer) = self.by_id.get_mut(&id) else {
             if let Record::Create { definition, staged } = record {
-                self.add(FilterEntry::new(definition.clone(), *staged), &Files::new())?;
+                self.add(FilterEntry::new(definition.clone(), *staged), &Files::new());
             }
             return Ok(());
         };

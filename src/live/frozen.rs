@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::FilterHead;
+use super::kept::KeptDigests;
 use super::layer::FrozenLayer;
-use super::tombstones::FrozenTombstones;
+use super::tombstones::StoredTombstones;
+use super::{FilterHead, Removed};
 use crate::error::Result;
-use crate::pages::{DigestsEntry, FileKind, Files, FilterEntry, PageFile, PageWriter, Table};
+use crate::pages::{FileKind, Files, FilterEntry, PageFile, PageWriter, Table};
+use crate::runs::DigestList;
 
 /// The page files that one version adds.
 pub(crate) struct Outputs {
@@ -34,9 +36,10 @@ pub(crate) struct FrozenFilter {
     /// Its tables are empty until it is saved.
     entry: FilterEntry,
     layers: Vec<FrozenLayer>,
-    tombstones: FrozenTombstones,
-    /// Once saved, in the order of the entry's.
+    digests: (KeptDigests, Removed),
+    /// Once saved, in the order of the entry's layers.
     tables: Vec<Arc<Table>>,
+    saved_digests: Option<(DigestList, Arc<StoredTombstones>)>,
 }
 
 impl FrozenFilter {
@@ -46,7 +49,7 @@ impl FrozenFilter {
         next_layer: u32,
         layers: Vec<FrozenLayer>,
     ) -> Self {
-        let tombstones = head.tombstones().freeze();
+        let digests = (head.kept().now(), head.tombstones().now());
         let entry = FilterEntry {
             lossy: head.is_lossy(),
             digests_incomplete: head.has_lost_digests(),
@@ -54,13 +57,11 @@ impl FrozenFilter {
             next_layer,
             layers: layers.iter().map(FrozenLayer::entry).collect(),
             cursors: head.cursors(),
-            kept: DigestsEntry { count: head.kept().len(), ..Default::default() },
-            tombstones: DigestsEntry { count: tombstones.count, ..Default::default() },
             expiry_micros: head.expiry_micros(),
             removals: head.removals().to_entry(),
             ..FilterEntry::new(head.definition(), staged)
         };
-        Self { head: head.clone(), entry, layers, tombstones, tables: Vec::new() }
+        Self { head: head.clone(), entry, layers, digests, tables: Vec::new(), saved_digests: None }
     }
 
     pub fn id(&self) -> u64 {
@@ -80,23 +81,22 @@ impl FrozenFilter {
     }
 
     pub fn save(&mut self, out: &mut Outputs) -> Result<()> {
-        let head = &self.head;
-        for layer in &self.layers {
-            self.tables.push(layer.save(&mut out.bits)?);
+        for (layer, entry) in self.layers.iter().zip(&mut self.entry.layers) {
+            let table = layer.save(&mut out.bits)?;
+            entry.table.clone_from(&table.spec);
+            self.tables.push(table);
         }
-        self.tables.push(head.kept().save(self.entry.kept.count, &mut out.digests)?);
-        let tombstones =
-            head.tombstones().save(head.context(), &mut self.tombstones, &mut out.digests);
-        self.tables.push(tombstones?);
-        for ((_, spec), table) in self.entry.tables_mut().zip(&self.tables) {
-            spec.clone_from(&table.spec);
-        }
+        let kept = self.digests.0.save(self.head.context(), &mut out.digests)?;
+        let tombstones = self.digests.1.save(&mut out.digests)?;
+        (self.entry.kept, self.entry.tombstones) = (kept.entry(), tombstones.list().entry());
+        self.saved_digests = Some((kept, tombstones));
         Ok(())
     }
 
     /// The files that its saved tables use.
     pub fn files(&self) -> impl Iterator<Item = (u64, Arc<PageFile>)> {
-        self.tables.iter().flat_map(|table| table.files.clone())
+        let lists = self.saved_digests.iter().flat_map(|(kept, removed)| [kept, removed.list()]);
+        self.tables.iter().chain(lists.map(DigestList::table)).flat_map(|table| table.files.clone())
     }
 
     /// Each saved layer's number and table.
@@ -105,10 +105,8 @@ impl FrozenFilter {
     }
 
     pub(super) fn thaw_digests(&self) {
-        let [.., kept, tombstones] = self.tables.as_slice() else {
-            panic!("a filter is thawed before it is saved");
-        };
-        self.head.kept().thaw(kept.clone(), self.entry.kept.count);
-        self.head.tombstones().thaw(tombstones.clone(), &self.tombstones);
+        let (kept, tombstones) = self.saved_digests.as_ref().expect("a thaw follows a save");
+        self.head.kept().thaw(&self.digests.0, kept);
+        self.head.tombstones().thaw(&self.digests.1, tombstones);
     }
 }

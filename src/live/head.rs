@@ -10,7 +10,6 @@ use super::removals::WindowRemovals;
 use super::tombstones::Tombstones;
 use crate::budget::Account;
 use crate::context::Context;
-use crate::error::Result;
 use crate::filter::{Settings, Window};
 use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
 use crate::sync::Mutex;
@@ -40,9 +39,9 @@ impl FilterHead {
         account: &Arc<Account>,
         entry: FilterEntry,
         files: &Files,
-    ) -> Result<Arc<Self>> {
+    ) -> Arc<Self> {
         let FilterDefinition { id, lineage, name, settings } = entry.definition;
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             context: context.clone(),
             id,
             lineage,
@@ -51,12 +50,12 @@ impl FilterHead {
             lossy: entry.lossy,
             digests_incomplete: entry.digests_incomplete,
             kept: Kept::open(context, account, entry.kept, files),
-            tombstones: Tombstones::open(context, entry.tombstones, files)?,
+            tombstones: Tombstones::open(context, account, entry.tombstones, files),
             logged_micros: entry.time_micros.unwrap_or(NO_TIME).into(),
             removals: WindowRemovals::open(context, entry.removals),
             expiry_micros: entry.expiry_micros.unwrap_or(NO_TIME).into(),
             cursors: Mutex::new(entry.cursors),
-        }))
+        })
     }
 
     pub(super) fn context(&self) -> &Arc<Context> {

@@ -17,6 +17,8 @@ pub(crate) struct Insertion<'w, 'd> {
     digests: &'d [Digest],
     /// For each digest, whether an earlier generation has it. Empty if there is none.
     seen_earlier: Vec<bool>,
+    /// For each digest, whether it has a tombstone. Empty if the filter has none.
+    removed: Vec<bool>,
     open: Open<'d>,
     /// What the newest layer will do, if that had to be known.
     rehearsed: Option<Outcome>,
@@ -110,12 +112,13 @@ impl<'w, 'd> Insertion<'w, 'd> {
             outcome.new.truncate(first_left_out);
             outcome.overflow.clear();
         }
-        let growth = chain.split_off(existing);
-        Ok(Self { writer, digests, seen_earlier, open, rehearsed, growth })
+        let (growth, removed) =
+            (chain.split_off(existing), writer.head().tombstones().which(digests)?);
+        Ok(Self { writer, digests, seen_earlier, removed, open, rehearsed, growth })
     }
 
     pub fn apply(self) -> Applied {
-        let Self { writer, digests, seen_earlier, mut open, mut rehearsed, growth } = self;
+        let Self { writer, digests, seen_earlier, removed, mut open, mut rehearsed, growth } = self;
         let mut applied = Applied { filter: writer.id(), ..Applied::default() };
         let (mut set_a_bit, mut growth) = (vec![false; digests.len()], growth.into_iter());
         loop {
@@ -139,7 +142,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
             rehearsed = (!layer.view().is_resident())
                 .then(|| layer.rehearse(&open.digests).expect("a new layer has no page to read"));
         }
-        let lifted = writer.keep(digests);
+        let lifted = writer.keep(digests, removed);
         if writer.head().settings().keep_digests {
             applied.repeats = chosen(digests, &set_a_bit, false);
         } else {
@@ -166,7 +169,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
         let now = head.now();
         let generation_is_open = now < newest.definition().end_micros && now.is_some();
         if newest.room() == 0
-            || head.tombstones().len() > 0
+            || head.tombstones().has_in_memory(digest[0]) != Some(false)
             || (head.settings().window.is_some()
                 && (!generation_is_open || head.removals().contains(&digest[0])))
         {
@@ -195,7 +198,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
             head.settings().keep_digests.then_some(Record::Keep { filter, digests: digest })
         };
         if head.settings().keep_digests {
-            writer.keep(digest);
+            writer.keep(digest, Vec::new());
         }
         Some((set_a_bit[0] && !seen_earlier, record))
     }
@@ -225,7 +228,7 @@ fn any_contains(layers: &[Layer], digests: &[Digest]) -> Result<Vec<bool>> {
 }
 
 /// The digests whose flag is `wanted`.
-fn chosen(digests: &[Digest], flags: &[bool], wanted: bool) -> Vec<Digest> {
+pub(super) fn chosen(digests: &[Digest], flags: &[bool], wanted: bool) -> Vec<Digest> {
     let mut chosen = Vec::with_capacity(flags.iter().filter(|&&flag| flag == wanted).count());
     for (&digest, &flag) in digests.iter().zip(flags) {
         if flag == wanted {

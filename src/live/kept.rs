@@ -1,22 +1,34 @@
-//! A filter's kept digests: a list that only grows, stored in pages but for its newest end.
+//! A filter's kept digests. Each checkpoint adds those since the last to the stored list, sorted.
 
 use std::sync::Arc;
 
 use crate::budget::{Account, Charge};
 use crate::context::Context;
 use crate::error::Result;
-use crate::filter::{Digest, PAGE_WORDS};
-use crate::pages::{DigestsEntry, Editor, Files, PAGE_DIGESTS, PageWriter, Table};
+use crate::filter::Digest;
+use crate::pages::{DigestsEntry, Files, PageWriter};
+use crate::runs::{DigestList, ListWriter, sort_digests_max, sort_into};
 use crate::sync::Mutex;
+
+/// Growing one long vector would hold up an insert while it is copied.
+const CHUNK_DIGESTS: usize = 1 << 13;
+const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
 
 pub(crate) struct Kept(Mutex<Parts>);
 
 struct Parts {
-    stored: Arc<Table>,
-    stored_count: u64,
-    /// The digests since the last checkpoint.
-    recent: Vec<Digest>,
+    sealed: KeptDigests,
+    open: Vec<Digest>,
+    /// In the chunks and the open one.
+    unsaved: u64,
     charge: Charge,
+}
+
+/// The kept digests at one moment. The stored list only ever grows at its end.
+#[derive(Clone)]
+pub(crate) struct KeptDigests {
+    stored: DigestList,
+    chunks: Vec<Arc<Vec<Digest>>>,
 }
 
 impl Kept {
@@ -26,147 +38,86 @@ impl Kept {
         entry: DigestsEntry,
         files: &Files,
     ) -> Self {
-        Self(Mutex::new(Parts {
-            stored: Table::open(context, entry.table, files),
-            stored_count: entry.count,
-            recent: Vec::new(),
-            charge: account.charge(),
-        }))
+        let sealed =
+            KeptDigests { stored: DigestList::open(context, entry, files), chunks: vec![] };
+        Self(Mutex::new(Parts { sealed, open: Vec::new(), unsaved: 0, charge: account.charge() }))
     }
 
+    /// With repeats, and those that were removed.
     pub fn len(&self) -> u64 {
         let parts = self.0.lock();
-        parts.stored_count + parts.recent.len() as u64
+        parts.sealed.stored.len() + parts.unsaved
     }
 
-    pub(super) fn extend(&self, digests: &[Digest]) {
+    /// As of the last checkpoint.
+    pub fn stored(&self) -> DigestList {
+        self.0.lock().sealed.stored.clone()
+    }
+
+    pub fn now(&self) -> KeptDigests {
         let mut parts = self.0.lock();
-        parts.recent.extend_from_slice(digests);
-        parts.charge.add(size_of_val(digests) as u64);
+        parts.seal();
+        parts.sealed.clone()
     }
 
-    /// Visits the digests with indexes from `start` up to `end`, a page's worth at a time.
+    pub(super) fn extend(&self, mut digests: &[Digest]) {
+        while !digests.is_empty() {
+            let (mut parts, now);
+            parts = self.0.lock();
+            (now, digests) = digests.split_at(digests.len().min(CHUNK_DIGESTS - parts.open.len()));
+            parts.open.extend_from_slice(now);
+            parts.unsaved += now.len() as u64;
+            parts.charge.add(size_of_val(now) as u64);
+            if parts.open.len() == CHUNK_DIGESTS {
+                parts.seal();
+            }
+        }
+    }
+
+    /// Puts the list that `saved` was stored as in its place.
+    pub(super) fn thaw(&self, saved: &KeptDigests, stored: &DigestList) {
+        let mut parts = self.0.lock();
+        assert!(saved.chunks.iter().zip(&parts.sealed.chunks).all(|(a, b)| Arc::ptr_eq(a, b)));
+        parts.sealed.chunks.drain(..saved.chunks.len());
+        parts.sealed.stored = stored.clone();
+        parts.unsaved -= saved.chunks.iter().map(|chunk| chunk.len() as u64).sum::<u64>();
+        let bytes = parts.unsaved * DIGEST_BYTES;
+        parts.charge.set(bytes);
+    }
+}
+
+impl Parts {
+    fn seal(&mut self) {
+        if !self.open.is_empty() {
+            self.open.shrink_to_fit();
+            self.sealed.chunks.push(Arc::new(std::mem::take(&mut self.open)));
+        }
+    }
+}
+
+impl KeptDigests {
+    /// Visits all but the first `skip` of the stored list, in batches of a good size to insert.
     pub fn for_each(
         &self,
-        mut start: u64,
-        end: u64,
+        skip: u64,
         mut visit: impl FnMut(&[Digest]) -> Result<()>,
     ) -> Result<()> {
-        while start < end {
-            let parts = self.0.lock();
-            let Some(skip) = start.checked_sub(parts.stored_count) else {
-                let (table, stop) = (parts.stored.clone(), parts.stored_count.min(end));
-                drop(parts);
-                read_digests(&table, start, stop, &mut visit)?;
-                start = stop;
-                continue;
-            };
-            let count = (end - start).min(PAGE_DIGESTS as u64);
-            let copy = parts.recent[skip as usize..][..count as usize].to_vec();
-            drop(parts);
-            visit(&copy)?;
-            start += count;
+        self.stored.for_each(skip..self.stored.len(), &mut visit)?;
+        self.chunks.iter().try_for_each(|chunk| visit(chunk))
+    }
+
+    pub(super) fn save(&self, context: &Context, out: &mut PageWriter) -> Result<DigestList> {
+        if self.chunks.is_empty() {
+            return self.stored.moved(out);
         }
-        Ok(())
-    }
-
-    /// Like [`Kept::for_each`], in batches of a good size to insert.
-    pub fn for_each_batch(
-        &self,
-        start: u64,
-        end: u64,
-        mut visit: impl FnMut(Vec<Digest>) -> Result<()>,
-    ) -> Result<()> {
-        const BATCH: usize = 8192;
-        (start..end).step_by(BATCH).try_for_each(|start| {
-            let mut batch = Vec::with_capacity(BATCH);
-            self.for_each(start, end.min(start + BATCH as u64), |some| {
-                batch.extend_from_slice(some);
-                Ok(())
-            })?;
-            visit(batch)
-        })
-    }
-
-    /// Writes the list as it was when it had `count` digests.
-    pub(super) fn save(&self, count: u64, out: &mut PageWriter) -> Result<Arc<Table>> {
-        let (stored, stored_count) = {
-            let parts = self.0.lock();
-            (parts.stored.clone(), parts.stored_count)
-        };
-        // A page that was not full is written again.
-        let whole_pages = stored_count / PAGE_DIGESTS as u64;
-        let mut writer = DigestWriter::after(&stored, whole_pages as u32, out);
-        if count > stored_count {
-            self.for_each(whole_pages * PAGE_DIGESTS as u64, count, |some| writer.push(some, out))?;
+        let mut writer = ListWriter::after(&self.stored, self.stored.len(), out)?;
+        let (most, mut run) = (sort_digests_max(context), Vec::new());
+        let parts: Vec<&[Digest]> =
+            self.chunks.iter().flat_map(|chunk| chunk.chunks(most)).collect();
+        for parts in parts.chunks((most / CHUNK_DIGESTS).max(1)) {
+            sort_into(parts, &mut run);
+            writer.push(&run, out)?;
         }
         writer.finish(out)
-    }
-
-    pub(super) fn thaw(&self, table: Arc<Table>, count: u64) {
-        let mut parts = self.0.lock();
-        let recent = parts.recent[(count - parts.stored_count) as usize..].to_vec();
-        parts.charge.set(size_of_val(recent.as_slice()) as u64);
-        (parts.stored, parts.stored_count, parts.recent) = (table, count, recent);
-    }
-}
-
-/// Visits the digests with indexes from `start` up to `end` in a table of them.
-pub(crate) fn read_digests(
-    table: &Table,
-    mut start: u64,
-    end: u64,
-    mut visit: impl FnMut(&[Digest]) -> Result<()>,
-) -> Result<()> {
-    let mut page = [0; PAGE_WORDS];
-    while start < end {
-        let (number, skip) = (start / PAGE_DIGESTS as u64, start as usize % PAGE_DIGESTS);
-        table.read(number as u32, &mut page)?;
-        let count = (end - start).min((PAGE_DIGESTS - skip) as u64);
-        visit(&bytemuck::cast_slice(&page)[skip..][..count as usize])?;
-        start += count;
-    }
-    Ok(())
-}
-
-/// Packs digests into the pages of a table.
-pub(crate) struct DigestWriter {
-    editor: Editor,
-    number: u32,
-    page: Vec<Digest>,
-}
-
-impl DigestWriter {
-    /// Keeps the first `pages` of `base`, and writes on from there.
-    pub fn after(base: &Arc<Table>, pages: u32, out: &PageWriter) -> Self {
-        Self { editor: Editor::new(base, out), number: pages, page: Vec::new() }
-    }
-
-    pub fn push(&mut self, mut digests: &[Digest], out: &mut PageWriter) -> Result<()> {
-        while !digests.is_empty() {
-            let (now, later) = digests.split_at(digests.len().min(PAGE_DIGESTS - self.page.len()));
-            self.page.extend_from_slice(now);
-            if self.page.len() == PAGE_DIGESTS {
-                self.write_page(out)?;
-            }
-            digests = later;
-        }
-        Ok(())
-    }
-
-    fn write_page(&mut self, out: &mut PageWriter) -> Result<()> {
-        let mut page = [0; PAGE_WORDS];
-        bytemuck::cast_slice_mut(&mut page)[..self.page.len()].copy_from_slice(&self.page);
-        self.editor.put(self.number, &page, out)?;
-        self.page.clear();
-        self.number += 1;
-        Ok(())
-    }
-
-    pub fn finish(mut self, out: &mut PageWriter) -> Result<Arc<Table>> {
-        if !self.page.is_empty() {
-            self.write_page(out)?;
-        }
-        self.editor.finish(out)
     }
 }

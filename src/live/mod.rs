@@ -19,11 +19,8 @@ pub(crate) use filters::Filters;
 pub(crate) use frozen::{FrozenFilter, Outputs};
 pub(crate) use head::FilterHead;
 pub(crate) use insert::{Applied, Insertion};
-pub(crate) use kept::{DigestWriter, read_digests};
 pub(crate) use layer::LayerView;
 pub(crate) use removals::WindowRemovals;
-pub(crate) use tombstones::TOMBSTONE_BYTES;
+pub(crate) use tombstones::Removed;
 pub(crate) use view::View;
 pub(crate) use writer::Writer;
-
-pub(crate) type DigestSet = foldhash::HashSet<crate::filter::Digest>;

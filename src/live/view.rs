@@ -37,7 +37,6 @@ impl View {
     pub fn gone(context: &Arc<Context>, definition: &FilterDefinition, why: Error) -> Self {
         let entry = FilterEntry::new(definition.clone(), false);
         let head = FilterHead::open(context, &context.budget.account(), entry, &Files::new());
-        let head = head.expect("an empty filter has nothing to read");
         Self { gone: Some(why), ..Self::new(&head, std::iter::empty()) }
     }
 
@@ -86,6 +85,12 @@ impl View {
         &self.layers[self.layers.partition_point(|layer| layer.expiry() <= now)..]
     }
 
+    /// The keys that it holds, as far as they were told apart.
+    pub fn count(&self) -> u64 {
+        let inserted = self.layers().iter().map(LayerView::count).fold(0, u64::saturating_add);
+        inserted.saturating_sub(self.head.tombstones().len() + self.head.removals().len())
+    }
+
     /// The bits that alone decide every answer, if there are such: no clock or tombstone has a say.
     pub fn only_bits(&self) -> Option<&Arc<Bits>> {
         let has_clock =
@@ -106,27 +111,27 @@ impl View {
         for bits in resident.clone() {
             bits.prefetch(digest);
         }
-        let mut found = [resident.any(|bits| bits.touch().contains(digest))];
-        if !found[0] && !layers.iter().all(LayerView::is_resident) {
-            return None;
+        if resident.any(|bits| bits.touch().contains(digest)) {
+            let has_tombstone = self.head.tombstones().has_in_memory(digest)?;
+            return Some(!has_tombstone && !self.head.removals().contains(&digest));
         }
-        self.head.tombstones().mask(&[digest], &mut found);
-        self.head.removals().mask(&[digest], &mut found);
-        Some(found[0])
+        layers.iter().all(LayerView::is_resident).then_some(false)
     }
 
     pub fn is_in_memory(&self) -> bool {
         self.layers().iter().all(LayerView::is_resident)
     }
 
-    /// Answers for up to [`CHUNK`] keys of a view that is in memory, and gives back the rest.
+    /// Answers for up to [`CHUNK`] keys of a view that is in memory, and gives back the rest. Without
+    /// `may_read`, gives `None` instead of reading a page of tombstones.
     #[inline(always)]
     pub fn contains_chunk<K: Iterator<Item: AsRef<[u8]>>>(
         &self,
         mut keys: K,
         digests: &mut [Digest; CHUNK],
         answers: &mut Vec<bool>,
-    ) -> Result<K> {
+        may_read: bool,
+    ) -> Result<Option<K>> {
         let (hasher, layers) = (self.head.settings().hasher(), self.layers());
         let mut found = [false; CHUNK];
         let count = if let [only] = layers
@@ -140,17 +145,17 @@ impl View {
             LayerView::any_contains(layers.iter(), &digests[..count], &mut found[..count])?;
             count
         };
-        self.head.tombstones().mask(&digests[..count], &mut found[..count]);
+        let is_whole = self.head.tombstones().mask(&digests[..count], &mut found, may_read)?;
         self.head.removals().mask(&digests[..count], &mut found[..count]);
         answers.extend_from_slice(&found[..count]);
-        Ok(keys)
+        Ok(is_whole.then_some(keys))
     }
 
     /// Tells for each digest whether the filter reports it. May read pages.
     pub fn contains_many(&self, digests: &[Digest]) -> Result<Vec<bool>> {
         let mut found = vec![false; digests.len()];
         LayerView::any_contains(self.layers().iter(), digests, &mut found)?;
-        self.head.tombstones().mask(digests, &mut found);
+        self.head.tombstones().mask(digests, &mut found, true)?;
         self.head.removals().mask(digests, &mut found);
         Ok(found)
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::insert::chosen;
 use super::layer::Layer;
-use super::{FilterHead, FrozenFilter, View};
+use super::{FilterHead, FrozenFilter, Removed, View};
 use crate::budget::Account;
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -30,12 +31,12 @@ impl Writer {
         account: &Arc<Account>,
         mut entry: FilterEntry,
         files: &Files,
-    ) -> Result<Self> {
+    ) -> Self {
         let (staged, next_layer) = (entry.staged, entry.next_layer);
         let stored = std::mem::take(&mut entry.layers);
-        let head = FilterHead::open(context, account, entry, files)?;
+        let head = FilterHead::open(context, account, entry, files);
         let layers = stored.into_iter().map(|layer| Layer::open(&head, account, layer, files));
-        Ok(Self { layers: layers.collect(), head, account: account.clone(), staged, next_layer })
+        Self { layers: layers.collect(), head, account: account.clone(), staged, next_layer }
     }
 
     pub fn head(&self) -> &Arc<FilterHead> {
@@ -103,11 +104,18 @@ impl Writer {
                         format!("the log fills a layer that {:?} lacks", self.head.name());
                     return Err(Error::corrupt(self.head.context().dir.path(), 0, problem));
                 };
+                let removed = self.head.tombstones().which(digests)?;
                 layer.replay(digests);
-                self.keep(digests);
+                self.keep(digests, removed);
             }
-            Record::Keep { digests, .. } => drop(self.keep(digests)),
-            Record::Remove { digests, .. } => drop(self.remove(digests)),
+            Record::Keep { digests, .. } => {
+                self.keep(digests, self.head.tombstones().which(digests)?);
+            }
+            Record::Remove { digests, .. } => {
+                let tombstones = self.head.tombstones();
+                let stay = tombstones.select(digests, false)?;
+                tombstones.set(&stay, &mut vec![true; stay.len()], true);
+            }
             Record::RemoveUntil { micros, digests, .. } => {
                 if self.head.settings().window.is_some() {
                     self.head.removals().add(*micros, digests);
@@ -119,11 +127,10 @@ impl Writer {
         Ok(())
     }
 
-    /// Applies records that were made from this filter's own state, and so fit it.
+    /// Applies records that hold no digests, which need no page.
     pub fn apply_own(&mut self, records: &[Record]) {
         for record in records {
-            self.apply(record)
-                .expect("only a log that was read can name a layer that is not there");
+            self.apply(record).expect("only a record with digests can fail");
         }
     }
 
@@ -173,20 +180,30 @@ impl Writer {
         Ok(records)
     }
 
-    /// Notes that these were inserted. Tells for each whether that undid a removal; empty if
-    /// none did.
+    /// Notes that these were inserted, of which those that `removed` flags had tombstones. Tells for
+    /// each whether that undid a removal; empty if none did.
     #[inline]
-    pub(super) fn keep(&mut self, digests: &[Digest]) -> Vec<bool> {
+    pub(super) fn keep(&mut self, digests: &[Digest], mut removed: Vec<bool>) -> Vec<bool> {
         if !self.head.settings().keep_digests {
             return self.head.removals().lift(digests);
         }
         self.head.kept().extend(digests);
-        self.head.tombstones().lift(digests)
+        self.head.tombstones().set(digests, &mut removed, false);
+        removed
     }
 
-    /// Tells for each digest whether it had no tombstone yet.
-    pub fn remove(&mut self, digests: &[Digest]) -> Vec<bool> {
-        self.head.tombstones().add(digests)
+    /// Gives a tombstone to each digest that the filter reports. Tells for each whether that took
+    /// it out, and gives those that did. It fails before it changes anything.
+    pub fn remove(&mut self, digests: &[Digest]) -> Result<(Vec<bool>, Vec<Digest>)> {
+        let mut found = self.contains_many(digests)?;
+        self.head.tombstones().set(digests, &mut found, true);
+        let removed = chosen(digests, &found, true);
+        Ok((found, removed))
+    }
+
+    /// The tombstones as they are now.
+    pub fn removed(&mut self) -> Removed {
+        self.head.tombstones().now()
     }
 
     /// Removes digests from a window. Tells for each whether it was not removed already, and gives

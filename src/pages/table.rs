@@ -68,6 +68,10 @@ impl Table {
         Arc::new(Self { context: context.clone(), spec, files, cache })
     }
 
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     /// The same table, without the memory that its cached leaves take.
     pub fn uncached(self: &Arc<Self>) -> Arc<Self> {
         if self.cache.values().all(|leaf| leaf.get().is_none()) {
@@ -95,22 +99,28 @@ impl Table {
         Ok(bytemuck::cast(page))
     }
 
-    pub fn entry(&self, page: u32) -> Result<BlockRef> {
+    /// `uncached` keeps the last leaf that the cache had no room for, from one call to the next.
+    fn entry(&self, page: u32, uncached: &mut Option<(u32, Box<Leaf>)>) -> Result<BlockRef> {
         let (number, slot) = (page / LEAF_PAGES, (page % LEAF_PAGES) as usize);
         let Some(cached) = self.cache.get(&number) else { return Ok(BlockRef::ZERO) };
         if let Some((leaf, _)) = cached.get() {
             return Ok(leaf[slot]);
         }
-        let leaf = self.read_leaf(number)?;
-        if let Some(charge) = self.context.budget.reserve_cache(PAGE_BYTES as u64) {
-            // Another thread may have cached the same leaf meanwhile.
-            let _ = cached.set((Box::new(leaf), charge));
+        if let Some((_, leaf)) = uncached.as_ref().filter(|(held, _)| *held == number) {
+            return Ok(leaf[slot]);
         }
-        Ok(leaf[slot])
+        let leaf = Box::new(self.read_leaf(number)?);
+        let entry = leaf[slot];
+        match self.context.budget.reserve_cache(PAGE_BYTES as u64) {
+            // Another thread may have cached the same leaf meanwhile.
+            Some(charge) => drop(cached.set((leaf, charge))),
+            None => *uncached = Some((number, leaf)),
+        }
+        Ok(entry)
     }
 
     pub fn read(&self, number: u32, page: &mut Page) -> Result<()> {
-        self.read_at(self.entry(number)?, page)
+        self.read_at(self.entry(number, &mut None)?, page)
     }
 
     /// A leaf's pages that are not zero, among the first `pages`.
@@ -126,10 +136,11 @@ impl Table {
         mut visit: impl FnMut(u32, &mut Page) -> Result<()>,
     ) -> Result<()> {
         let (mut numbers, mut entries, mut blocks) = (numbers.into_iter(), Vec::new(), Vec::new());
+        let mut leaf = None;
         loop {
             entries.clear();
             for number in numbers.by_ref().take(LEAF_PAGES as usize) {
-                entries.push((number, self.entry(number)?));
+                entries.push((number, self.entry(number, &mut leaf)?));
             }
             if entries.is_empty() {
                 return Ok(());

@@ -20,7 +20,7 @@ pub(super) fn store_intact_log(
 ) -> Result<()> {
     let manifest = version.manifest();
     let mut filters =
-        Filters::open(context, &manifest.filters, version.files())?.with_cursors(&manifest.cursors);
+        Filters::open(context, &manifest.filters, version.files()).with_cursors(&manifest.cursors);
     let mut spill = Spill { context, version, files: Files::new() };
     let salvage = Salvage::replay(context, version, &mut filters, |filters, record| {
         filters.apply(record)?;
@@ -62,7 +62,7 @@ fn insert_anew(filters: &mut Filters, filter: u64, digests: &[Digest]) -> Result
         return Ok(());
     }
     writer.apply_own(&writer.opening_records()?);
-    let mut digests = head.tombstones().without(digests);
+    let mut digests = head.tombstones().select(digests, false)?;
     digests.retain(|digest| !head.removals().contains(digest));
     Insertion::prepare(writer, &digests, true)?.apply();
     Ok(())

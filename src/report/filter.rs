@@ -63,8 +63,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
     let mut cursors = view.head().cursors();
     FilterStats {
         name: view.head().name(),
-        count: sum(|layer| layer.count)
-            .saturating_sub(view.head().tombstones().len() + view.head().removals().len()),
+        count: view.count(),
         capacity: sum(|layer| layer.capacity),
         fp_rate: settings.fp_rate,
         estimated_fp_rate: layers.iter().fold(0.0, either),

@@ -133,7 +133,7 @@ fn run_housekeeper(compactor: &Compactor, auto_compact: bool) {
     let (engine, mut compact_at) = (compactor.engine(), Instant::now() + COMPACT_EVERY);
     while rest(engine, IDLE) {
         if auto_compact && Instant::now() >= compact_at {
-            let went_well = attempt(engine, || compactor.compact_if_due());
+            let went_well = attempt(engine, || compactor.settle_unless_busy());
             compact_at = Instant::now() + if went_well { COMPACT_EVERY } else { RETRY };
         }
         attempt(engine, || requests::serve(compactor));

@@ -66,6 +66,6 @@ impl Replacement {
     }
 
     pub(crate) fn insert_digests(&self, digests: Vec<Digest>) -> Result<Vec<bool>> {
-        self.staged.insert(&digests, true)
+        self.staged.insert(&digests)
     }
 }

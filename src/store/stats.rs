@@ -74,7 +74,7 @@ impl Options {
         stats.cursors.clone_from(&version.manifest().cursors);
         for mut entry in version.manifest().filters.iter().filter(|entry| !entry.staged).cloned() {
             let tombstones = std::mem::take(&mut entry.tombstones).count;
-            let writer = Writer::open(&context, &context.budget.account(), entry, version.files())?;
+            let writer = Writer::open(&context, &context.budget.account(), entry, version.files());
             let filter = filter_stats(&writer.view());
             let count = filter.count.saturating_sub(tombstones);
             stats.filters.push(FilterStats { health, tombstones, count, ..filter });

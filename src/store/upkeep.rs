@@ -23,6 +23,15 @@ impl Store {
         self.0.compactor.compact(options)
     }
 
+    /// Does the rebuilds that are due, which a store otherwise does in the background, and returns
+    /// when they are done. A program that runs briefly calls it before [`close`](Self::close), so
+    /// that a filter which keeps digests is not left as a long chain.
+    ///
+    /// Lookups and inserts go on meanwhile, and a failure loses no key.
+    pub fn settle(&self) -> Result<()> {
+        self.0.compactor.settle()
+    }
+
     /// Keeps the store's present state under a name. It shares its pages with the current
     /// version, so it costs space only as they change.
     pub fn create_snapshot(&self, name: &str) -> Result<()> {

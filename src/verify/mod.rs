@@ -83,7 +83,7 @@ impl Outline {
     fn read(context: &Arc<Context>, version: Version) -> Result<Self> {
         let stored = &version.manifest().filters;
         let entries: Vec<_> = stored.iter().map(without_pages).collect();
-        let mut filters = Filters::open(context, &entries, &Files::new())?;
+        let mut filters = Filters::open(context, &entries, &Files::new());
         let mut inserted = BTreeMap::<(u64, u32), u64>::new();
         let log = Salvage::replay(context, &version, &mut filters, |filters, record| {
             match *record {
@@ -189,7 +189,7 @@ fn assess(
     }
     after.lossy |= loses_keys;
     let stats = filter_stats(
-        &Writer::open(context, &context.budget.account(), after, &Files::new())?.view(),
+        &Writer::open(context, &context.budget.account(), after, &Files::new()).view(),
     );
     Ok(AffectedFilter {
         name: stats.name,

@@ -47,6 +47,7 @@ impl Args {
             true => replace(&store, name, config, keys, &self.confirm)?,
             false => insert(store.filter(name, config)?, keys)?,
         };
+        crate::upkeep::settle(&store);
         let (report, line) = tally.report(&input, &filter.stats(), "new", "seen");
         store.close()?;
         self.format.summary(&report, line)?;

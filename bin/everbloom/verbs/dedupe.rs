@@ -74,6 +74,7 @@ fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<
     }
     keys.introduce_to(&filter)?;
     let (tally, input) = Sieve::new(&filter, None, out).pass_all(keys)?;
+    crate::upkeep::settle(&store);
     let report = tally.report(&input, &filter.stats(), "new", "seen");
     store.close()?;
     Ok(report)

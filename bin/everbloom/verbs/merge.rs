@@ -60,8 +60,9 @@ impl Args {
             recipe.store_in(&filter)?;
         }
         let count = filter.stats().count;
-        store.close()?;
         drop(spinner);
+        crate::upkeep::settle(&store);
+        store.close()?;
 
         let new = count.saturating_sub(before);
         let line = format!(

@@ -44,6 +44,7 @@ impl Args {
                 Ok(())
             })
             .map_err(|failure| tally.stopped(failure))?;
+        crate::upkeep::settle(&store);
         let (report, line) = tally.report(&input, &filter.stats(), "removed", "absent");
         store.close()?;
         self.format.summary(&report, line)?;

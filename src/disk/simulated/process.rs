@@ -54,6 +54,8 @@ impl Process {
         whole: impl FnOnce(&mut Machine) -> io::Result<T>,
         part: impl FnOnce(&mut Machine, Fault),
     ) -> io::Result<T> {
+        #[cfg(test)]
+        crate::sync::checked::switch_point();
         let hook = self.disk.hook.lock().take();
         if let Some(mut hook) = hook {
             hook(operation);

@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::{Array, LAYOUTS, assert_close, first_layer, for_each_bit, random_digest, settings};
 use crate::filter::{Blocked, Classic};
 use crate::filter::{FilterConfig, Hashing, LayerSpec, Settings, Shape};
-use crate::filter::{expected_rate, folded, next_layer, plan, rebuilt_layer};
+use crate::filter::{Room, expected_rate, folded, next_layer, plan, rebuilt_layer};
 
 fn chain_for(settings: &Settings, keys: u64) -> Vec<LayerSpec> {
     let mut chain = Vec::new();
@@ -124,7 +124,7 @@ fn a_fixed_filter_has_one_layer_of_exactly_its_capacity() {
     let chain = chain_for(&settings, 1);
     assert_eq!((chain[0].capacity, chain[0].budget), (1_000, 0.01));
     assert_eq!(next_layer(&settings, &chain).unwrap(), None);
-    assert_eq!(rebuilt_layer(&settings, 10).unwrap(), chain[0]);
+    assert_eq!(rebuilt_layer(&settings, 10, Room::Little).unwrap(), chain[0]);
 }
 
 #[test]
@@ -138,11 +138,22 @@ fn five_generations_share_the_budget_and_each_starts_with_a_quarter_of_the_capac
 #[test]
 fn a_rebuilt_layer_is_small_and_has_room_to_spare() {
     let settings = settings(FilterConfig::new(10_000, 0.01).keep_digests(true));
-    let layer = rebuilt_layer(&settings, 10_000_000).unwrap();
+    let layer = rebuilt_layer(&settings, 10_000_000, Room::Little).unwrap();
     assert!(layer.capacity >= 10_800_000 && layer.shape.bits() <= 135_000_000, "{layer:?}");
     assert_eq!(layer.budget, 0.005);
-    assert!(rebuilt_layer(&settings, 0).unwrap().is_valid());
-    assert!(rebuilt_layer(&settings, u64::MAX).is_err());
+    assert!(rebuilt_layer(&settings, 0, Room::Little).unwrap().is_valid());
+    assert!(rebuilt_layer(&settings, u64::MAX, Room::Little).is_err());
+}
+
+#[test]
+fn a_layer_that_is_rebuilt_to_grow_takes_at_most_sixteen_bits_a_key() {
+    let settings = settings(FilterConfig::new(10_000, 0.01).keep_digests(true));
+    for keys in [1_000_000, 18_000_000, 1 << 32] {
+        let layer = rebuilt_layer(&settings, keys, Room::ToGrow).unwrap();
+        assert!(layer.capacity >= keys + keys / 2 && layer.shape.bits() <= 16 * keys, "{layer:?}");
+        let next = next_layer(&settings, &[layer]).unwrap().unwrap();
+        assert!(next.capacity < keys / 2 && layer.budget + next.budget < 0.01, "{next:?}");
+    }
 }
 
 #[test]

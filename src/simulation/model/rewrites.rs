@@ -12,6 +12,10 @@ use crate::{CompactAction, CompactOptions};
 
 impl Simulation {
     pub(super) fn compact(&self, shrink: bool, new_rate_for: Option<Name>) {
+        if !shrink && new_rate_for.is_none() && self.one_in(2) {
+            self.call("settle", (Change::Nothing, Acknowledged), || self.store().settle());
+            return;
+        }
         let mut options = CompactOptions::new().shrink(shrink);
         if let Some(name) = new_rate_for {
             options = options.filter(name).fp_rate(1e-13);

@@ -1,0 +1,93 @@
+//! Lookups beside held locks, and readers beside a writer that moves on.
+
+use super::held;
+use crate::disk::simulated::{Action, Operation};
+use crate::engine::{Staged, tick};
+use crate::simulation::rig::{Rig, STORE, keys};
+use crate::{Batch, FilterConfig};
+
+/// One that waited would wait for its own thread, and hang.
+#[test]
+fn lookups_take_none_of_the_locks_that_a_batch_or_a_checkpoint_holds() {
+    let rig = Rig::new(1);
+    let config = FilterConfig::new(100, 1e-9).keep_digests(true);
+    let store = rig.options().open(STORE).unwrap();
+    let filter = store.filter("f", config).unwrap();
+    filter.insert_many(keys(0..1000)).unwrap();
+    filter.remove_many(keys(0..10)).unwrap();
+    store.close().unwrap();
+
+    let store = rig.options().open(STORE).unwrap();
+    let (engine, filter) = (store.insides(), store.open_filter("f").unwrap());
+    let slot = engine.directory().get("f").unwrap();
+    for layers_are_in_memory in [false, true] {
+        let _held = (engine.versions().lock(), engine.journal().alone(), slot.lock());
+        let key = 500u64.to_le_bytes();
+        assert_eq!(filter.try_contains(&key).unwrap(), layers_are_in_memory.then_some(true));
+        assert!(filter.contains(key).unwrap());
+        assert_eq!(held(&store.open_filter("f").unwrap(), 0..2000), 990);
+        assert_eq!(filter.stats().count, 990);
+        drop(_held);
+        filter.insert(key).unwrap();
+    }
+}
+
+#[test]
+fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
+    let rig = Rig::new(2);
+    let writer = rig.options().open(STORE).unwrap();
+    let filter = writer.filter("f", FilterConfig::new(1000, 1e-9)).unwrap();
+    filter.insert_many(keys(0..10)).unwrap();
+    writer.checkpoint().unwrap();
+    let reader = rig.options().memory_limit(1 << 20).open_read_only(STORE).unwrap();
+    let seen = reader.open_filter("f").unwrap();
+    assert_eq!((held(&seen, 0..20), seen.stats().layers[0].resident), (10, true));
+
+    let from = writer.insides().journal().log().unwrap().position().unwrap();
+    filter.insert_many(keys(10..20)).unwrap();
+    let (engine, watched) = (reader.insides().clone(), seen.clone());
+    let mut is_first = true;
+    let evict = move |_: Operation| {
+        if std::mem::take(&mut is_first) {
+            (0..40).try_for_each(|_| tick(&engine)).unwrap();
+            assert!(!watched.stats().layers[0].resident);
+        }
+    };
+    rig.disk.with_hook(evict, || reader.catch_up(from)).unwrap();
+    assert_eq!(held(&seen, 0..20), 20);
+}
+
+/// The log lacks what only a checkpoint stores of a staged filter.
+#[test]
+fn a_reader_never_sees_a_half_built_filter_take_over() {
+    let rig = Rig::new(3);
+    let store = rig.options().open(STORE).unwrap();
+    store.filter("f", FilterConfig::new(1000, 1e-9)).unwrap();
+    let engine = store.insides().clone();
+    let staged = Staged::copy(&engine, &engine.directory().get("f").unwrap()).unwrap();
+    let hasher = store.open_filter("f").unwrap().hasher();
+    let digests = move |numbers| keys(numbers).map(|key| hasher.digest(&key)).collect::<Vec<_>>();
+    staged.insert(&digests(0..10)).unwrap();
+    store.checkpoint().unwrap();
+
+    let mut staged = Some(staged);
+    let finish = move |operation: Operation| {
+        let reads_log = operation.action == Action::Read
+            && operation.path.extension().is_some_and(|extension| extension == "log");
+        if let Some(staged) = staged.take_if(|_| reads_log) {
+            staged.insert(&digests(10..20)).unwrap();
+            engine.journal().sync(staged.take_over().unwrap().1).unwrap();
+        }
+    };
+    let reader = rig.disk.with_hook(finish, || rig.options().open_read_only(STORE)).unwrap();
+    assert_eq!(held(&reader.open_filter("f").unwrap(), 0..20), 20);
+}
+
+#[test]
+fn a_cursor_that_is_set_many_times_in_a_batch_counts_once() {
+    let store = Rig::new(4).options().open(STORE).unwrap();
+    let filter = store.filter("f", FilterConfig::default()).unwrap();
+    let batch = (0..10_001).fold(Batch::new(), |batch, n| batch.cursor("offset", n.to_string()));
+    filter.commit(batch).unwrap();
+    assert_eq!(filter.cursor("offset").unwrap().unwrap(), b"10000");
+}
