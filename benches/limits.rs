@@ -1,7 +1,7 @@
 //! Stalls, memory and size at the edges: compaction, paging, snapshots and many filters.
 //! It reads memory figures from Linux's `/proc`.
 //!
-//! `cargo bench --bench limits [SECTION]...`
+//! `cargo bench --bench limits -- [SECTION]...`
 
 mod common;
 
@@ -23,13 +23,6 @@ fn main() {
         ("snapshot", snapshot),
         ("filters", filters),
     ]);
-}
-
-/// The most memory that the process holds during `work`, in MiB.
-fn peak_mib(work: impl FnOnce()) -> f64 {
-    std::fs::write("/proc/self/clear_refs", "5").unwrap();
-    work();
-    proc_figure("status", "VmHWM") as f64 / 1024.0
 }
 
 fn unsynced() -> Options {
@@ -156,10 +149,7 @@ fn snapshot() {
     let (filter, store, dir) = scratch(unsynced(), sized(1024 * MIB, 0.01));
     fill(&filter, 0..4_000_000);
     store.checkpoint().unwrap();
-    let bytes = || -> u64 {
-        let files = std::fs::read_dir(dir.path()).unwrap();
-        files.map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
-    };
+    let bytes = || disk_bytes(dir.path());
     let before = bytes();
     let took = seconds(|| store.create_snapshot("s").unwrap()) * 1e3;
     println!("  a snapshot of a store of {} MiB: {took:.1} ms", before / MIB);

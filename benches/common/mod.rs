@@ -3,6 +3,8 @@
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Instant;
 
 use everbloom::{Filter, FilterConfig, Options, Store};
@@ -85,4 +87,23 @@ pub fn proc_figure(file: &str, name: &str) -> u64 {
 pub fn verdict(what: &str, ratio: f64, target: impl std::ops::RangeBounds<f64> + std::fmt::Debug) {
     let word = if target.contains(&ratio) { "met" } else { "MISSED" };
     println!("  {what:<58} {ratio:>8.2}   target {target:?} {word}");
+}
+
+pub fn nanos(name: &str, seconds: f64, count: u64) {
+    println!("  {name:<44} {:>9.1} ns", seconds * 1e9 / count as f64);
+}
+
+/// The most memory that the process holds during `work`, in MiB.
+pub fn peak_mib(work: impl FnOnce()) -> f64 {
+    std::fs::write("/proc/self/clear_refs", "5").unwrap();
+    work();
+    proc_figure("status", "VmHWM") as f64 / 1024.0
+}
+
+/// The space that a directory takes. Files may come and go meanwhile.
+pub fn disk_bytes(path: &Path) -> u64 {
+    let Ok(entries) = std::fs::read_dir(path) else {
+        return path.metadata().map_or(0, |file| file.blocks() * 512);
+    };
+    entries.map(|entry| disk_bytes(&entry.unwrap().path())).sum()
 }

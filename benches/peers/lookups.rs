@@ -1,12 +1,11 @@
 //! Lookups, half of them of present keys in random order.
 
 use everbloom::{Filter, FilterConfig, Store};
-use growable_bloom_filter::GrowableBloom;
 
-use crate::common::{ABSENT, BATCH, count_true, fill, key, race, scratch, scratch_dir, verdict};
+use crate::common::{ABSENT, BATCH, count_true, fill, key, race, scratch, verdict};
 use crate::rivals::{Sbbf, fastbloom};
 
-const PROBES: usize = 2_000_000;
+pub const PROBES: usize = 2_000_000;
 const ROUNDS: usize = 15;
 /// Two threads go over the probes so often that starting the second costs next to nothing.
 const PASSES: usize = 5;
@@ -18,21 +17,21 @@ fn url(number: u64) -> [u8; 80] {
     url.into_bytes().try_into().unwrap()
 }
 
-fn probes<K>(keys: u64, make: fn(u64) -> K) -> Vec<K> {
+pub fn probes<K>(keys: u64, make: fn(u64) -> K) -> Vec<K> {
     let mut rng = fastrand::Rng::with_seed(1);
     let number = |i| if rng.bool() { rng.u64(..keys) } else { ABSENT + i };
     (0..PROBES as u64).map(number).map(make).collect()
 }
 
-fn in_batches<K: AsRef<[u8]>>(filter: &Filter, probes: &[K]) -> usize {
+pub fn in_batches<K: AsRef<[u8]>>(filter: &Filter, probes: &[K]) -> usize {
     probes.chunks(BATCH).map(|batch| count_true(filter.contains_many(batch).unwrap())).sum()
 }
 
-fn one_by_one<K: AsRef<[u8]>>(filter: &Filter, probes: &[K]) -> usize {
+pub fn one_by_one<K: AsRef<[u8]>>(filter: &Filter, probes: &[K]) -> usize {
     count_true(probes.iter().map(|key| filter.contains(key).unwrap()))
 }
 
-fn row(name: &str, seconds: f64, hits: usize, of: usize, bits_a_key: f64) {
+pub fn row(name: &str, seconds: f64, hits: usize, of: usize, bits_a_key: f64) {
     let (nanos, rate) = (seconds * 1e9 / PROBES as f64, hits as f64 / of as f64);
     println!("  {name:<28} {nanos:>7.1} ns   rate {rate:.2e}   {bits_a_key:.1} bits a key");
 }
@@ -107,11 +106,13 @@ impl Times {
 }
 
 pub fn small() {
-    compare(1_000_000, 0.01, 11, key).judge([2.5, 0.9, 1.0]);
+    compare(1_000_000, 0.01, 11, key).judge([2.5, 1.0, 1.0]);
 }
 
 pub fn large() {
-    compare(100_000_000, 0.01, 11, key).judge([5.0, 2.0, 1.5]);
+    let times = compare(100_000_000, 0.01, 11, key);
+    times.judge([5.0, 2.3, 1.5]);
+    verdict("contains over sbbf", times.sbbf / times.single, 0.6..);
 }
 
 pub fn urls() {
@@ -123,49 +124,4 @@ pub fn urls() {
 pub fn strict() {
     compare(1_000_000, 1e-6, 65, key);
     compare(20_000_000, 1e-6, 65, key);
-}
-
-pub fn chain() {
-    const KEYS: u64 = 10_000_000;
-    let (filter, store, _dir) = scratch(Store::options(), FilterConfig::new(10_000, 0.01));
-    let mut growable = GrowableBloom::new(0.01, 10_000);
-    fill(&filter, 0..KEYS);
-    store.checkpoint().unwrap();
-    (0..KEYS).for_each(|number| _ = growable.insert(key(number)));
-
-    let absent: Vec<_> = (ABSENT..).take(PROBES).map(key).collect();
-    let mut theirs = || count_true(absent.iter().map(|key| growable.contains(key)));
-    let their_hits = theirs();
-    let [many, single, rival] = race(
-        5,
-        [&mut || in_batches(&filter, &absent), &mut || one_by_one(&filter, &absent), &mut theirs],
-    );
-    let (stats, hits) = (filter.stats(), in_batches(&filter, &absent));
-    let bits = stats.bytes as f64 * 8.0 / stats.capacity as f64;
-    println!("  absent keys, grown from 10000 to {KEYS} at 0.01: {} layers", stats.layers.len());
-    row("everbloom contains_many", many, hits, PROBES, bits);
-    row("everbloom contains", single, hits, PROBES, bits);
-    let their_bytes = postcard::to_allocvec(&growable).unwrap().len();
-    let their_bits = their_bytes as f64 * 8.0 / growable.capacity() as f64;
-    row("growable-bloom-filter", rival, their_hits, PROBES, their_bits);
-    verdict("contains_many over growable-bloom-filter", rival / many, 8.0..);
-}
-
-pub fn exact() {
-    const KEYS: u64 = 1_000_000;
-    let (filter, _store, _dir) = scratch(Store::options(), FilterConfig::new(KEYS, 0.01));
-    let dir = scratch_dir();
-    let set = sled::open(dir.path()).unwrap();
-    fill(&filter, 0..KEYS);
-    (0..KEYS).for_each(|number| _ = set.insert(key(number), &[]).unwrap());
-    set.flush().unwrap();
-
-    let probes = probes(KEYS, key);
-    let in_sled = |keys: &[[u8; 16]]| count_true(keys.iter().map(|k| set.contains_key(k).unwrap()));
-    let [ours, theirs] = race(3, [&mut || one_by_one(&filter, &probes), &mut || in_sled(&probes)]);
-    let absent: Vec<_> = (ABSENT..).take(200_000).map(key).collect();
-    let per_key = |bytes: u64| bytes as f64 * 8.0 / KEYS as f64;
-    let hits = in_batches(&filter, &absent);
-    row("everbloom contains", ours, hits, absent.len(), per_key(filter.stats().bytes));
-    row("sled", theirs, in_sled(&absent), absent.len(), per_key(set.size_on_disk().unwrap()));
 }

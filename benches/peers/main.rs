@@ -1,9 +1,11 @@
 //! Everbloom, through its public API, beside other Rust filters on the same keys in one run.
 //!
-//! `cargo bench --bench peers [SECTION]...`
+//! `cargo bench --bench peers -- [SECTION]...`
 
 #[path = "../common/mod.rs"]
 mod common;
+mod exact;
+mod growth;
 mod lookups;
 mod rivals;
 mod writes;
@@ -14,10 +16,15 @@ fn main() {
         ("large", lookups::large),
         ("urls", lookups::urls),
         ("strict", lookups::strict),
-        ("chain", lookups::chain),
-        ("exact", lookups::exact),
+        ("chain", growth::chain),
+        ("window", growth::window),
+        ("kept", growth::kept_inserts),
+        ("curves", growth::curves),
+        ("exact", exact::exact),
         ("inserts", writes::batched),
         ("single", writes::single),
+        ("interval", writes::interval),
+        ("writers", writes::writers),
         ("replay", writes::replay),
     ]);
 }

@@ -2,19 +2,14 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
-use everbloom::{FilterConfig, Store};
+use everbloom::{Durability, Filter, FilterConfig, Options, Store};
 
-use crate::common::{
-    BATCH, batches, fill, key, proc_figure, race, scratch, scratch_dir, seconds, verdict,
-};
+use crate::common::*;
 use crate::rivals::fastbloom;
 
 const KEYS: u64 = 100_000_000;
-
-fn nanos(name: &str, seconds: f64, count: u64) {
-    println!("  {name:<44} {:>9.1} ns", seconds * 1e9 / count as f64);
-}
 
 /// A file of zeros, on the disk already.
 fn zeroed_file(dir: &std::path::Path, bytes: usize) -> fs::File {
@@ -26,28 +21,35 @@ fn zeroed_file(dir: &std::path::Path, bytes: usize) -> fs::File {
 }
 
 pub fn batched() {
-    let mut fast = fastbloom(KEYS as usize, 0.01);
-    let theirs = seconds(|| batches(0..KEYS).flatten().for_each(|key| _ = fast.insert(&key)));
-    let (filter, store, dir) = scratch(Store::options(), FilterConfig::new(KEYS, 0.01));
+    for keys in [KEYS / 100, KEYS / 10] {
+        println!("  {keys} keys: {:.2} times fastbloom", batched_beside_fastbloom(keys));
+    }
+    verdict("insert_many of 100M keys over fastbloom", batched_beside_fastbloom(KEYS), 2.0..);
+}
+
+fn batched_beside_fastbloom(keys: u64) -> f64 {
+    let mut fast = fastbloom(keys as usize, 0.01);
+    let theirs = seconds(|| batches(0..keys).flatten().for_each(|key| _ = fast.insert(&key)));
+    let (filter, store, dir) = scratch(Store::options(), FilterConfig::new(keys, 0.01));
     let before = proc_figure("io", "write_bytes");
     let ours = seconds(|| {
-        fill(&filter, 0..KEYS);
+        fill(&filter, 0..keys);
         store.close().unwrap();
     });
     let written = proc_figure("io", "write_bytes") - before;
 
-    let (file, batch, rounds) = (zeroed_file(dir.path(), 0), vec![1; BATCH * 16], 1000);
+    let (file, batch, rounds) = (zeroed_file(dir.path(), 0), vec![1; BATCH * 16], 300);
     let bare = seconds(|| {
         for round in 0..rounds {
             file.write_all_at(&batch, round * batch.len() as u64).unwrap();
             file.sync_data().unwrap();
         }
     });
-    nanos("everbloom insert_many, synced, with close", ours, KEYS);
-    nanos("fastbloom insert, in memory", theirs, KEYS);
+    nanos("everbloom insert_many, synced, with close", ours, keys);
+    nanos("fastbloom insert, in memory", theirs, keys);
     nanos("a bare append and sync of the same digests", bare, rounds * BATCH as u64);
-    verdict("insert_many over fastbloom", theirs / ours, 1.0..);
-    verdict("bytes written over 16 a key", written as f64 / (16 * KEYS) as f64, ..=2.5);
+    verdict("bytes written over 16 a key", written as f64 / (16 * keys) as f64, ..=2.5);
+    theirs / ours
 }
 
 pub fn single() {
@@ -69,6 +71,54 @@ pub fn single() {
     nanos("everbloom insert, synced", ours, EACH);
     nanos("a bare write and sync into zeroed space", bare, EACH);
     verdict("insert over a bare write", bare / ours, 0.8..);
+}
+
+fn unsynced() -> Options {
+    Store::options().durability(Durability::Interval(Duration::from_millis(100)))
+}
+
+/// One key at a time, into filters that are sized for 100M.
+pub fn interval() {
+    const EACH: usize = 2_000_000;
+    let (filter, _store, _dir) = scratch(unsynced(), FilterConfig::new(KEYS, 0.01));
+    let mut fast = fastbloom(KEYS as usize, 0.01);
+    let (mut ours, mut theirs) = ((0..).map(key), (0..).map(key));
+    let [ours, theirs] = race(
+        9,
+        [
+            &mut || count_true(ours.by_ref().take(EACH).map(|key| filter.insert(key).unwrap())),
+            &mut || count_true(theirs.by_ref().take(EACH).map(|key| fast.insert(&key))),
+        ],
+    );
+    nanos("everbloom insert, synced every 100 ms", ours, EACH as u64);
+    nanos("fastbloom insert, in memory", theirs, EACH as u64);
+    verdict("insert over fastbloom", theirs / ours, 0.8..);
+}
+
+/// Batches into two filters of one store, by one thread and by two. Each includes its last sync.
+pub fn writers() {
+    for (capacity, each) in [(KEYS / 10, KEYS / 10), (KEYS, KEYS / 10)] {
+        let run = |work: fn([&Filter; 2], u64)| {
+            let (first, store, _dir) = scratch(unsynced(), FilterConfig::new(capacity, 0.01));
+            let second = store.filter("g", FilterConfig::new(capacity, 0.01)).unwrap();
+            seconds(|| (work([&first, &second], each), store.flush().unwrap()))
+        };
+        let rounds = [(); 3].map(|()| {
+            let one = run(|filters, each| filters.iter().for_each(|filter| fill(filter, 0..each)));
+            let two = run(|[first, second], each| {
+                std::thread::scope(|scope| {
+                    scope.spawn(|| fill(first, 0..each));
+                    fill(second, 0..each);
+                });
+            });
+            [one, two]
+        });
+        let [one, two] = [0, 1].map(|i| percentile(&mut rounds.map(|round| round[i]), 0.5));
+        println!("  {each} keys into each of two filters that are sized for {capacity}");
+        nanos("one thread", one, 2 * each);
+        nanos("two threads", two, 2 * each);
+        verdict("two threads over one", one / two, 1.5..);
+    }
 }
 
 pub fn replay() {

@@ -12,6 +12,7 @@ mod following;
 #[cfg(feature = "sled")]
 mod gate;
 mod golden;
+mod growing;
 mod keys;
 mod lifetimes;
 mod merging;
@@ -19,6 +20,7 @@ mod opening;
 mod paging;
 mod rates;
 mod snapshots;
+mod stress;
 mod support;
 mod windows;
 mod writing;

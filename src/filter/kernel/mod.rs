@@ -3,6 +3,8 @@
 //! Every kernel gives the same bits. Lookups may run beside one writer; two writers at once
 //! could lose each other's bits, which `BitsMut` rules out.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod jobs;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -44,7 +46,9 @@ impl<'a> Blocks<'a> {
 pub(crate) fn prefetch(line: &Line) {
     #[cfg(target_arch = "x86_64")]
     x86::prefetch(line);
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    arm::prefetch(line);
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     std::hint::black_box(line.0[0].load(Relaxed));
 }
 
@@ -107,6 +111,8 @@ pub(crate) enum Kernel {
     Avx2(x86::Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(x86::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(arm::Neon),
 }
 
 impl Kernel {
@@ -118,6 +124,8 @@ impl Kernel {
             x86::Avx2::detect().map(|lanes| ("avx2", Self::Avx2(lanes))),
             #[cfg(target_arch = "x86_64")]
             x86::Avx512::detect().map(|lanes| ("avx512", Self::Avx512(lanes))),
+            #[cfg(target_arch = "aarch64")]
+            arm::Neon::detect().map(|lanes| ("neon", Self::Neon(lanes))),
         ];
         all.into_iter().flatten().collect()
     }
@@ -151,6 +159,8 @@ impl Kernel {
             Self::Avx2(lanes) => lanes.run(job),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(lanes) => lanes.run(job),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(lanes) => lanes.run(job),
         }
     }
 
