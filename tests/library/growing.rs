@@ -85,7 +85,8 @@ fn tombstones_in_many_runs_answer_as_a_set_does() {
     for round in 0..60 {
         let filter = store.open_filter("f").unwrap();
         // Ever fewer, so that the runs do not all merge.
-        let numbers: Vec<u64> = (0..rng.usize(1..8000 >> (round % 12))).map(|_| rng.u64(..KEYS)).collect();
+        let numbers: Vec<u64> =
+            (0..rng.usize(1..8000 >> (round % 12))).map(|_| rng.u64(..KEYS)).collect();
         let batch = numbers.iter().map(|number| number.to_le_bytes());
         let (answers, expected): (_, Vec<_>) = match rng.u8(..4) {
             0 => (filter.insert_many(batch), numbers.iter().map(|&n| held.insert(n)).collect()),
@@ -100,8 +101,14 @@ fn tombstones_in_many_runs_answer_as_a_set_does() {
         }
         for filter in [store.open_filter("f").unwrap(), place.read().open_filter("f").unwrap()] {
             let found = filter.contains_many(keys(0..KEYS)).unwrap();
-            assert!((0..KEYS).filter(|&n| found[n as usize]).eq(held.iter().copied()), "round {round}");
-            assert_eq!(filter.contains(numbers[0].to_le_bytes()).unwrap(), held.contains(&numbers[0]));
+            assert!(
+                (0..KEYS).filter(|&n| found[n as usize]).eq(held.iter().copied()),
+                "round {round}"
+            );
+            assert_eq!(
+                filter.contains(numbers[0].to_le_bytes()).unwrap(),
+                held.contains(&numbers[0])
+            );
             assert_eq!(filter.stats().count, held.len() as u64);
         }
     }
@@ -110,7 +117,8 @@ fn tombstones_in_many_runs_answer_as_a_set_does() {
 #[test]
 fn a_memory_limit_does_not_limit_removals() {
     let place = Place::new();
-    let store = Store::options().memory_limit(8 << 20).auto_compact(false).open(&place.path).unwrap();
+    let store =
+        Store::options().memory_limit(8 << 20).auto_compact(false).open(&place.path).unwrap();
     let filter = store.filter("f", FilterConfig::new(300_000, 1e-9).keep_digests(true)).unwrap();
     fill(&filter, 0..300_000);
     store.create_snapshot("all").unwrap();

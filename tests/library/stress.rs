@@ -74,17 +74,43 @@ fn stress(durability: Durability) {
         ("replaced", FilterConfig::new(100, RATE)),
         ("paged", FilterConfig::new(2_000_000, RATE)),
     ]
-    .map(|(name, config)| Feed { filter: store.filter(name, config).unwrap(), acknowledged: 0.into() });
+    .map(|(name, config)| Feed {
+        filter: store.filter(name, config).unwrap(),
+        acknowledged: 0.into(),
+    });
     // Only one of these fits beside the others, so each use pushes the other out.
     let rivals = ["first", "second"].map(|name| {
         let filter = store.filter(name, FilterConfig::new(400_000, RATE)).unwrap();
         fill(&filter, 0..2000);
         filter
     });
-    let (started, upkeep_is_done, passing) = (Instant::now(), AtomicBool::new(false), AtomicU64::new(PASSING));
+    let (started, upkeep_is_done, passing) =
+        (Instant::now(), AtomicBool::new(false), AtomicU64::new(PASSING));
+
+    let mut steps: Vec<Box<dyn Fn(&mut Rng) + Sync>> = Vec::new();
+    for feed in &feeds {
+        steps.push(Box::new(|rng| feed.write(rng)));
+    }
+    for _ in 0..2 {
+        steps.push(Box::new(|rng| rng.choice(&feeds).unwrap().look(rng)));
+    }
+    let turn = || (started.elapsed().as_secs() / 4 % 2) as usize;
+    steps.push(Box::new(|_| assert_holds(&rivals[turn()], 0..2000)));
+    steps.push(Box::new(|_| {
+        let (kept, start) = (&feeds[1].filter, passing.load(SeqCst));
+        fill(kept, start..start + 50);
+        assert_eq!(kept.remove_many(keys(start..start + 50)).unwrap(), [true; 50]);
+        passing.store(start + 50, SeqCst);
+        assert_eq!(hits(kept, PASSING.max(start - 500)..start + 50), 0);
+    }));
+    let upkeep: [&(dyn Fn() + Sync); 3] = [
+        &|| store.checkpoint().unwrap(),
+        &|| unless_busy(store.compact(&CompactOptions::new())),
+        &|| unless_busy(feeds[2].replace(&store)),
+    ];
 
     thread::scope(|scope| {
-        let repeat = |seed, mut step: Box<dyn FnMut(&mut Rng) + Send + '_>| {
+        for (seed, step) in (0..).zip(&steps) {
             let (mut rng, upkeep_is_done) = (Rng::with_seed(seed), &upkeep_is_done);
             scope.spawn(move || {
                 while !upkeep_is_done.load(SeqCst) {
@@ -92,38 +118,17 @@ fn stress(durability: Durability) {
                     thread::sleep(Duration::from_micros(rng.u64(..1000)));
                 }
             });
-        };
-        for (seed, feed) in (0..).zip(&feeds) {
-            repeat(seed, Box::new(|rng| feed.write(rng)));
         }
-        for seed in [10, 11] {
-            repeat(seed, Box::new(|rng| rng.choice(&feeds).unwrap().look(rng)));
-        }
-        let turn = || (started.elapsed().as_secs() / 4 % 2) as usize;
-        repeat(20, Box::new(move |_| assert_holds(&rivals[turn()], 0..2000)));
-        let remove = |_: &mut Rng| {
-            let (kept, start) = (&feeds[1].filter, passing.load(SeqCst));
-            fill(kept, start..start + 50);
-            assert_eq!(kept.remove_many(keys(start..start + 50)).unwrap(), [true; 50]);
-            passing.store(start + 50, SeqCst);
-            assert_eq!(hits(kept, PASSING.max(start - 500)..start + 50), 0);
-        };
-        repeat(30, Box::new(remove));
-
-        let upkeep = |work: Box<dyn Fn() + Send + '_>| {
+        let goes_on = move |round: &u64| *round < 3 || started.elapsed().as_secs() < seconds;
+        let threads = upkeep.map(|work| {
             scope.spawn(move || {
-                for _ in (0..).take_while(|&round| round < 3 || started.elapsed().as_secs() < seconds) {
+                for _ in (0..).take_while(goes_on) {
                     work();
                     thread::sleep(Duration::from_millis(50));
                 }
             })
-        };
-        let all = [
-            upkeep(Box::new(|| store.checkpoint().unwrap())),
-            upkeep(Box::new(|| unless_busy(store.compact(&CompactOptions::new())))),
-            upkeep(Box::new(|| unless_busy(feeds[2].replace(&store)))),
-        ];
-        let outcomes = all.map(|thread| thread.join());
+        });
+        let outcomes = threads.map(|thread| thread.join());
         upkeep_is_done.store(true, SeqCst);
         assert!(outcomes.iter().all(Result::is_ok));
     });

@@ -9,7 +9,9 @@ use super::{Job, Lanes, Line, Probe};
 #[inline(always)]
 pub(super) fn prefetch(line: &Line) {
     // SAFETY: a prefetch reads nothing that the program can see.
-    unsafe { asm!("prfm pldl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags)) }
+    unsafe {
+        asm!("prfm pldl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags))
+    }
 }
 
 /// Proves that the CPU has NEON.

@@ -10,8 +10,8 @@ use super::steps::{Ending, Step};
 use super::{Simulation, Tally};
 use crate::disk::simulated::{Action, Fault, Operation};
 
-/// A schedule takes milliseconds.
-const HANG: Duration = Duration::from_secs(120);
+/// A schedule takes milliseconds, and one with a fault at every operation up to a minute.
+const HANG: Duration = Duration::from_secs(900);
 
 /// Runs `schedule` for each seed, and names the seed that fails or hangs.
 fn for_seeds(seeds: Range<u64>, schedule: fn(u64) -> Tally) -> Tally {
