@@ -4,7 +4,7 @@ use crate::support::{Scratch, assert_fields, keys};
 
 fn with_a_chain() -> Scratch {
     let dir = Scratch::new();
-    dir.pipe("add s.db f --capacity 100 --keep-digests", keys(0..30_000)).ok();
+    dir.chain("s.db", "f");
     assert!(layers(&dir) > 2);
     dir
 }
@@ -73,4 +73,28 @@ fn a_running_service_does_the_work_and_reports_back() {
     dir.run("compact s.db f").ok().shows("rebuilt");
     assert_eq!(filter.stats().layers.len(), 1);
     assert!(filter.contains("key-7").unwrap());
+}
+
+#[test]
+fn a_verb_that_writes_keys_leaves_the_filter_settled() {
+    for verb in ["add s.db f", "dedupe s.db f", "remove s.db f"] {
+        let dir = with_a_chain();
+        dir.pipe(verb, keys(0..1)).ok();
+        assert_eq!(layers(&dir), 1, "{verb}");
+        dir.pipe("check s.db f --absent", keys(1..30_000)).prints("");
+    }
+}
+
+#[test]
+fn upkeep_that_fails_is_a_warning() {
+    let dir = Scratch::new();
+    let classic = "add s.db f --layout classic --fp-rate 1e-15 --capacity 500k --keep-digests";
+    dir.pipe(classic, keys(0..499_000)).ok();
+    // The rebuilt layer would not fit, and a classic one cannot be built a page at a time.
+    dir.pipe("add s.db f --memory 8MiB", keys(499_000..503_000))
+        .ok()
+        .says("warning")
+        .says("memory");
+    assert_eq!(layers(&dir), 2);
+    dir.pipe("check s.db f --absent", keys(495_000..503_000)).prints("");
 }

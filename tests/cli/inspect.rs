@@ -45,9 +45,7 @@ fn it_shows_fill_and_rate() {
 #[test]
 fn its_advice_can_be_pasted() {
     let dir = Scratch::new();
-    dir.write("keys", keys(0..30_000));
-    let add = "everbloom add 'my store' \"it's\" --capacity 100 --keep-digests keys";
-    dir.shell(add).ok();
+    dir.chain("my store", "it's");
     let page = dir.shell("everbloom inspect 'my store'").ok().shows("layers").stdout();
     dir.shell(page.lines().last().unwrap()).ok();
     dir.shell("everbloom inspect 'my store'").ok().shows("Nothing to do");

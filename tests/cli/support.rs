@@ -30,6 +30,14 @@ impl Scratch {
         self.0.path().join(name)
     }
 
+    /// A filter that keeps digests and has grown, as a program that never settles it leaves it.
+    pub fn chain(&self, store: &str, name: &str) {
+        let store = everbloom::Store::options().auto_compact(false).open(self.path(store)).unwrap();
+        let config = everbloom::FilterConfig::default().capacity(100).keep_digests(true);
+        store.filter(name, config).unwrap().insert_many(keys(0..30_000).lines()).unwrap();
+        store.close().unwrap();
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::write(self.path(name), contents).unwrap();
     }
