@@ -1,6 +1,6 @@
 //! Draws the chart of docs/performance.md from a benchmark's output.
 //!
-//! `cargo bench --bench peers small large | cargo run --example performance_chart docs/performance.svg`
+//! `cargo bench --bench peers -- small large | cargo run --example performance_chart docs/performance.svg`
 
 use std::error::Error;
 

@@ -1,4 +1,4 @@
-//! Whole processes, timed from outside: `cargo bench --bench commands [PART]...`
+//! Whole processes, timed from outside: `cargo bench --bench commands -- [PART]...`
 //!
 //! It needs GNU time, for peak memory, and about 10 GiB under `target/tmp`. Inputs stay there for
 //! the next run; the part named `inputs` only makes them. `jsonl` and `csv` need `duckdb` on the path.
@@ -14,7 +14,7 @@ const BILLION: u64 = 1000 * MILLION;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("inputs", make_inputs),
     ("dedupe", |bench| dedupe_beside_sort(bench, "> out")),
     ("dedupe-null", |bench| dedupe_beside_sort(bench, "> /dev/null")),
@@ -23,6 +23,7 @@ const PARTS: [Part; 8] = [
     ("open", check_one_key),
     ("cold", huge_and_empty),
     ("verbs", verbs_at_ten_times),
+    ("memory", add_in_little_memory),
 ];
 
 fn main() {
@@ -106,4 +107,17 @@ fn verbs_at_ten_times(bench: &Bench) {
         let (time, memory) = tenfold.over(usual);
         println!("{step:42}{usual}  {tenfold}  {time:5.1}x {memory:5.1}x");
     }
+}
+
+fn add_in_little_memory(bench: &Bench) {
+    let urls = inputs::urls(10 * MILLION);
+    for options in ["", "--capacity 10M", "--keep-digests"] {
+        let [free, limited] = ["", "--memory 8MiB"].map(|limit| {
+            bench.clear();
+            bench.run(&format!("everbloom add s.db f {options} {limit} {urls}"))
+        });
+        let (time, _) = limited.over(free);
+        println!("add {options:15}{free}, under 8 MiB {limited}: {time:.1}x the time");
+    }
+    println!("(target at most 5x, in 40 MiB)");
 }

@@ -7,7 +7,7 @@ use super::version::Version;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::live::{Filters, Writer};
-use crate::log::{Replayed, Step, replay};
+use crate::log::{Record, Replayed, Step, replay};
 use crate::pages::{FilterDefinition, LogStart, Manifest};
 
 /// How often a reader starts again because a writer deleted files from under it.
@@ -28,18 +28,17 @@ pub(crate) fn beside_writer<T>(
     for _ in 0..READ_ATTEMPTS_MAX {
         let version = Version::open(context)?;
         let serial = version.manifest().serial;
-        let has_moved_on = || {
-            Result::<_>::Ok(
-                Manifest::read(&context.dir)?.is_some_and(|(now, _)| now.serial != serial),
-            )
-        };
         match read(version) {
             Err(Error::Busy(_)) => {}
-            Err(Error::Corrupt(_)) if has_moved_on()? => {}
+            Err(Error::Corrupt(_)) if has_moved_on(context, serial)? => {}
             outcome => return outcome,
         }
     }
     Err(Error::overtaken())
+}
+
+fn has_moved_on(context: &Context, serial: u64) -> Result<bool> {
+    Ok(Manifest::read(&context.dir)?.is_some_and(|(now, _)| now.serial != serial))
 }
 
 impl Loaded {
@@ -88,16 +87,22 @@ impl Loaded {
                     writer.adopt(earlier)?;
                 }
             }
-            loaded.replay(context, Self::check_fit)?;
+            // Some of a new filter's keys are only in the checkpoint just before it takes over.
+            let took_over = loaded.replay(context, Self::check_fit)?;
+            if took_over && has_moved_on(context, loaded.version.manifest().serial)? {
+                return Err(Error::overtaken());
+            }
             Ok(loaded)
         })
     }
 
+    /// Tells whether a filter took over from another.
     fn replay(
         &mut self,
         context: &Arc<Context>,
         after_frame: fn(&mut Self, &Context, LogStart) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        let mut took_over = false;
         self.replayed = replay(context, self.version.manifest().log, |step| {
             let (records, end) = match step {
                 Step::Frame(records, end) => (records, end),
@@ -105,6 +110,7 @@ impl Loaded {
             };
             for record in records {
                 self.filters.apply(record)?;
+                took_over |= matches!(record, Record::TakeOver { .. });
             }
             after_frame(self, context, end)?;
             Ok(ControlFlow::Continue(()))
@@ -113,7 +119,7 @@ impl Loaded {
             context.repaired(damage);
         }
         self.filters.drop_staged();
-        Ok(())
+        Ok(took_over)
     }
 
     /// Stores what has been replayed up to `end`, if it has filled its share of memory.

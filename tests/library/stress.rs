@@ -87,6 +87,7 @@ fn stress(durability: Durability) {
     let (started, upkeep_is_done, passing) =
         (Instant::now(), AtomicBool::new(false), AtomicU64::new(PASSING));
 
+    let turn = || (started.elapsed().as_secs() / 4 % 2) as usize;
     let mut steps: Vec<Box<dyn Fn(&mut Rng) + Sync>> = Vec::new();
     for feed in &feeds {
         steps.push(Box::new(|rng| feed.write(rng)));
@@ -94,7 +95,6 @@ fn stress(durability: Durability) {
     for _ in 0..2 {
         steps.push(Box::new(|rng| rng.choice(&feeds).unwrap().look(rng)));
     }
-    let turn = || (started.elapsed().as_secs() / 4 % 2) as usize;
     steps.push(Box::new(|_| assert_holds(&rivals[turn()], 0..2000)));
     steps.push(Box::new(|_| {
         let (kept, start) = (&feeds[1].filter, passing.load(SeqCst));

@@ -9,7 +9,7 @@ use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, FailurePersistence, Runner, thread};
 
 use super::held;
-use crate::engine::tick;
+use crate::engine::{Staged, tick};
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::sync::checked;
 use crate::{CompactOptions, Error, Filter, FilterConfig, Store};
@@ -160,6 +160,31 @@ fn a_rebuild_misses_no_insert_and_no_removal() {
         let answers = |filter: &Filter| filter.contains_many(["gone", "back", "again"]).unwrap();
         assert_eq!(answers(&feed.filter), [false, true, false]);
         assert_eq!(answers(&feed.check_after_power_cut(&rig)), [false, true, false]);
+    });
+}
+
+/// The log lacks what only a checkpoint stores of a staged filter.
+#[test]
+fn a_reader_with_an_older_manifest_does_not_replay_a_take_over() {
+    explore(|| {
+        let rig = Rig::new(6);
+        let store = rig.options().open(STORE).unwrap();
+        let hasher = store.filter("f", tiny()).unwrap().hasher();
+        let engine = store.insides().clone();
+        let staged = Staged::copy(&engine, &engine.directory().get("f").unwrap()).unwrap();
+        store.checkpoint().unwrap();
+        staged.insert(&[hasher.digest(b"unlogged")]).unwrap();
+        let finisher = Box::new(move || {
+            let (_, ticket) = staged.take_over().unwrap();
+            engine.journal().sync(ticket).unwrap();
+            store.open_filter("f").unwrap().insert("later").unwrap();
+        });
+        let options = rig.options();
+        let reader = Box::new(move || {
+            let filter = options.open_read_only(STORE).unwrap().open_filter("f").unwrap();
+            assert_ne!(filter.contains_many(["unlogged", "later"]).unwrap(), [false, true]);
+        });
+        together([finisher, reader]);
     });
 }
 

@@ -1,8 +1,8 @@
-//! Lookups beside held locks, and readers beside a writer that moves on.
+//! Lookups beside held locks, and a reader that catches up beside eviction.
 
 use super::held;
-use crate::disk::simulated::{Action, Operation};
-use crate::engine::{Staged, tick};
+use crate::disk::simulated::Operation;
+use crate::engine::tick;
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::{Batch, FilterConfig};
 
@@ -55,32 +55,6 @@ fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
     };
     rig.disk.with_hook(evict, || reader.catch_up(from)).unwrap();
     assert_eq!(held(&seen, 0..20), 20);
-}
-
-/// The log lacks what only a checkpoint stores of a staged filter.
-#[test]
-fn a_reader_never_sees_a_half_built_filter_take_over() {
-    let rig = Rig::new(3);
-    let store = rig.options().open(STORE).unwrap();
-    store.filter("f", FilterConfig::new(1000, 1e-9)).unwrap();
-    let engine = store.insides().clone();
-    let staged = Staged::copy(&engine, &engine.directory().get("f").unwrap()).unwrap();
-    let hasher = store.open_filter("f").unwrap().hasher();
-    let digests = move |numbers| keys(numbers).map(|key| hasher.digest(&key)).collect::<Vec<_>>();
-    staged.insert(&digests(0..10)).unwrap();
-    store.checkpoint().unwrap();
-
-    let mut staged = Some(staged);
-    let finish = move |operation: Operation| {
-        let reads_log = operation.action == Action::Read
-            && operation.path.extension().is_some_and(|extension| extension == "log");
-        if let Some(staged) = staged.take_if(|_| reads_log) {
-            staged.insert(&digests(10..20)).unwrap();
-            engine.journal().sync(staged.take_over().unwrap().1).unwrap();
-        }
-    };
-    let reader = rig.disk.with_hook(finish, || rig.options().open_read_only(STORE)).unwrap();
-    assert_eq!(held(&reader.open_filter("f").unwrap(), 0..20), 20);
 }
 
 #[test]
