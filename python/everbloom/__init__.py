@@ -1,0 +1,54 @@
+"""A persistent Bloom filter store: it remembers which keys you have seen.
+
+import everbloom
+
+with everbloom.open("seen.db") as store:
+    urls = store.filter("urls", capacity=1_000_000, fp_rate=0.001)
+    new = urls.add("https://example.com/")
+    seen = "https://example.com/" in urls
+"""
+
+from . import _columns as _columns
+from ._errors import (
+    BusyError,
+    ClosedError,
+    ConflictError,
+    DamageError,
+    Error,
+    ExistsError,
+    ForkError,
+    FullError,
+    LockedError,
+    MismatchError,
+    NameNotFoundError,
+    ReadOnlyError,
+    RemoteError,
+    StoppedError,
+    StoreNotFoundError,
+    UnsupportedError,
+)
+from ._native import Filter, Store
+from ._native import __version__ as __version__
+from ._open import open
+
+__all__ = [
+    "BusyError",
+    "ClosedError",
+    "ConflictError",
+    "DamageError",
+    "Error",
+    "ExistsError",
+    "Filter",
+    "ForkError",
+    "FullError",
+    "LockedError",
+    "MismatchError",
+    "NameNotFoundError",
+    "ReadOnlyError",
+    "RemoteError",
+    "StoppedError",
+    "Store",
+    "StoreNotFoundError",
+    "UnsupportedError",
+    "open",
+]

@@ -1,0 +1,220 @@
+//! `everbloom.Filter`.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::convert::{Cursors, Moment, report};
+use crate::errors::{detached, exception};
+use crate::keys::{Keys, PART_KEYS, Rows, with_key};
+use crate::opened::Opened;
+
+/// The library's limit, which is checked here too so that nothing larger is copied.
+const COMMIT_KEYS_MAX: usize = 1 << 24;
+
+/// A set of keys that may report a key it does not hold, and never misses one that it does.
+///
+/// A key is a str (as UTF-8), bytes, or an int (as 8 little-endian bytes). A batch is a list, any
+/// other iterable, or a column of numpy, pandas, polars or Arrow. The answers for a column are a
+/// numpy mask, and otherwise a list of bool. Threads may share a filter.
+#[pyclass(frozen, module = "everbloom")]
+pub struct Filter {
+    inner: everbloom::Filter,
+    opened: Arc<Opened>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Reads,
+    Writes,
+}
+
+impl Filter {
+    pub fn new(opened: &Arc<Opened>, inner: everbloom::Filter) -> Self {
+        Self { inner, opened: opened.clone() }
+    }
+
+    #[inline]
+    fn inner(&self, py: Python<'_>) -> PyResult<&everbloom::Filter> {
+        self.opened.store(py).map(|_| &self.inner)
+    }
+
+    /// The library shows a filter that was dropped or closed as empty, where Python should raise.
+    pub fn present(&self, py: Python<'_>) -> PyResult<&everbloom::Filter> {
+        let filter = self.inner(py)?;
+        filter.try_contains([]).map_err(|error| exception(py, error))?;
+        Ok(filter)
+    }
+
+    /// Releasing the GIL costs as much as the call, and up to 5 ms more if another thread takes it.
+    /// So that happens only if `at_once` has no answer.
+    #[inline(always)]
+    fn for_one(
+        &self,
+        key: &Bound<'_, PyAny>,
+        at_once: impl FnOnce(&everbloom::Filter, &[u8]) -> everbloom::Result<Option<bool>>,
+        waiting: impl FnOnce(&everbloom::Filter, &[u8]) -> everbloom::Result<bool> + Send,
+    ) -> PyResult<bool> {
+        let py = key.py();
+        let filter = self.inner(py)?;
+        with_key(key, |key| match at_once(filter, key) {
+            Ok(Some(answer)) => Ok(answer),
+            Ok(None) => detached(py, || waiting(filter, key)),
+            Err(error) => Err(exception(py, error)),
+        })
+    }
+
+    fn for_many<'py>(
+        &self,
+        keys: &Bound<'py, PyAny>,
+        effect: Effect,
+        call: impl Fn(&everbloom::Filter, Rows<'_>) -> everbloom::Result<Vec<bool>> + Sync,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = keys.py();
+        let (filter, keys) = (self.present(py)?, Keys::gather(keys)?);
+        let answers = keys.with_rows(|mut rows| {
+            let mut answers = Vec::with_capacity(rows.len());
+            loop {
+                let part = rows.split_off(PART_KEYS);
+                match py.check_signals().and_then(|()| detached(py, || call(filter, part))) {
+                    Ok(more) => answers.extend(more),
+                    Err(error) if effect == Effect::Writes && !answers.is_empty() => {
+                        let note = format!("the first {} keys were committed", answers.len());
+                        return error.add_note(py, note).and(Err(error));
+                    }
+                    Err(error) => return Err(error),
+                }
+                if rows.len() == 0 {
+                    return Ok(answers);
+                }
+            }
+        })?;
+        keys.answers(&answers)
+    }
+}
+
+/// Hands keys over for one atomic commit, a part at a time and without the GIL.
+pub fn fill<B: Send>(
+    mut batch: B,
+    keys: &Keys<'_>,
+    add: impl Fn(B, Rows<'_>) -> B + Sync,
+) -> PyResult<B> {
+    keys.with_rows(|mut rows| {
+        if rows.len() > COMMIT_KEYS_MAX {
+            let problem = format!("a commit may hold at most {COMMIT_KEYS_MAX} keys; split it");
+            return Err(PyValueError::new_err(problem));
+        }
+        while rows.len() > 0 {
+            let part = rows.split_off(PART_KEYS);
+            batch = keys.py().detach(|| add(batch, part));
+            keys.py().check_signals()?;
+        }
+        Ok(batch)
+    })
+}
+
+#[pymethods]
+impl Filter {
+    /// The filter's name.
+    #[getter]
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    /// Record a key. True means that it is certainly new, False that it was probably seen.
+    #[pyo3(signature = (key, /))]
+    fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        self.for_one(key, |filter, key| filter.try_insert(key), |filter, key| filter.insert(key))
+    }
+
+    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        self.for_one(key, |f, key| f.try_contains(key), |f, key| f.contains(key))
+    }
+
+    /// Record a batch, and answer for each key as `add` does.
+    ///
+    /// A batch with a bad key records nothing. Each 1,048,576 keys are one atomic commit.
+    fn add_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.for_many(keys, Effect::Writes, |filter, rows| filter.insert_many(rows))
+    }
+
+    /// Answer for each key as `in` does: False is certainly absent, True is probably present.
+    fn contains_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.for_many(keys, Effect::Reads, |filter, rows| filter.contains_many(rows))
+    }
+
+    /// Take a key out, and tell whether it was reported present. It needs `keep_digests` or a window.
+    #[pyo3(signature = (key, /))]
+    fn remove(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        self.for_one(key, |_, _| Ok(None), |filter, key| filter.remove(key))
+    }
+
+    /// Take a batch out, and answer for each key as `remove` does.
+    fn remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.for_many(keys, Effect::Writes, |filter, rows| filter.remove_many(rows))
+    }
+
+    /// Record up to 16,777,216 keys and set cursors, all or none, and answer as `add_many` does.
+    ///
+    /// A cursor is a named note of up to 4 KiB, such as a queue's offset. After a crash it says
+    /// where to resume.
+    #[pyo3(signature = (keys, cursors = None))]
+    fn commit<'py>(
+        &self,
+        keys: &Bound<'py, PyAny>,
+        cursors: Option<Cursors>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = keys.py();
+        let (filter, keys) = (self.present(py)?, Keys::gather(keys)?);
+        let mut batch = fill(everbloom::Batch::new(), &keys, |batch, rows| batch.keys(rows))?;
+        for (name, value) in cursors.unwrap_or_default().0 {
+            batch = batch.cursor(name, value);
+        }
+        keys.answers(&detached(py, || filter.commit(batch))?)
+    }
+
+    /// The bytes that were last committed for a cursor, or None.
+    fn cursor(&self, py: Python<'_>, name: &str) -> PyResult<Option<Vec<u8>>> {
+        self.inner(py)?.cursor(name).map_err(|error| exception(py, error))
+    }
+
+    /// Set the clock of a filter with `event_time=True`, to a datetime or to seconds since 1970.
+    ///
+    /// It never moves back. Call it before the first add.
+    fn advance_time(&self, py: Python<'_>, time: Moment) -> PyResult<()> {
+        let filter = self.inner(py)?;
+        detached(py, || filter.advance_time(time.0))
+    }
+
+    /// Take out every key and cursor, atomically. The settings and any expiry stay.
+    fn clear(&self, py: Python<'_>) -> PyResult<()> {
+        let filter = self.inner(py)?;
+        detached(py, || filter.clear())
+    }
+
+    /// Have the whole filter dropped at a datetime or at seconds since 1970, or with None never.
+    fn set_expiry(&self, py: Python<'_>, time: Option<Moment>) -> PyResult<()> {
+        let filter = self.inner(py)?;
+        detached(py, || filter.set_expiry(time.map(|time| time.0)))
+    }
+
+    /// The datetime at which the whole filter is dropped, or None.
+    fn expiry(&self, py: Python<'_>) -> PyResult<Option<SystemTime>> {
+        self.inner(py)?.expiry().map_err(|error| exception(py, error))
+    }
+
+    /// The filter's settings and figures, as in `everbloom inspect --json`.
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        report(py, &self.present(py)?.stats())
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(self.present(py)?.stats().count as usize)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<everbloom.Filter {:?} in {:?}>", self.inner.name(), self.opened.path())
+    }
+}

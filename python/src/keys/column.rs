@@ -1,0 +1,144 @@
+//! Keys that lie side by side in memory, in the forms that Arrow and numpy hold them.
+
+use super::key::Key;
+
+pub struct Column<'a> {
+    pub len: usize,
+    pub values: Values<'a>,
+    /// For a dictionary, each row's place in `values`.
+    pub codes: Option<Integers<'a>>,
+}
+
+pub enum Values<'a> {
+    Integers(Integers<'a>),
+    /// Each key runs from its offset to the next.
+    Ranges {
+        offsets: Integers<'a>,
+        data: &'a [u8],
+    },
+    /// Each view holds a length, and then a short key itself or a long one's place in `buffers`.
+    Views {
+        views: &'a [[u8; 16]],
+        buffers: Vec<&'a [u8]>,
+    },
+    Fixed {
+        width: usize,
+        data: &'a [u8],
+    },
+    /// Like `Fixed`, but zeros at a key's end are no part of it.
+    Padded {
+        width: usize,
+        data: &'a [u8],
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum IntegerType {
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    /// Signed or not, the bytes are the key.
+    Wide,
+}
+
+impl IntegerType {
+    pub fn width(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 => 4,
+            Self::Wide => 8,
+        }
+    }
+}
+
+/// Little-endian, and not necessarily aligned.
+#[derive(Clone, Copy)]
+pub struct Integers<'a>(pub IntegerType, pub &'a [u8]);
+
+impl Integers<'_> {
+    #[inline(always)]
+    pub fn get(self, row: usize) -> i64 {
+        let Self(kind, bytes) = self;
+        match kind {
+            IntegerType::I8 => i8::from_le_bytes(bytes.as_chunks().0[row]).into(),
+            IntegerType::U8 => bytes[row].into(),
+            IntegerType::I16 => i16::from_le_bytes(bytes.as_chunks().0[row]).into(),
+            IntegerType::U16 => u16::from_le_bytes(bytes.as_chunks().0[row]).into(),
+            IntegerType::I32 => i32::from_le_bytes(bytes.as_chunks().0[row]).into(),
+            IntegerType::U32 => u32::from_le_bytes(bytes.as_chunks().0[row]).into(),
+            IntegerType::Wide => i64::from_le_bytes(bytes.as_chunks().0[row]),
+        }
+    }
+}
+
+impl<'a> Column<'a> {
+    #[inline(always)]
+    fn key(&self, row: usize) -> Key<'a> {
+        let row = self.codes.map_or(row, |codes| codes.get(row) as usize);
+        Key::Bytes(match &self.values {
+            Values::Integers(integers) => return Key::Integer(integers.get(row).to_le_bytes()),
+            Values::Ranges { offsets, data } => {
+                &data[offsets.get(row) as usize..offsets.get(row + 1) as usize]
+            }
+            Values::Views { views, buffers } => {
+                let view = &views[row];
+                let field = |index| Integers(IntegerType::U32, view).get(index) as usize;
+                match field(0) {
+                    len @ ..=12 => &view[4..][..len],
+                    len => &buffers[field(2)][field(3)..][..len],
+                }
+            }
+            Values::Fixed { width, data } => &data[row * width..][..*width],
+            Values::Padded { width, data } => {
+                let padded = &data[row * width..][..*width];
+                &padded[..padded.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+            }
+        })
+    }
+}
+
+/// The keys of several columns, one column after another.
+#[derive(Clone)]
+pub struct Rows<'a> {
+    columns: &'a [Column<'a>],
+    row: usize,
+    left: usize,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(columns: &'a [Column<'a>]) -> Self {
+        Self { columns, row: 0, left: columns.iter().map(|column| column.len).sum() }
+    }
+
+    /// Takes the first rows off, at most so many.
+    pub fn split_off(&mut self, count: usize) -> Self {
+        let first = Self { left: count.min(self.left), ..self.clone() };
+        (self.row, self.left) = (self.row + first.left, self.left - first.left);
+        first
+    }
+}
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Key<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Key<'a>> {
+        self.left = self.left.checked_sub(1)?;
+        while self.row >= self.columns[0].len {
+            self.row -= self.columns[0].len;
+            self.columns = &self.columns[1..];
+        }
+        self.row += 1;
+        Some(self.columns[0].key(self.row - 1))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Rows<'_> {}

@@ -1,0 +1,54 @@
+//! Keys that had to be copied: from Python objects, or from numpy's 32-bit characters.
+
+use pyo3::prelude::*;
+
+use super::column::{Column, IntegerType, Integers, Values};
+use super::key::with_key;
+use crate::callbacks::next;
+
+/// So many keys are copied between two looks for Ctrl-C and for threads that want the GIL.
+const KEYS_PER_PAUSE: usize = 1 << 18;
+
+pub struct Packed {
+    offsets: Vec<[u8; 8]>,
+    data: Vec<u8>,
+}
+
+impl Packed {
+    pub fn new() -> Self {
+        Self { offsets: vec![[0; 8]], data: Vec::new() }
+    }
+
+    pub fn from_objects(keys: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (py, mut packed) = (keys.py(), Self::new());
+        let keys = keys.try_iter()?;
+        while let Some(key) = next(&keys)? {
+            let index = packed.offsets.len() - 1;
+            let pushed = with_key(&key, |key| {
+                packed.push(key);
+                Ok(())
+            });
+            if let Err(error) = pushed {
+                error.add_note(py, format!("at index {index} of the batch"))?;
+                return Err(error);
+            }
+            if (index + 1).is_multiple_of(KEYS_PER_PAUSE) {
+                py.detach(|| ());
+                py.check_signals()?;
+            }
+        }
+        Ok(packed)
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8]) {
+        self.data.extend_from_slice(key);
+        self.offsets.push((self.data.len() as u64).to_le_bytes());
+    }
+
+    pub fn column(&self) -> Column<'_> {
+        let offsets = Integers(IntegerType::Wide, self.offsets.as_flattened());
+        let values = Values::Ranges { offsets, data: &self.data };
+        Column { len: self.offsets.len() - 1, values, codes: None }
+    }
+}

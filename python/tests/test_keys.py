@@ -1,0 +1,233 @@
+"""Every form of a key or a batch means the same keys, or is refused."""
+
+import array
+import enum
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+# Either side of the 12 bytes that a view holds itself.
+TEXTS = ["", "a", "é日本😀", "a\0b", "twelve bytes", "thirteen byte", "long" * 100, "a", " a "]
+BYTES = [text.encode() for text in TEXTS]
+SIGNED, UNSIGNED = [0, -1, 127, -128, 5, 5], [0, 255, 128, 5, 5]
+WIDTHS = [8, 16, 32, 64]
+
+
+def sliced(kind, values=TEXTS):
+    """With nulls before and after it, at an offset that is no whole byte of the bitmap."""
+    return pa.array([None] * 11 + values + [None], kind).slice(11, len(values))
+
+
+def chunked(kind):
+    return pa.chunked_array([[], TEXTS[:2], [], sliced(kind, TEXTS[2:])], kind)
+
+
+def encoded(kind, codes):
+    """Its dictionary is itself a slice, with a null that no row uses."""
+    words = pa.array(["x", None, *reversed(TEXTS)], kind).slice(1)
+    return pa.DictionaryArray.from_arrays(sliced(codes, list(range(len(TEXTS), 0, -1))), words)
+
+
+STRING_TYPES = [pa.string(), pa.large_string(), pa.string_view()]
+STRING_TYPES += [pa.binary(), pa.large_binary(), pa.binary_view()]
+TEXT_COLUMNS = [
+    *(pa.array(TEXTS, kind) for kind in STRING_TYPES),
+    *map(sliced, STRING_TYPES),
+    *map(chunked, STRING_TYPES),
+    *(encoded(kind, pa.int32()) for kind in STRING_TYPES),
+    *(encoded(pa.string(), codes) for codes in [pa.int8(), pa.uint16(), pa.int64()]),
+    pa.chunked_array([pa.array(part).dictionary_encode() for part in [TEXTS[:3], TEXTS[3:]]]),
+    pa.concat_arrays([pa.array([text], pa.string_view()) for text in TEXTS]),
+    *(np.array(TEXTS, kind) for kind in ["U", ">U400", "O", "T"]),
+    np.array(BYTES),
+    np.array(TEXTS[::-1])[::-1],
+    np.ma.array(TEXTS),
+    *(pd.Series(TEXTS, dtype=kind) for kind in [None, object, "string[python]", "string[pyarrow]"]),
+    pd.Series(TEXTS, dtype="category"),
+    pd.Series(TEXTS, dtype=object).astype("category"),
+    pd.Series(TEXTS, dtype=pd.ArrowDtype(pa.large_string())),
+    pd.concat([pd.Series(["x", *TEXTS[:4]]), pd.Series(TEXTS[4:])]).iloc[1:],
+    pd.Series(BYTES),
+    pd.Index(TEXTS),
+    pd.array(TEXTS),
+    *(pl.Series(TEXTS, dtype=kind) for kind in [pl.String, pl.Categorical, pl.Object]),
+    pl.Series(TEXTS, dtype=pl.Enum(sorted(set(TEXTS)))),
+    pl.Series(BYTES),
+    pl.concat([pl.Series([None, *TEXTS[:4]]), pl.Series(TEXTS[4:])], rechunk=False)[1:],
+]
+
+
+def integer_columns(values, prefix):
+    for width in WIDTHS:
+        name = f"{prefix}Int{width}"
+        plain = np.array(values, name.lower())
+        for column in [
+            plain,
+            plain.astype(plain.dtype.newbyteorder(">")),
+            np.repeat(plain, 2)[::2],
+            sliced(pa.type_for_alias(name.lower()), values),
+            pa.array(plain).dictionary_encode(),
+            pd.Series(plain),
+            pd.Series(values, dtype=name),
+            pd.Series(plain, dtype="category"),
+            pl.Series(values, dtype=getattr(pl, name)),
+        ]:
+            yield column, values
+
+
+COLUMNS = [
+    *((column, BYTES) for column in TEXT_COLUMNS),
+    *integer_columns(SIGNED, ""),
+    *integer_columns(UNSIGNED, "U"),
+    (np.array([2**64 - 1, 2**63], np.uint64), [2**64 - 1, 2**63]),
+    (pa.array([2**32 - 1], pa.uint32()), [2**32 - 1]),
+    (sliced(pa.binary(2), [b"a\0", b"bc"]), [b"a\0", b"bc"]),
+    (pd.RangeIndex(3), [0, 1, 2]),
+    *((empty, []) for empty in [np.array([]), pa.array([]), pd.Series([]), pl.Series([])]),
+    (pa.chunked_array([], pa.string()), []),
+]
+
+
+def kind_of(value):
+    return f"{type(value).__name__}-{getattr(value, 'dtype', getattr(value, 'type', ''))}"
+
+
+@pytest.mark.parametrize(("column", "same"), COLUMNS, ids=kind_of)
+def test_a_column_has_the_keys_of_a_list(keys, column, same):
+    assert not keys.contains_many(column).any()
+    new = keys.add_many(column)
+    assert (type(new), new.dtype, new.flags.writeable) == (np.ndarray, bool, True)
+    assert new.tolist() == [key not in same[:row] for row, key in enumerate(same)]
+    assert all(key in keys for key in same)
+    assert len(keys) == len(set(same))
+    assert keys.contains_many(column).tolist() == [True] * len(same)
+
+
+@pytest.mark.parametrize(
+    "form", [list, tuple, iter, dict.fromkeys, lambda values: array.array("h", values)]
+)
+def test_an_iterable_gets_a_list(keys, form):
+    keys.add(-2)
+    assert keys.add_many(form([1, -2, 3])) == [True, False, True]
+
+
+def test_a_key_is_its_bytes(keys):
+    class Level(enum.IntEnum):
+        HIGH = 258
+
+    keys.add_many([b"\x02\x01\0\0\0\0\0\0", b"\xff" * 8, b"\xc3\xa9"])
+    same = [258, np.int16(258), Level.HIGH, -1, 2**64 - 1, "é", np.str_("é")]
+    same += [bytearray(b"\xc3\xa9"), memoryview(b"\xc3\xa9")]
+    assert all(key in keys for key in same)
+    assert all(keys.contains_many(same))
+    assert not any(keys.contains_many(["258", b"\x02\x01", -(2**63)]))
+
+
+@pytest.mark.parametrize(
+    ("key", "error", "words"),
+    [
+        (None, TypeError, "not None"),
+        (1.0, TypeError, "not float"),
+        (np.float32(1), TypeError, "not float32"),
+        (True, TypeError, "not bool"),
+        (["a"], TypeError, "not list"),
+        (2**64, OverflowError, "as bytes"),
+        (-(2**63) - 1, OverflowError, "as bytes"),
+        ("\ud800", UnicodeEncodeError, "surrogates"),
+    ],
+    ids=ascii,
+)
+def test_a_bad_key_is_refused(keys, key, error, words):
+    for use in [keys.add, keys.__contains__]:
+        with pytest.raises(error, match=words):
+            use(key)
+    with pytest.raises(error, match=f"(?s){words}.*at index 1"):
+        keys.add_many(["a", key])
+    assert len(keys) == 0
+
+
+@pytest.mark.parametrize(
+    ("batch", "words"),
+    [
+        *((one, "one") for one in ["abc", b"abc", bytearray(b"abc"), memoryview(b"abc")]),
+        (5, "not iterable"),
+        (None, "not iterable"),
+        (pa.array(["a", None]), "index 1 is null"),
+        (pa.array([None]), "index 0 is null"),
+        (pa.chunked_array([[1, 2], [3, None]]), "index 3 is null"),
+        (pa.array(["a"] * 9 + [None], pa.string_view()).slice(3), "index 6 is null"),
+        (pa.array(["a", None]).dictionary_encode(), "index 1 is null"),
+        (pa.array(["a", None]).dictionary_encode(null_encoding="encode"), "index 1 is null"),
+        (np.ma.array([1, 2], mask=[False, True]), "index 1 is null"),
+        (np.array(["a", None]), "not None"),
+        *((pd.Series([1, None], dtype=k), "index 1 is null") for k in [None, "Int64", "category"]),
+        *((pd.Series(["a", None], dtype=k), "index 1 is null") for k in [None, object, "category"]),
+        (pl.Series(["a", None]), "index 1 is null"),
+        *((form([1.0]), "float") for form in [np.array, pa.array, pd.Series, pl.Series]),
+        (array.array("d", [1.0]), "float"),
+        (pa.array([1.5]).dictionary_encode(), "float"),
+        *((form([True]), "bool") for form in [np.array, pa.array, pd.Series, pl.Series]),
+        (np.array(["2030-01-01"], "datetime64[D]"), "datetime"),
+        (pa.array([1], pa.timestamp("s")), "times"),
+        (pd.period_range("2030", periods=1, freq="D"), "Period"),
+        (pa.array([["a"]]), "nested"),
+        (np.zeros((2, 2), int), "one dimension"),
+        *((form({"url": ["a"]}), "table") for form in [pd.DataFrame, pl.DataFrame, pa.table]),
+        (pa.record_batch({"url": ["a"]}), "table"),
+    ],
+    ids=kind_of,
+)
+def test_a_bad_batch_records_nothing(keys, batch, words):
+    for use in [keys.add_many, keys.contains_many, keys.commit]:
+        with pytest.raises(TypeError, match=words):
+            use(batch)
+    assert len(keys) == 0
+
+
+def test_a_surrogate_in_numpy_is_refused(keys):
+    with pytest.raises(ValueError, match="index 1 holds a surrogate"):
+        keys.add_many(np.array(["a", "\ud800"]))
+
+
+def test_an_iterable_that_fails_records_nothing(keys):
+    with pytest.raises(ZeroDivisionError):
+        keys.add_many(1 // number for number in [1, 0])
+    assert len(keys) == 0
+
+
+def test_a_batch_of_several_parts(store):
+    keys, count = store.filter("keys", capacity=2**21), 2**20 + 10
+    numbers = np.arange(count)
+    with pytest.raises(TypeError, match=f"index {count} is null"):
+        keys.add_many(pa.chunked_array([numbers, [None]], pa.int64()))
+    assert len(keys) == 0
+    wanted = [3, 2**20 - 1, 2**20, count - 1]
+    keys.add_many(wanted)
+    found = keys.contains_many(pa.chunked_array(np.split(numbers, [7, 2**20 - 2, 2**20 + 3])))
+    assert np.flatnonzero(found).tolist() == wanted
+    with pytest.raises(ValueError, match="at most 16777216"):
+        keys.commit(np.zeros(2**24 + 1, np.int8))
+
+
+def test_arrow_memory_is_given_back(keys):
+    before = pa.total_allocated_bytes()
+    keys.add_many(pa.array(TEXTS))
+    keys.add_many(pa.chunked_array([TEXTS, TEXTS]))
+    assert pa.total_allocated_bytes() == before
+
+
+def test_no_library_is_needed(python):
+    script = """
+        import sys
+        keys = everbloom.open("seen.db").filter("keys")
+        assert keys.add_many(range(2)) == [True, True]
+        assert not {"numpy", "pandas", "polars", "pyarrow"} & set(sys.modules)
+        import polars
+        column = polars.Series([1, 2])
+        sys.modules["numpy"] = None
+        print(keys.add_many(column))
+    """
+    assert python(script) == "[False, True]\n"
