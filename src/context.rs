@@ -86,9 +86,9 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn new(env: Env, path: &std::path::Path, memory_limit: Option<u64>) -> Arc<Self> {
+    pub fn new(env: Env, dir: Dir, memory_limit: Option<u64>) -> Arc<Self> {
         Arc::new(Self {
-            dir: Dir::new(env.disk.clone(), path),
+            dir,
             env,
             budget: Budget::new(memory_limit),
             store: AtomicU64::new(0),

@@ -167,6 +167,9 @@ pub enum Error {
         "the backup is damaged in {0}; back the store up again with --verify, or use an earlier version"
     )]
     BackupDamaged(Damage),
+    /// An exported file is cut short, or has changed since it was written.
+    #[error("the exported filter is damaged in {0}; copy or export it again")]
+    ExportDamaged(Damage),
     /// Going on would mix two stores or histories. The message says how to get there.
     #[error("{0}")]
     Conflict(String),

@@ -31,6 +31,7 @@
 //! | Bound memory | [`Options::memory_limit`] |
 //! | Shrink a grown filter, or remove keys | [`FilterConfig::keep_digests`], [`Store::compact`] |
 //! | Keep or copy a state | [`Store::create_snapshot`], [`Store::backup`], [`Publisher`], [`Follower`] |
+//! | Ship a filter as one file, or take over one from RedisBloom or Guava | [`Filter::export`], [`Store::import`] |
 //! | Watch and repair | [`Store::health`], [`Store::verify`], [`Store::recover`] |
 //!
 //! # Features
@@ -57,10 +58,12 @@ mod context;
 mod disk;
 mod engine;
 mod error;
+mod export;
 mod filter;
 mod format;
 #[cfg(feature = "sled")]
 mod gate;
+mod import;
 mod key;
 mod live;
 mod log;
@@ -86,9 +89,11 @@ pub use backup::{BackupOptions, BackupReport, Location, RestoreOptions, RestoreR
 pub use compact::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
 pub use engine::Durability;
 pub use error::{Damage, Error, Result};
-pub use filter::{FilterConfig, Hashing, Layout, Plan, Projection, plan};
+pub use export::ExportOptions;
+pub use filter::{FilterConfig, Hashing, ImportSource, Layout, Plan, Projection, plan};
 #[cfg(feature = "sled")]
 pub use gate::{Gate, GateStats};
+pub use import::ImportOptions;
 pub use key::Key;
 pub use recover::{RecoverOptions, RecoverReport};
 pub use remote::{Follower, Publisher, RemoteStatus};
@@ -96,7 +101,7 @@ pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, St
 #[cfg(feature = "server")]
 pub use server::{Server, ServerOptions};
 #[cfg(fuzzing)]
-pub use simulation::decoders::Decoder;
+pub use simulation::{decoders::Decoder, imports::Importer};
 pub use store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
 pub use verify::{AffectedFilter, VerifyReport};
 

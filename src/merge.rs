@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::engine::{Engine, Slot, Staged};
 use crate::error::{Error, Result};
-use crate::filter::{LayerSpec, PAGE_WORDS, RateMeter, keys_for_fill};
+use crate::filter::{LayerSpec, PAGE_WORDS, RateMeter, Settings, keys_for_fill};
 use crate::live::{FilterHead, LayerView, View};
 use crate::pages::{Editor, FilterEntry, LayerDefinition, LayerEntry, PageWriter, Table};
 
@@ -19,6 +19,16 @@ pub(crate) fn merge(engine: &Arc<Engine>, slot: &Arc<Slot>, other: &View) -> Res
         ((target.name(), target.settings()), (source.name(), source.settings()));
     if Arc::ptr_eq(&target, source) {
         Ok(())
+    } else if a.imported_from() != b.imported_from() {
+        let origin = |settings: &Settings| match settings.imported_from() {
+            Some(source) => format!("was imported from {source}"),
+            None => "was not imported".into(),
+        };
+        refuse(format!(
+            "{to:?} {} and {from:?} {}, so they hash keys differently; insert the keys instead",
+            origin(a),
+            origin(b)
+        ))
     } else if a.hasher() != b.hasher() {
         refuse(format!(
             "{to:?} has seed {} and the {} layout, but {from:?} has seed {} and the {} layout; \

@@ -26,7 +26,9 @@ pub fn with_next_step(path: &Path, report: &VerifyReport) -> String {
         ("This loses no key. Stop the store's writer, and repair it", format!("recover {store}"))
     };
     let mut page = findings(path, report, false);
-    if needs_recovery(report) {
+    if path.is_file() && !report.is_clean() {
+        page += "\nNext\n  An export is never changed. Copy or export it again.\n";
+    } else if needs_recovery(report) {
         page += &format!("\nNext\n  {step}:\n    everbloom {command}\n");
     }
     page
@@ -66,7 +68,7 @@ fn findings(path: &Path, report: &VerifyReport, recovered: bool) -> String {
         rows.push(fact("lost", format!("{filters}, whose name and settings the damage has taken")));
     }
 
-    let mut page = format!("Store {}\n", text::escaped(&path.to_string_lossy()));
+    let mut page = text::title(path);
     page += &text::table("  ", "ll", &rows);
     let afterwards = if recovered { "now" } else { "after a recovery" };
     page.extend(report.filters.iter().map(|affected| filter(affected, afterwards)));

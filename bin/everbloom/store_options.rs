@@ -25,7 +25,7 @@ impl Memory {
 /// A store that the verb only reads.
 #[derive(clap::Args)]
 pub struct ReadStore {
-    /// The store's directory
+    /// The store's directory, or an exported file
     #[arg(value_name = "STORE")]
     pub path: PathBuf,
 

@@ -67,6 +67,12 @@ pub fn fact(label: &str, value: impl ToString) -> Vec<String> {
     vec![label.into(), value.to_string()]
 }
 
+/// The first line of a report on a store, or on an exported file in its place.
+pub fn title(path: &std::path::Path) -> String {
+    let kind = if path.is_file() { "Export" } else { "Store" };
+    format!("{kind} {}\n", escaped(&path.to_string_lossy()))
+}
+
 /// A cursor's name and value: as text if it is text, and else in hexadecimal.
 pub fn cursor(name: &str, value: &[u8]) -> String {
     match str::from_utf8(value) {

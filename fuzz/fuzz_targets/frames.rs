@@ -3,7 +3,7 @@
 use everbloom::Decoder;
 
 libfuzzer_sys::fuzz_target!(
-    init: everbloom_fuzz::seed_corpus(Decoder::Frames),
+    init: everbloom_fuzz::seed_corpus(Decoder::Frames.samples()),
     |data: &[u8]| {
         Decoder::Frames.feed(data);
     }

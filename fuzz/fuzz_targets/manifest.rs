@@ -3,7 +3,7 @@
 use everbloom::Decoder;
 
 libfuzzer_sys::fuzz_target!(
-    init: everbloom_fuzz::seed_corpus(Decoder::Manifest),
+    init: everbloom_fuzz::seed_corpus(Decoder::Manifest.samples()),
     |data: &[u8]| {
         Decoder::Manifest.feed(data);
     }

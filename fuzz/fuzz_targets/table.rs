@@ -3,7 +3,7 @@
 use everbloom::Decoder;
 
 libfuzzer_sys::fuzz_target!(
-    init: everbloom_fuzz::seed_corpus(Decoder::Table),
+    init: everbloom_fuzz::seed_corpus(Decoder::Table.samples()),
     |data: &[u8]| {
         Decoder::Table.feed(data);
     }

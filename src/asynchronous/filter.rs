@@ -172,7 +172,7 @@ impl AsyncFilter {
         self.store.unblock(move |_| filter.contains_digests(&digests)).await
     }
 
-    async fn after_writes<T: Send + 'static>(
+    pub(super) async fn after_writes<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Filter) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -5,6 +5,7 @@
 
 mod backup;
 mod committer;
+mod files;
 mod filter;
 mod replacement;
 mod store;

@@ -39,8 +39,9 @@ impl Dir {
         &self.absolute
     }
 
+    /// For messages.
     pub fn join(&self, name: &str) -> PathBuf {
-        self.path.join(name)
+        if self.disk.is_one_file() { self.path().into() } else { self.path.join(name) }
     }
 
     pub fn subdir(&self, name: &str) -> Self {
@@ -172,6 +173,10 @@ impl Dir {
 }
 
 impl File {
+    pub fn into_handle(self) -> Box<dyn DiskFile> {
+        self.file
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -35,6 +35,14 @@ pub(crate) trait Disk: Send + Sync + 'static {
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     /// The space left on the file system that holds `path`.
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
+    /// Whether `path` is a plain file. A disk that cannot tell says no.
+    fn is_file(&self, _path: &Path) -> bool {
+        false
+    }
+    /// Whether what it shows as a directory of files is really one file.
+    fn is_one_file(&self) -> bool {
+        false
+    }
 }
 
 /// An open file. No change is durable before [`DiskFile::sync`].

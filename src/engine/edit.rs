@@ -117,6 +117,12 @@ pub(crate) fn remove(
     if writer.head().settings().window.is_some() {
         return Ok((remove_from_window(engine, &pass, writer, successor, digests)?, pass.ticket()));
     }
+    if let Some(source) = writer.head().settings().imported_from() {
+        return Err(Error::Unsupported(format!(
+            "filter {name:?} was imported from {source} and has no digests, so keys cannot be \
+             removed from it; replace it with one built from the keys that should stay"
+        )));
+    }
     if !writer.head().settings().keep_digests {
         return Err(Error::Unsupported(format!(
             "filter {name:?} keeps no digests, so keys cannot be removed from it; create it with \

@@ -100,6 +100,31 @@ impl Staged {
         Ok((Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages }, begun))
     }
 
+    /// A claim on a name, for a filter that owes nothing to any that has it now. It comes before the
+    /// filter's page files, since a reopen sweeps those away and must end the work too.
+    pub fn reserve(engine: &Arc<Engine>, name: &str, replace: bool) -> Result<Self> {
+        let pass = admit(engine)?;
+        // If the filter turns out to hash keys in another way, it gets another slot.
+        let definition = define_filter(engine.context(), name, &FilterConfig::default())?;
+        let slot = engine.directory().with_name(&pass, &definition, |slot, guard| {
+            if !replace && guard.current_id().is_some() {
+                return Err(Error::FilterExists(name.into()));
+            }
+            guard.claim(definition.id)?;
+            Ok(slot.clone())
+        })?;
+        Ok(Self { engine: engine.clone(), slot, id: definition.id, origin: Origin::Pages })
+    }
+
+    /// Gives a reserved name its filter.
+    pub fn attach_whole(&self, writer: Writer) -> Result<()> {
+        let pass = admit(&self.engine)?;
+        let mut guard = lock(&self.engine, &pass, &self.slot)?;
+        self.successor(&mut guard)?.attach(writer);
+        self.engine.journal().note_change();
+        Ok(())
+    }
+
     pub fn id(&self) -> u64 {
         self.id
     }

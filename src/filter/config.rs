@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Hash, Hashing, Layout, Settings, Shape, Window, classic};
+use super::{Hash, Hashing, ImportSource, Layout, Settings, Shape, Window, classic};
 use crate::{Error, Result};
 
 const CAPACITY_DEFAULT: u64 = 100_000;
@@ -226,7 +226,8 @@ impl From<&Settings> for FilterConfig {
             event_time: Some(settings.window.is_some_and(|window| window.event_time)),
             renew: Some(settings.renews()),
             growth: Some(settings.growth),
-            seed: Some(settings.seed),
+            // An imported filter has none to pass on.
+            seed: settings.imported_from().is_none().then_some(settings.seed),
             layout: Some(settings.layout),
             hashing: (settings.layout == Layout::Classic).then_some(settings.hashing),
             bits: settings.explicit.map(|(bits, _)| bits),
@@ -236,6 +237,19 @@ impl From<&Settings> for FilterConfig {
 }
 
 impl Settings {
+    /// For another library's filter. Its figures are brought within our limits.
+    pub fn imported(
+        source: ImportSource,
+        capacity: u64,
+        fp_rate: f64,
+        growth: Option<u64>,
+    ) -> Result<Self> {
+        let growth = growth.filter(|&growth| growth > 0).unwrap_or(GROWTH_DEFAULT.into());
+        let config = FilterConfig::new(capacity.clamp(1, CAPACITY_MAX), fp_rate.max(FP_RATE_MIN))
+            .growth(growth.min(GROWTH_MAX.into()) as u32);
+        Ok(Self { hash: Hash::Imported(source), ..config.resolve(0)? })
+    }
+
     /// Whether settings that were read from a file may be used.
     pub fn is_valid(&self) -> bool {
         self.validate().is_ok()

@@ -2,6 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::ImportSource;
+use super::kind::{guava, redisbloom};
+
 /// A key's 128-bit hash. Digests sort by `high` first, which is also the order of their pages.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
@@ -15,6 +18,8 @@ pub(crate) struct Digest {
 pub(crate) enum Hash {
     Xxh3,
     Murmur3,
+    /// That library's own, which takes no seed.
+    Imported(ImportSource),
 }
 
 /// A filter's hash and seed. Filters with equal hashers give a key the same digest.
@@ -30,6 +35,7 @@ impl Hasher {
         match self.hash {
             Hash::Xxh3 => xxh3(key, self.seed),
             Hash::Murmur3 => murmur(key, self.seed),
+            Hash::Imported(source) => imported(key, source),
         }
     }
 
@@ -55,6 +61,14 @@ pub(super) fn xxh3(key: &[u8], seed: u64) -> Digest {
 fn murmur(key: &[u8], seed: u64) -> Digest {
     let (low, high) = mur3::murmurhash3_x64_128(key, (seed ^ (seed >> 32)) as u32);
     Digest { high, low }
+}
+
+#[inline(never)]
+fn imported(key: &[u8], source: ImportSource) -> Digest {
+    match source {
+        ImportSource::RedisBloom => redisbloom::digest(key),
+        ImportSource::Guava => guava::digest(key),
+    }
 }
 
 /// The SplitMix64 finaliser: a bijection in which every input bit moves every output bit.

@@ -31,7 +31,7 @@ impl RateMeter {
     /// The chance that a random digest finds all its bits set.
     pub fn rate(&self) -> f64 {
         let fill = self.set_bits as f64 / self.shape.bits() as f64;
-        self.page_rates.unwrap_or(fill.powi(self.shape.hashes() as i32)).min(1.0)
+        self.page_rates.unwrap_or(dispatch!(self.shape, kind => kind.rate_at(fill))).min(1.0)
     }
 
     pub fn set_bits(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! The names by which users choose a layout or a hashing scheme.
+//! The names by which users choose a layout, a hashing scheme or a source.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
-use super::{Hashing, Layout};
+use super::{Hashing, ImportSource, Layout};
 use crate::{Error, Result};
 
 /// Borrows the names that serde derives, so that flags and JSON cannot disagree.
@@ -31,3 +31,4 @@ macro_rules! named_by_serde {
 
 named_by_serde!(Layout);
 named_by_serde!(Hashing);
+named_by_serde!(ImportSource);

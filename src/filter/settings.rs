@@ -28,6 +28,17 @@ pub enum Hashing {
     Triple,
 }
 
+/// Another library whose filters can be [imported](crate::Store::import).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ImportSource {
+    /// The payload of `DUMP`, from RedisBloom 2 or Redis 8.
+    RedisBloom,
+    /// What `BloomFilter.writeTo` writes.
+    Guava,
+}
+
 /// How long keys stay, and by which clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Window {
@@ -76,6 +87,13 @@ impl Settings {
     #[inline]
     pub fn renews(&self) -> bool {
         self.window.is_none_or(|window| window.renew)
+    }
+
+    pub fn imported_from(&self) -> Option<ImportSource> {
+        match self.hash {
+            Hash::Xxh3 | Hash::Murmur3 => None,
+            Hash::Imported(source) => Some(source),
+        }
     }
 
     pub fn is_on_event_time(&self) -> bool {

@@ -37,6 +37,10 @@ pub(crate) fn next_layer(settings: &Settings, chain: &[LayerSpec]) -> Result<Opt
         return Ok(None);
     }
     let left = chain_budget(settings) - chain.iter().map(|layer| layer.budget).sum::<f64>();
+    if dispatch!(last.shape, kind => kind.is_imported()) {
+        // How full the other library's last layer happened to be says nothing.
+        return growing_layer(settings, settings.capacity, left * FIRST_SHARE).map(Some);
+    }
     let growth = settings.growth.max(if chain.len() < EQUAL_LAYERS_MAX { 1 } else { 2 });
     let mut keys = last.capacity.saturating_mul(growth.into());
     if settings.keep_digests && chain.len() == 1 && last.shape.bytes() >= REBUILT_AT_ONCE_BYTES {

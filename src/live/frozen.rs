@@ -93,6 +93,21 @@ impl FrozenFilter {
         Ok(())
     }
 
+    /// Writes all of it to one file, which is emptying every file that it uses. It is not thawed.
+    pub fn save_whole(&mut self, out: &mut PageWriter, with_digests: bool) -> Result<()> {
+        let (entry, (kept, tombstones)) = (&mut self.entry, &self.digests);
+        for (layer, entry) in self.layers.iter().zip(&mut entry.layers) {
+            entry.table.clone_from(&layer.save(out)?.spec);
+        }
+        entry.tombstones = tombstones.save(out)?.list().entry();
+        if with_digests {
+            entry.kept = kept.save(self.head.context(), out)?.entry();
+        } else {
+            entry.forget_digests();
+        }
+        Ok(())
+    }
+
     /// The files that its saved tables use.
     pub fn files(&self) -> impl Iterator<Item = (u64, Arc<PageFile>)> {
         let lists = self.saved_digests.iter().flat_map(|(kept, removed)| [kept, removed.list()]);

@@ -2,7 +2,7 @@
 
 use crate::filter::Digest;
 use crate::format::{self, Unreadable};
-use crate::pages::{FilterDefinition, LayerDefinition, NAME_BYTES_MAX};
+use crate::pages::{FilterDefinition, Imported, LayerDefinition, NAME_BYTES_MAX};
 
 const PADDING: u32 = 1;
 const NEXT_SEGMENT: u32 = 2;
@@ -21,6 +21,8 @@ const NO_RENEW: u32 = 13;
 const EXPIRY: u32 = 14;
 const REMOVE_UNTIL: u32 = 15;
 const RENAME: u32 = 16;
+/// No record of its own: it gives the Create before it another library's hash.
+const IMPORTED: u32 = 17;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Record<'a> {
@@ -148,6 +150,9 @@ impl<'a> Record<'a> {
                 if !definition.settings.renews() {
                     format::put_section(out, NO_RENEW, &[]);
                 }
+                if let Some(imported) = Imported::of(definition, &[]) {
+                    format::put_value(out, IMPORTED, &imported);
+                }
             }
             Self::Drop { filter } => format::put_value(out, DROP, filter),
             Self::TakeOver { filter } => format::put_value(out, TAKE_OVER, filter),
@@ -171,6 +176,9 @@ impl<'a> Record<'a> {
             match (format::take_section(&mut body)?, records.last_mut()) {
                 ((NO_RENEW, _), Some(Self::Create { definition, .. })) => {
                     definition.stop_renewing()?
+                }
+                ((IMPORTED, section), Some(Self::Create { definition, .. })) => {
+                    format::value::<Imported>(section)?.apply(definition, &mut [])?;
                 }
                 ((tag, section), _) => records.push(Self::decode(tag, section)?),
             }

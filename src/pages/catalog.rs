@@ -129,6 +129,15 @@ impl FilterEntry {
         }
     }
 
+    /// Leaves out the kept digests. Removals stay, and only a filter that keeps digests can have and
+    /// undo them, so one with removals goes on as if its digests were lost.
+    pub fn forget_digests(&mut self) {
+        let has_removals = self.tombstones.count > 0;
+        self.kept = DigestsEntry::default();
+        (self.definition.settings.keep_digests, self.digests_incomplete) =
+            (has_removals, has_removals);
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &TableSpec> {
         let layers = self.layers.iter().map(|layer| &layer.table);
         layers.chain([&self.kept.table, &self.tombstones.table])
@@ -140,7 +149,7 @@ impl FilterEntry {
         layers.chain(digests.map(|table| (FileKind::Digests, table)))
     }
 
-    pub(super) fn is_valid(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let layer_is_valid = |layer: &LayerEntry| {
             let LayerDefinition { number, spec, .. } = layer.definition;
             layer.definition.is_valid()

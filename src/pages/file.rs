@@ -124,10 +124,7 @@ impl PageFile {
 
     /// What the file's first block holds.
     pub(super) fn header_block(&self, kind: FileKind) -> Page {
-        let header = Header::new(MAGIC, self.context.store_id(), [self.id, kind as u64, 0, 0]);
-        let mut block = [0; PAGE_WORDS];
-        bytemuck::bytes_of_mut(&mut block)[..Header::BYTES].copy_from_slice(header.bytes());
-        block
+        block_of(Header::new(MAGIC, self.context.store_id(), [self.id, kind as u64, 0, 0]))
     }
 
     pub fn entry(&self) -> FileEntry {
@@ -236,6 +233,12 @@ impl Drop for PageFile {
             let _ = self.context.dir.remove(&Self::name(self.id));
         }
     }
+}
+
+pub(super) fn block_of(header: Header) -> Page {
+    let mut block = [0; PAGE_WORDS];
+    bytemuck::bytes_of_mut(&mut block)[..Header::BYTES].copy_from_slice(header.bytes());
+    block
 }
 
 pub(super) fn checksum(page: &Page) -> u32 {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cursors, FileEntry, FilterEntry, SnapshotEntry, TableSpec};
+use super::{Cursors, FileEntry, FilterEntry, Imported, SnapshotEntry, TableSpec};
 use crate::disk::Dir;
 use crate::error::{Damage, Error, Result};
 use crate::filter::Digest;
@@ -14,7 +14,7 @@ use crate::format::{self, Header, Unreadable};
 pub(crate) const MANIFESTS: [&str; 2] = ["MANIFEST.0", "MANIFEST.1"];
 
 const MAGIC: [u8; 8] = *b"EVBLMANI";
-const BYTES_MAX: u64 = 1 << 30;
+pub(crate) const BYTES_MAX: u64 = 1 << 30;
 /// Leaves room to count on from any manifest that is accepted.
 const SERIAL_MAX: u64 = 1 << 62;
 
@@ -26,6 +26,7 @@ const STORE_CURSORS: u32 = 5;
 const NO_RENEW: u32 = 6;
 const EXPIRY: u32 = 7;
 const REMOVALS: u32 = 8;
+const IMPORTED: u32 = 9;
 
 /// The place in the log from which a version is replayed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,6 +150,11 @@ impl Manifest {
                     let (micros, digests) = removals_in(section)?;
                     manifest.last_filter()?.removals.insert(micros, digests);
                 }
+                (IMPORTED, section) => {
+                    let filter = manifest.last_filter()?;
+                    let imported: Imported = format::value(section)?;
+                    imported.apply(&mut filter.definition, &mut filter.layers)?;
+                }
                 (SNAPSHOT, section) => manifest.snapshots.push(format::value(section)?),
                 (ORIGIN, section) => manifest.origin = Some(format::value(section)?),
                 (tag, _) => return Err(Unreadable::Newer(format!("manifest section {tag}"))),
@@ -234,6 +240,9 @@ impl Manifest {
 fn put_contents(out: &mut Vec<u8>, filters: &[FilterEntry], cursors: &Cursors) {
     for filter in filters {
         format::put_value(out, FILTER, filter);
+        if let Some(imported) = Imported::of(&filter.definition, &filter.layers) {
+            format::put_value(out, IMPORTED, &imported);
+        }
         if !filter.definition.settings.renews() {
             format::put_section(out, NO_RENEW, &[]);
         }

@@ -6,6 +6,7 @@
 mod catalog;
 mod editor;
 mod file;
+mod imported;
 mod manifest;
 mod mend;
 mod stored;
@@ -18,6 +19,9 @@ pub(crate) use catalog::{
 };
 pub(crate) use editor::Editor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
-pub(crate) use manifest::{LogStart, MANIFESTS, Manifest, Origin, Stamp};
+pub(crate) use imported::Imported;
+pub(crate) use manifest::{
+    BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
+};
 pub(crate) use table::{LEAF_PAGES, Table, TableSpec};
 pub(crate) use writer::PageWriter;

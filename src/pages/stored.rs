@@ -3,7 +3,9 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::filter::{self, Blocked, Classic, Hash, LayerSpec, Settings, Shape, Window};
+use crate::filter::{
+    self, Blocked, Classic, Guava, Hash, LayerSpec, RedisBloom, Settings, Shape, Window,
+};
 
 #[derive(Serialize, Deserialize)]
 enum StoredLayout {
@@ -35,7 +37,7 @@ impl From<StoredHashing> for filter::Hashing {
     }
 }
 
-/// The layout stands for the hash too.
+/// The layout stands for the hash too, unless the filter was imported.
 #[derive(Serialize, Deserialize)]
 struct StoredSettings {
     capacity: u64,
@@ -123,6 +125,11 @@ impl Serialize for LayerSpec {
             }
             Shape::Classic(Classic { bits, hashes, hashing }) => {
                 StoredShape::Classic { bits, hashes, hashing: hashing.into() }
+            }
+            // A section of its own says what it is: see `imported`. No record adds such a layer.
+            Shape::RedisBloom(RedisBloom { bits, hashes })
+            | Shape::Guava(Guava { bits, hashes, .. }) => {
+                StoredShape::Classic { bits, hashes, hashing: StoredHashing::EnhancedDouble }
             }
         };
         StoredLayer { shape, capacity: self.capacity, budget: self.budget }.serialize(out)

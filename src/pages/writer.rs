@@ -4,20 +4,25 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::file::{GROUP_BLOCKS, checksum, xor_into};
+use super::file::{GROUP_BLOCKS, block_of, checksum, xor_into};
 use super::{BlockRef, FileEntry, FileKind, PageFile};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
+use crate::format::Header;
 
 /// Syncing as the file grows keeps the log's syncs from queueing behind one huge flush.
 const SYNC_EVERY_GROUPS: u32 = 64;
+
+type Sink = Box<dyn FnMut(&[u8]) -> Result<()> + Send>;
 
 /// Makes its file when the first page arrives.
 pub(crate) struct PageWriter {
     context: Arc<Context>,
     kind: FileKind,
     file: Option<Arc<PageFile>>,
+    /// Takes the blocks in place of a file in the store.
+    sink: Option<Sink>,
     /// The blocks of the group that is being filled.
     group: Vec<Page>,
     written_blocks: u32,
@@ -34,11 +39,27 @@ impl PageWriter {
             context: context.clone(),
             kind,
             file: None,
+            sink: None,
             group: Vec::new(),
             written_blocks: 0,
             crc: crc32fast::Hasher::new(),
             emptying: BTreeSet::new(),
             moved: None,
+        }
+    }
+
+    /// Gives a file with this id and header to `sink`, a group at a time. Its tables cannot be read.
+    pub fn streaming(
+        context: &Arc<Context>,
+        id: u64,
+        header: Header,
+        sink: impl FnMut(&[u8]) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self {
+            file: Some(Arc::new(PageFile::new(context, id, None))),
+            sink: Some(Box::new(sink)),
+            group: vec![block_of(header)],
+            ..Self::new(context, FileKind::Bits)
         }
     }
 
@@ -90,10 +111,16 @@ impl PageWriter {
         self.group.push(parity);
         let bytes = bytemuck::cast_slice(&self.group);
         self.crc.update(bytes);
-        file.handle()?.write_at(bytes, u64::from(self.written_blocks) * PAGE_BYTES as u64)?;
+        let offset = u64::from(self.written_blocks) * PAGE_BYTES as u64;
+        match &mut self.sink {
+            Some(sink) => sink(bytes)?,
+            None => file.handle()?.write_at(bytes, offset)?,
+        }
         self.written_blocks += self.group.len() as u32;
         self.group.clear();
-        if self.written_blocks.is_multiple_of(SYNC_EVERY_GROUPS * GROUP_BLOCKS) {
+        if self.sink.is_none()
+            && self.written_blocks.is_multiple_of(SYNC_EVERY_GROUPS * GROUP_BLOCKS)
+        {
             file.handle()?.sync()?;
         }
         Ok(())
@@ -103,7 +130,9 @@ impl PageWriter {
     pub fn finish(mut self) -> Result<Option<Arc<PageFile>>> {
         self.write_group()?;
         let Some(file) = self.file else { return Ok(None) };
-        file.handle()?.sync()?;
+        if self.sink.is_none() {
+            file.handle()?.sync()?;
+        }
         let (blocks, crc) = (self.written_blocks, self.crc.finalize());
         file.entry.get_or_init(|| FileEntry { id: file.id, kind: self.kind, blocks, crc });
         Ok(Some(file))

@@ -72,6 +72,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         health: filter_health(view),
         fixed: settings.fixed,
         keep_digests: settings.keep_digests,
+        imported_from: settings.imported_from(),
         layout: settings.layout,
         hashing: settings.hashing,
         growth: settings.growth,

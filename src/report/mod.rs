@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Serialize, Serializer};
 
 use crate::error::Damage;
-use crate::filter::{Hashing, Layout};
+use crate::filter::{Hashing, ImportSource, Layout};
 
 /// How far a store or a filter can be trusted, from best to worst.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -106,6 +106,8 @@ pub struct FilterStats {
     pub fixed: bool,
     /// Whether it keeps its keys' digests.
     pub keep_digests: bool,
+    /// The library whose filter it began as. It hashes keys as that does, with no seed.
+    pub imported_from: Option<ImportSource>,
     /// Where a key's bits go.
     pub layout: Layout,
     /// How a classic filter derives its probes.

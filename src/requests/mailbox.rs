@@ -135,7 +135,8 @@ mod tests {
         let now = Arc::new(AtomicU64::new(START));
         let clock = now.clone();
         let env = Env { clock: Arc::new(move || clock.load(Relaxed)), ..Env::default() };
-        let context = Context::new(env, directory.path(), None);
+        let context =
+            Context::new(env.clone(), crate::disk::Dir::new(env.disk, directory.path()), None);
         (directory, context, now)
     }
 

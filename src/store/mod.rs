@@ -3,6 +3,7 @@
 mod background;
 mod batch;
 mod clock;
+mod files;
 mod filter;
 mod fronts;
 mod options;
@@ -107,7 +108,7 @@ impl Store {
     }
 
     /// Opens a store without changing anything in it, even beside a live writer. It shows the
-    /// state as of now, until [`refresh`](Self::refresh).
+    /// state as of now, until [`refresh`](Self::refresh). The path may be an [export](Filter::export).
     pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
         Self::options().open_read_only(path)
     }

@@ -8,6 +8,7 @@ use super::{ManualClock, Store};
 use crate::context::{Context, Env};
 use crate::engine::{Access, Durability};
 use crate::error::{Error, Result};
+use crate::export::dir_at;
 
 /// Settings for one opening of a store. None of them is stored.
 ///
@@ -106,7 +107,7 @@ impl Options {
     }
 
     /// Opens a store without changing anything in it, even beside a live writer. It shows the
-    /// state as of now, until [`Store::refresh`].
+    /// state as of now, until [`Store::refresh`]. The path may be an [export](crate::Filter::export).
     pub fn open_read_only(self, path: impl AsRef<Path>) -> Result<Store> {
         Store::open_with(self, path.as_ref(), Access::Read)
     }
@@ -126,6 +127,6 @@ impl Options {
         if path.as_os_str().is_empty() {
             return Err(Error::Invalid("the store's path is empty".into()));
         }
-        Ok(Context::new(self.env.clone(), path, self.memory_limit))
+        Ok(Context::new(self.env.clone(), dir_at(&self.env.disk, path)?, self.memory_limit))
     }
 }

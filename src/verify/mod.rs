@@ -43,7 +43,10 @@ impl Store {
 impl Options {
     /// [`Store::verify`], with these settings.
     pub fn verify(self, path: impl AsRef<Path>) -> Result<VerifyReport> {
-        let context = self.context(path.as_ref())?;
+        let context = match self.context(path.as_ref()) {
+            Err(Error::ExportDamaged(damage)) => return Ok(VerifyReport::beyond_recovery(damage)),
+            context => context?,
+        };
         require_store(&context.dir)?;
         let writer = holder(&context.dir);
         let (mut report, _) = survey(&context)?;

@@ -8,11 +8,14 @@ mod backup;
 mod classic;
 mod commits;
 mod compacting;
+mod exporting;
 mod following;
 #[cfg(feature = "sled")]
 mod gate;
 mod golden;
 mod growing;
+mod golden_exports;
+mod importing;
 mod keys;
 mod lifetimes;
 mod merging;

@@ -8,6 +8,8 @@ mod completions;
 mod create;
 mod dedupe;
 mod drop;
+mod export;
+mod import;
 mod inspect;
 mod merge;
 mod plan;
@@ -29,6 +31,8 @@ pub enum Verb {
     Create(create::Args),
     Dedupe(dedupe::Args),
     Drop(drop::Args),
+    Export(export::Args),
+    Import(import::Args),
     Inspect(inspect::Args),
     Recover(recover::Args),
     Remove(remove::Args),
@@ -52,6 +56,8 @@ impl Verb {
             Self::Create(args) => args.run(),
             Self::Dedupe(args) => args.run(),
             Self::Drop(args) => args.run(),
+            Self::Export(args) => args.run(),
+            Self::Import(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::Recover(args) => args.run(),
             Self::Remove(args) => args.run(),

@@ -5,9 +5,14 @@
 
 pub(crate) mod blocked;
 pub(crate) mod classic;
+mod foreign;
+pub(crate) mod guava;
+pub(crate) mod redisbloom;
 
 use blocked::Blocked;
 use classic::Classic;
+use guava::Guava;
+use redisbloom::RedisBloom;
 
 use super::Digest;
 use super::page::{Mark, PAGE_BITS, PAGE_BYTES, Page};
@@ -28,7 +33,17 @@ pub(crate) trait Kind: Copy {
 
     /// The expected false-positive rate after `keys` distinct keys, over all hash seeds.
     fn mean_rate(self, keys: f64) -> f64 {
-        self.mean_fill(keys).powi(self.hashes() as i32)
+        self.rate_at(self.mean_fill(keys))
+    }
+
+    /// The false-positive rate with this share of the bits set, all over the layer alike.
+    fn rate_at(self, fill: f64) -> f64 {
+        fill.powi(self.hashes() as i32)
+    }
+
+    /// Whether it is another library's. Such a layer comes full, and no filter grows by one.
+    fn is_imported(self) -> bool {
+        false
     }
 
     /// A rate that the layer exceeds after `keys` distinct keys with very few hash seeds.
@@ -78,6 +93,8 @@ fn fill_after(keys: f64, hashes: u32, bits: u64) -> f64 {
 pub(crate) enum Shape {
     Blocked(Blocked),
     Classic(Classic),
+    RedisBloom(RedisBloom),
+    Guava(Guava),
 }
 
 /// Compiles `$body` once for each kind, so that a loop inside it chooses the kind only once.
@@ -86,6 +103,8 @@ macro_rules! dispatch {
         match $shape {
             $crate::filter::Shape::Blocked($kind) => $body,
             $crate::filter::Shape::Classic($kind) => $body,
+            $crate::filter::Shape::RedisBloom($kind) => $body,
+            $crate::filter::Shape::Guava($kind) => $body,
         }
     };
 }

@@ -74,3 +74,15 @@ fn classic_bits() {
         [737251329338, 755287762240, 108717573792, 141441933605, 861200018180]
     );
 }
+
+/// The sum comes from libstdc++, whose `_Hash_bytes` is MurmurHash64A.
+#[test]
+fn redisbloom_digests_of_every_length() {
+    let mut sum = 0u64;
+    for len in 0..300 {
+        let key: Vec<u8> = (0..len).map(|index| (len + index * 131) as u8).collect();
+        let Digest { high, low } = crate::filter::kind::redisbloom::digest(&key);
+        sum = sum.wrapping_mul(31).wrapping_add(high).wrapping_mul(31).wrapping_add(low);
+    }
+    assert_eq!(sum, 0xe80b_aecd_a2bf_b097);
+}

@@ -3,6 +3,7 @@
 mod closed_store;
 mod decoders;
 mod full_disk;
+mod imports;
 mod log;
 mod upkeep;
 

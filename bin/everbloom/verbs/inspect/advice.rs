@@ -80,6 +80,9 @@ fn for_filter(store: &str, stats: &FilterStats) -> Option<Advice> {
         ("is fixed, and has little or no room left".into(), &replace)
     } else if stats.estimated_fp_rate > stats.fp_rate {
         ("is past its rate".into(), rebuild)
+    } else if stats.imported_from.is_some() {
+        // Its keys are most likely gone, and a long chain is no reason to do without them.
+        return None;
     } else if is_one_chain && stats.layers.len() >= LONG_CHAIN_LAYERS {
         (format!("has {} layers; one would be smaller and faster", stats.layers.len()), rebuild)
     } else if stats.tombstones > stats.count / 10 {

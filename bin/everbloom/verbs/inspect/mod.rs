@@ -57,7 +57,12 @@ impl Args {
             }
         }
         self.format.report(&stats, || {
-            render::store(path, &stats, self.measure) + &advice::for_store(path, &stats)
+            let mut page = render::store(path, &stats, self.measure);
+            // All advice is to change something, and an export is only read.
+            if !path.is_file() {
+                page += &advice::for_store(path, &stats);
+            }
+            page
         })?;
         Ok(Outcome::Fine)
     }

@@ -26,7 +26,7 @@ pub fn store(path: &Path, stats: &StoreStats, measured: bool) -> String {
     rows.extend(stats.repairs.iter().map(|repair| fact("repaired", repair)));
     rows.extend(stats.torn_tail.iter().map(|tail| fact("torn tail", tail)));
 
-    let mut page = format!("Store {}\n", text::escaped(&path.to_string_lossy()));
+    let mut page = text::title(path);
     page += &text::table("  ", "ll", &rows);
     if stats.filters.len() > DETAILED_FILTERS_MAX {
         page += &overview(&stats.filters);
@@ -111,7 +111,10 @@ fn settings(stats: &FilterStats) -> String {
         parts.push("no renew".into());
     }
     parts.push(format!("{} layout", stats.layout));
-    parts.push(format!("seed {}", stats.seed));
+    parts.push(match stats.imported_from {
+        Some(source) => format!("imported from {source}"),
+        None => format!("seed {}", stats.seed),
+    });
     parts.join(", ")
 }
 

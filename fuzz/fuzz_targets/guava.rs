@@ -1,0 +1,10 @@
+#![no_main]
+
+use everbloom::Importer;
+
+libfuzzer_sys::fuzz_target!(
+    init: everbloom_fuzz::seed_corpus(Importer::Guava.samples()),
+    |data: &[u8]| {
+        Importer::Guava.feed(data);
+    }
+);

@@ -1,0 +1,61 @@
+//! Guava's hash and layers.
+
+use super::{Kind, Shape, foreign};
+use crate::filter::Digest;
+use crate::filter::page::Mark;
+
+/// `hashes` bits among the first `bits`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Guava {
+    pub bits: u64,
+    pub hashes: u32,
+    /// Strategy 0, whose probes have 31 bits.
+    pub narrow: bool,
+}
+
+impl From<Guava> for Shape {
+    fn from(kind: Guava) -> Self {
+        Self::Guava(kind)
+    }
+}
+
+pub(in crate::filter) fn digest(key: &[u8]) -> Digest {
+    let (low, high) = mur3::murmurhash3_x64_128(key, 0);
+    Digest { high, low }
+}
+
+impl Kind for Guava {
+    fn is_valid(self) -> bool {
+        foreign::is_valid(self)
+    }
+
+    fn bits(self) -> u64 {
+        self.bits
+    }
+
+    fn hashes(self) -> u32 {
+        self.hashes
+    }
+
+    #[inline]
+    fn marks(self, Digest { high, low }: Digest) -> impl Iterator<Item = Mark> {
+        (0..self.hashes).map(move |index| {
+            let probe = if self.narrow {
+                let step = (index as i32 + 1).wrapping_mul((low >> 32) as i32);
+                let sum = (low as i32).wrapping_add(step);
+                (if sum < 0 { !sum } else { sum }) as u64
+            } else {
+                low.wrapping_add(u64::from(index).wrapping_mul(high)) & (u64::MAX >> 1)
+            };
+            Mark::bit(probe % self.bits)
+        })
+    }
+
+    fn is_imported(self) -> bool {
+        true
+    }
+
+    fn rate_at(self, fill: f64) -> f64 {
+        foreign::rate_at(self, fill)
+    }
+}
