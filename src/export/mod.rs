@@ -13,6 +13,9 @@ pub(crate) use file::{ExportFile, MAGIC, damaged};
 pub(crate) use output::to_path;
 pub(crate) use write::export;
 
+/// What messages call a writer that has no path.
+pub(crate) const STREAM_NAME: &str = "the export";
+
 /// What [`Filter::export`](crate::Filter::export) should put in the file.
 #[derive(Debug, Clone, Default)]
 #[must_use]

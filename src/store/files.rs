@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Filter, Store};
 use crate::error::Result;
-use crate::export::{ExportOptions, export, to_path};
+use crate::export::{ExportOptions, STREAM_NAME, export, to_path};
 use crate::import::{ImportOptions, Input, import};
 
 impl Filter {
@@ -35,7 +35,7 @@ impl Filter {
 
     /// Like [`export`](Self::export), to any writer, front to back.
     pub fn export_to(&self, mut out: impl Write, options: &ExportOptions) -> Result<u64> {
-        export(self.store().engine(), self.slot(), options, &mut out, Path::new("the export"))
+        export(self.store().engine(), self.slot(), options, &mut out, Path::new(STREAM_NAME))
     }
 }
 

@@ -25,6 +25,11 @@ fn the_readme_runs_the_main_job() {
 }
 
 #[test]
+fn the_ways_to_move_a_filter_work() {
+    run_page("docs/files.md").shows("https://example.com/\nkey-42\n2a00000000000000\n");
+}
+
+#[test]
 fn the_examples_in_the_manual_work() {
     run_page("docs/cli.md").shows("Filter urls").shows("name;email\nAnn;ann@example.com\nBo;");
 }
