@@ -13,8 +13,8 @@ mod following;
 #[cfg(feature = "sled")]
 mod gate;
 mod golden;
-mod growing;
 mod golden_exports;
+mod growing;
 mod importing;
 mod keys;
 mod lifetimes;
