@@ -28,7 +28,7 @@ class DupeFilter(RFPDupeFilter):
     """Drops each request whose fingerprint this crawl or an earlier one has queued.
 
     A request counts as seen once it is queued. So one that is still queued when the crawl is
-    killed is dropped by the next crawl too.
+    killed, or is stopped without a JOBDIR, is dropped by the next crawl too.
 
     EVERBLOOM_STORE: the store's directory. By default it is `seen.db` in JOBDIR, or without that
         `.scrapy/everbloom/SPIDER`.
@@ -38,6 +38,7 @@ class DupeFilter(RFPDupeFilter):
 
     _store: everbloom.Store
     _seen: everbloom.Filter
+    _keeps_queue: bool
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -45,6 +46,7 @@ class DupeFilter(RFPDupeFilter):
         self = cls(
             debug=settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=crawler.request_fingerprinter
         )
+        self._keeps_queue = bool(settings.get("JOBDIR"))
         path = _store_path(crawler)
         path.parent.mkdir(parents=True, exist_ok=True)
         self._store = everbloom.open(path, **_OPEN | settings.getdict("EVERBLOOM_OPEN_OPTIONS"))
@@ -62,6 +64,13 @@ class DupeFilter(RFPDupeFilter):
         return not self._seen.add(self.fingerprinter.fingerprint(request))
 
     def close(self, reason: str) -> None:
+        if reason != "finished" and not self._keeps_queue:
+            logger.warning(
+                "The crawl stopped early (%s). Requests that were still queued count as seen in "
+                "%s, so later crawls will drop them; set JOBDIR to keep the queue",
+                reason,
+                self._store.path,
+            )
         self._store.close()
 
 

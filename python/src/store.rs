@@ -189,6 +189,14 @@ impl Store {
         report(py, &self.call(py, |store| store.compact(&CompactOptions::new()))?)
     }
 
+    /// Finish the rebuilds that otherwise run in the background, and that `close` cuts short.
+    ///
+    /// A script that runs briefly calls it last, so that a growing filter with `keep_digests` is not
+    /// left in many layers.
+    fn settle(&self, py: Python<'_>) -> PyResult<()> {
+        self.call(py, everbloom::Store::settle)
+    }
+
     /// Keep the store's present state under a name. It costs space only as pages change.
     fn create_snapshot(&self, py: Python<'_>, name: &str) -> PyResult<()> {
         self.call(py, |store| store.create_snapshot(name))

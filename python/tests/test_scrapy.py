@@ -42,7 +42,7 @@ def crawl(tmp_path):
         def log_message(self, *_):
             pass
 
-    def crawl(links, *settings, status=0):
+    def crawl(links, *settings, status=0, warns=False):
         pages[:], fetched[:] = links, []
         command = [sys.executable, "-m", "scrapy", "runspider", "spider.py"]
         command += ["-a", f"url=http://127.0.0.1:{site.server_port}/"]
@@ -54,6 +54,7 @@ def crawl(tmp_path):
         )
         assert done.returncode == status, done.stderr
         assert "ERROR" not in done.stderr
+        assert ("set JOBDIR to keep the queue" in done.stderr) == warns
         return sorted(fetched)
 
     (tmp_path / "spider.py").write_text(SPIDER)
@@ -77,3 +78,13 @@ def test_a_request_that_was_queued_at_a_kill_counts_as_seen(crawl, tmp_path):
     assert len(first) < 50
     second = crawl([*links, "/new"], "EVERBLOOM_STORE=job/seen.db")
     assert second == ["/", "/new"]
+
+
+def test_a_crawl_that_stops_early_resumes_from_its_jobdir_or_warns(crawl):
+    links = [f"/{number}" for number in range(30)]
+    early = ["CLOSESPIDER_PAGECOUNT=3", "CONCURRENT_REQUESTS=1"]
+    first = crawl(links, "JOBDIR=job", *early)
+    assert len(first) < 30
+    rest = crawl(links, "JOBDIR=job")
+    assert sorted(page for page in first + rest if page != "/") == sorted(links)
+    crawl(links, *early, warns=True)

@@ -149,6 +149,13 @@ def test_removal_and_compaction(store):
     assert len(keys.stats()["layers"]) == 1
 
 
+def test_settle_leaves_no_long_chain(store):
+    keys = store.filter("keys", capacity=10, keep_digests=True)
+    keys.add_many(range(50_000))
+    store.settle()
+    assert len(keys.stats()["layers"]) == 1
+
+
 def test_a_window_forgets(store):
     keys = store.filter("keys", window=timedelta(hours=1), event_time=True)
     noon = datetime(2030, 1, 1, 12, tzinfo=UTC)
