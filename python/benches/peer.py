@@ -1,7 +1,7 @@
 """Everbloom against rbloom, in one run: `python python/benches/peer.py`.
 
-Each measurement gets strings that nothing has hashed, since rbloom uses the hash that Python keeps
-in a string, and a crawler's strings are new.
+Each measurement but one gets strings that nothing has hashed, since rbloom uses the hash that
+Python keeps in a string, and a crawler's strings are new.
 """
 
 import statistics
@@ -23,6 +23,12 @@ def urls(start=0):
 
 def half_new():
     return urls(KEYS // 2)
+
+
+def hashed():
+    keys = half_new()
+    set(keys)
+    return keys
 
 
 def rate(work, keys):
@@ -68,6 +74,10 @@ def one_round():
         return {
             "add / test and add": (rate(add, urls()), rate(test_and_add, urls())),
             "in": (rate(look_up(ours), half_new()), rate(look_up(peer), half_new())),
+            "in, strings hashed before": (
+                rate(look_up(ours), hashed()),
+                rate(look_up(peer), hashed()),
+            ),
             "contains_many, Arrow / update": (
                 rate(ours.contains_many, pa.array(half_new())),
                 update(),

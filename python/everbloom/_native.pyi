@@ -15,6 +15,17 @@ from typing import (
     overload,
 )
 
+__all__ = [
+    "Filter",
+    "Store",
+    "__version__",
+    "backup",
+    "backup_versions",
+    "close_all",
+    "open",
+    "open_paths",
+    "restore",
+]
 __version__: str
 
 _Path: TypeAlias = str | os.PathLike[str]
@@ -85,6 +96,7 @@ class Filter:
     def clear(self) -> None: ...
     def set_expiry(self, time: float | datetime | None) -> None: ...
     def expiry(self) -> datetime | None: ...
+    def export(self, path: _Path, *, digests: bool = False) -> int: ...
     def stats(self) -> _Report: ...
     def __len__(self) -> int: ...
 
@@ -94,6 +106,15 @@ class Store:
     def path(self) -> Path: ...
     def filter(self, name: str, **options: Unpack[_FilterOptions]) -> Filter: ...
     def open_filter(self, name: str) -> Filter: ...
+    def import_filter(
+        self,
+        name: str,
+        path: _Path,
+        *,
+        source: Literal["guava", "redisbloom"] | None = None,
+        replace: bool = False,
+        expect: _Column | Iterable[_Key] | None = None,
+    ) -> Filter: ...
     def drop_filter(self, name: str) -> None: ...
     def rename_filter(self, name: str, to: str) -> None: ...
     def commit(

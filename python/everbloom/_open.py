@@ -25,6 +25,7 @@ def open(
     memory: keep the store within so many bytes, or a size such as "256MiB". What does not fit is
         read from the disk.
     read_only: change nothing, even beside a writer. It shows the state as of now, until `refresh`.
+        The path may then be a file from `Filter.export`.
     create: if false, raise StoreNotFoundError in place of creating a store.
     lock_wait: how many seconds to wait for another writer to let go.
     """

@@ -26,7 +26,10 @@ pub fn exception(py: Python<'_>, error: Error) -> PyErr {
         Error::NoSpace { .. } => return PyOSError::new_err((libc::ENOSPC, message)),
         Error::Invalid(_) => return PyValueError::new_err(message),
         Error::OutOfMemory(_) => return PyMemoryError::new_err(message),
-        Error::Corrupt(_) | Error::KeysLost(_) | Error::BackupDamaged(_) => "DamageError",
+        Error::Corrupt(_)
+        | Error::KeysLost(_)
+        | Error::BackupDamaged(_)
+        | Error::ExportDamaged(_) => "DamageError",
         Error::StoreNotFound(_) | Error::BackupNotFound(_) => "StoreNotFoundError",
         Error::FilterNotFound(_) | Error::SnapshotNotFound(_) => "NameNotFoundError",
         Error::FilterExists(_) | Error::SnapshotExists(_) | Error::StoreExists(_) => "ExistsError",

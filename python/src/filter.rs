@@ -1,8 +1,10 @@
 //! `everbloom.Filter`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use everbloom::ExportOptions;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -203,6 +205,16 @@ impl Filter {
     /// The datetime at which the whole filter is dropped, or None.
     fn expiry(&self, py: Python<'_>) -> PyResult<Option<SystemTime>> {
         self.inner(py)?.expiry().map_err(|error| exception(py, error))
+    }
+
+    /// Write the filter to one file, whole or not at all, and return the file's length.
+    ///
+    /// `everbloom.open(path, read_only=True)` opens it as it lies, and `Store.import_filter` copies
+    /// it in. With `digests` it also holds the kept digests, which take 16 bytes a key.
+    #[pyo3(signature = (path, *, digests = false))]
+    fn export(&self, py: Python<'_>, path: PathBuf, digests: bool) -> PyResult<u64> {
+        let filter = self.inner(py)?;
+        detached(py, || filter.export(path, &ExportOptions::new().digests(digests)))
     }
 
     /// The filter's settings and figures, as in `everbloom inspect --json`.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use everbloom::{CompactOptions, Durability, Error, Options, StoreBatch};
+use everbloom::{CompactOptions, Durability, Error, ImportOptions, Options, StoreBatch};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyTuple};
 
@@ -103,6 +103,33 @@ impl Store {
     /// Open a filter, and raise NameNotFoundError if there is none.
     fn open_filter(&self, py: Python<'_>, name: &str) -> PyResult<Filter> {
         Ok(Filter::new(&self.0, self.call(py, |store| store.open_filter(name))?))
+    }
+
+    /// Make a filter from a file, whole or not at all, and return it.
+    ///
+    /// source: "guava" or "redisbloom" for a file of theirs. By default it is from `Filter.export`.
+    /// replace: take the place of any filter of that name, atomically.
+    /// expect: a batch of keys. The import is refused unless all are present, which shows that keys
+    ///     become bytes here as they did there.
+    #[pyo3(signature = (name, path, *, source = None, replace = false, expect = None))]
+    fn import_filter(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        path: PathBuf,
+        source: Option<&str>,
+        replace: bool,
+        expect: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Filter> {
+        let mut options = ImportOptions::new().replace(replace);
+        if let Some(source) = source {
+            options = options.source(source.parse().map_err(|error| exception(py, error))?);
+        }
+        if let Some(keys) = expect {
+            options = Keys::gather(keys)?
+                .with_rows(|rows| Ok(rows.fold(options, ImportOptions::expect)))?;
+        }
+        Ok(Filter::new(&self.0, self.call(py, |store| store.import(name, path, &options))?))
     }
 
     /// Delete a filter. Its handles then raise NameNotFoundError.

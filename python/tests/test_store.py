@@ -6,11 +6,14 @@ import pickle
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import everbloom
+
+IMPORTS = Path(__file__).parents[2] / "data" / "imports"
 
 
 def test_keys_outlive_the_store(path):
@@ -239,3 +242,52 @@ def test_damage_raises_and_shows_in_health(store, keys, path):
         with pytest.raises(everbloom.DamageError):
             reader.open_filter("keys").contains_many(range(20_000))
         assert reader.health()["health"] == "damaged"
+
+
+def test_an_export_opens_as_it_lies_and_is_imported(store, tmp_path):
+    keys, file = store.filter("keys", fp_rate=1e-12, keep_digests=True), tmp_path / "keys.ebf"
+    keys.commit(["a", 2], {"offset": "7"})
+    assert keys.export(file) == file.stat().st_size
+    keys.add("later")
+    with everbloom.open(file, read_only=True) as shipped:
+        assert shipped.open_filter("keys").contains_many(["a", 2, "later"]) == [True, True, False]
+    with pytest.raises(everbloom.ExistsError):
+        store.import_filter("keys", file)
+    store.import_filter("keys", file, replace=True)
+    assert ("a" in keys, "later" in keys, keys.cursor("offset")) == (True, False, b"7")
+
+
+def test_an_export_has_digests_only_if_asked(store, tmp_path):
+    keys, file = store.filter("keys", keep_digests=True), tmp_path / "keys.ebf"
+    keys.add("a")
+    for digests in [False, True]:
+        keys.export(file, digests=digests)
+        assert store.import_filter(f"{digests}", file).stats()["keep_digests"] == digests
+
+
+@pytest.mark.parametrize(
+    ("source", "file"), [("guava", "guava/string.bin"), ("redisbloom", "redisbloom/scaled.dump")]
+)
+def test_a_foreign_filter_answers_as_it_did(store, source, file):
+    keys = store.import_filter("keys", IMPORTS / file, source=source, expect=["key-1"])
+    probes = np.array([f"probe-{number}" for number in range(100_000)])
+    listed = (IMPORTS / file).with_suffix(".fp").read_text().split()
+    assert probes[keys.contains_many(probes)].tolist() == listed
+
+
+def test_a_refused_import_makes_no_filter(store, keys, tmp_path):
+    guava, file = IMPORTS / "guava/string.bin", tmp_path / "keys.ebf"
+    keys.add("a")
+    length = keys.export(file)
+    file.write_bytes(file.read_bytes()[: length - 1])
+    for source, options, error, words in [
+        (file, {}, everbloom.DamageError, "export it again"),
+        (tmp_path / "missing", {}, FileNotFoundError, "missing"),
+        (guava, {}, ValueError, "give guava as its source"),
+        (guava, {"source": "other"}, ValueError, "redisbloom"),
+        (guava, {"source": "guava", "expect": ["never"]}, ValueError, "absent"),
+        (guava, {"source": "guava", "expect": "key-1"}, TypeError, "one str"),
+    ]:
+        with pytest.raises(error, match=words):
+            store.import_filter("copy", source, **options)
+    assert store.filter_names() == ["keys"]
