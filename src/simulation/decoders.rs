@@ -7,14 +7,16 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::rig::{Rig, STORE, keys};
 use crate::filter::PAGE_BYTES;
 use crate::format::Header;
 use crate::log::SegmentId;
 use crate::pages::{BlockRef, Manifest, PageFile};
-use crate::{Batch, CompactOptions, FilterConfig, Layout, Options, RecoverOptions, Result, Store};
+use crate::{
+    Batch, CompactOptions, FilterConfig, Layout, Options, RecoverOptions, Result, Store, StoreBatch,
+};
 
 /// The kinds of file that hold structure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,11 +41,18 @@ static SAMPLE: LazyLock<Rig> = LazyLock::new(|| {
         kept.remove_many(keys(0..2))?;
         store.create_snapshot("then")?;
         let window = small.clone().layout(Layout::Classic).window(Duration::from_secs(60));
-        store.filter("window", window)?.insert_many(keys(0..3))?;
+        let window = store.filter("window", window.renew(false))?;
+        store.commit(StoreBatch::new().keys(&window, keys(0..3)).cursor("offset", "1"))?;
+        window.remove_many(keys(0..1))?;
+        window.set_expiry(Some(UNIX_EPOCH + Duration::from_secs(90)))?;
         store.checkpoint()?;
         kept.commit(Batch::new().keys(keys(598..603)).cursor("offset", "2"))?;
         kept.remove_many(keys(2..4))?;
         store.filter("plain", small)?.insert_many(keys(0..3))?;
+        store.commit(StoreBatch::new().cursor("offset", "2"))?;
+        window.remove_many(keys(1..2))?;
+        window.set_expiry(None)?;
+        store.rename_filter("window", "renamed")?;
         process.kill();
         Result::<()>::Ok(())
     };

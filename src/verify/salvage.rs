@@ -54,7 +54,13 @@ impl Salvage {
                         }
                     }
                 }
-                Step::Gap(damage) => salvage.gap(damage, filters),
+                Step::Gap(damage) => {
+                    salvage.gap(damage, filters);
+                    // The gap may have put an expiry time off, which must not cost the whole filter.
+                    for filter in filters.all().map(Writer::id).collect::<Vec<_>>() {
+                        apply(filters, &Record::Expiry { filter, micros: None })?;
+                    }
+                }
             }
             Ok(ControlFlow::Continue(()))
         })?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Simulation;
 use super::oracle::Outcome::{self, Acknowledged, Durable};
@@ -12,7 +12,11 @@ use super::sets::{Change, Name, config};
 use super::steps::Step;
 use super::view::{CURSOR, View};
 use crate::simulation::rig::{STORE, keys};
-use crate::{Batch, Durability, Result, Store};
+use crate::{Batch, Durability, Result, Store, StoreBatch};
+
+fn time_at(seconds: u32) -> SystemTime {
+    UNIX_EPOCH + Duration::from_secs(seconds.into())
+}
 
 impl Simulation {
     pub(super) fn perform(self: &Arc<Self>, step: &Step) {
@@ -32,6 +36,21 @@ impl Simulation {
             Step::Replace(name, ref numbers) => drop(self.replace(name, numbers.clone())),
             Step::Insert(name, ref numbers, cursor) => self.insert(name, numbers.clone(), cursor),
             Step::Remove(name, ref numbers) => self.remove(name, numbers.clone()),
+            Step::Commit(ref names, ref numbers) => self.commit(names, numbers.clone()),
+            Step::Rename { from, to, overwrite } => {
+                self.write("rename", Change::Rename { from, to, overwrite }, |store| {
+                    store.wait(store.submit_rename(from, to, overwrite)?)
+                });
+            }
+            Step::Clear(name) => {
+                self.write("clear", Change::Clear(name), |store| store.open_filter(name)?.clear());
+            }
+            Step::SetExpiry(name, after) => {
+                let seconds = after.map(|after| self.seconds() + after);
+                self.write("set expiry", Change::SetExpiry(name, seconds), |store| {
+                    store.open_filter(name)?.set_expiry(seconds.map(time_at))
+                });
+            }
             Step::Clock(seconds) => self.move_clock(seconds),
             Step::Create(name) => self.write("create", Change::Create(name), |store| {
                 store.filter(name, config(name)).map(drop)
@@ -87,12 +106,37 @@ impl Simulation {
         }
     }
 
+    fn commit(&self, names: &[Name], numbers: Range<usize>) {
+        let before = self.oracle.lock().now();
+        let cursor = self.use_keys(&numbers, true).expect("one was asked for");
+        let change = (Change::Commit(names.into(), numbers.clone(), cursor), self.acknowledged());
+        let commit = || {
+            let store = self.store();
+            let mut batch = StoreBatch::new().cursor(CURSOR, cursor.to_le_bytes());
+            for name in names {
+                batch = batch.keys(&store.open_filter(name)?, keys(numbers.clone()));
+            }
+            store.commit(batch)
+        };
+        let answers = self.call("commit", change, commit).unwrap_or_default();
+        for (part, new) in answers.iter().enumerate() {
+            if names[..part].contains(&names[part]) {
+                assert!(!new.contains(&true), "{BROKEN}: a key is new twice in one commit");
+            } else {
+                self.check_answers(&before, names[part], numbers.start, new.iter().map(|new| !new));
+            }
+        }
+    }
+
     fn remove(&self, name: Name, numbers: Range<usize>) {
         let before = self.oracle.lock().now();
         let change = (Change::Remove(name, numbers.clone()), self.acknowledged());
         let remove = || self.store().open_filter(name)?.remove_many(keys(numbers.clone()));
         if let Some(found) = self.call("remove", change, remove) {
             self.check_answers(&before, name, numbers.start, found.iter().copied());
+            if name.ends_with("window") && found.contains(&true) {
+                self.count("remove from window");
+            }
         }
     }
 
@@ -122,14 +166,18 @@ impl Simulation {
         self.rig.clock_micros.store(u64::from(seconds) * 1_000_000, Relaxed);
     }
 
+    fn seconds(&self) -> u32 {
+        (self.rig.clock_micros.load(Relaxed) / 1_000_000) as u32
+    }
+
     fn move_clock(&self, by_seconds: i32) {
-        let now = (self.rig.clock_micros.load(Relaxed) / 1_000_000) as u32;
-        let seconds = now.saturating_add_signed(by_seconds);
+        let seconds = self.seconds().saturating_add_signed(by_seconds);
         self.set_clock(seconds);
-        let (name, time) = ("event-window", UNIX_EPOCH + Duration::from_secs(seconds.into()));
-        self.write("advance time", Change::AdvanceTime(name, seconds), |store| {
-            store.open_filter(name)?.advance_time(time)
-        });
+        for name in ["event-window", "other-event-window"] {
+            self.write("advance time", Change::AdvanceTime(name, seconds), |store| {
+                store.open_filter(name)?.advance_time(time_at(seconds))
+            });
+        }
     }
 
     fn background(&self) {

@@ -1,6 +1,6 @@
 //! What a store should hold, as plain sets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,10 +25,19 @@ pub(super) const NAMES: [&str; 10] = [
     "event-window",
 ];
 
+/// Pairs with the same settings, so that one can be renamed to the other.
+pub(super) const TWINS: [[Name; 2]; 5] = [
+    ["plain", "other-plain"],
+    ["kept", "other-kept"],
+    ["window", "other-window"],
+    ["once-window", "other-once-window"],
+    ["event-window", "other-event-window"],
+];
+
 pub(super) fn config(name: &str) -> FilterConfig {
     let small = FilterConfig::new(100, RATE).seed(1).keep_digests(name.ends_with("kept"));
     let window = Duration::from_secs(WINDOW_SECONDS.into());
-    match name {
+    match name.trim_start_matches("other-") {
         "classic" | "classic-kept" => small.layout(Layout::Classic),
         "fixed" => small.capacity(600).fixed(true),
         // More pages than one leaf of a page table holds.
@@ -37,6 +46,7 @@ pub(super) fn config(name: &str) -> FilterConfig {
         // Many inserts are false positives, which a rebuild must not lose.
         "crowded-kept" => small.bits(1000).hashes(2),
         "window" => small.window(window),
+        "once-window" => small.window(window).renew(false),
         "event-window" => small.window(window).event_time(true),
         _ => small,
     }
@@ -50,7 +60,10 @@ pub(super) struct Set {
     /// For each key, 0 if it is absent, and else when it was last inserted: the event time, or
     /// how many readings the system's clock had given.
     stamps: Vec<u32>,
+    /// Keys in a window that may have gone before their stamp says so.
+    doubtful: BTreeSet<usize>,
     pub cursor: Option<u32>,
+    expiry_seconds: Option<u32>,
     event_seconds: u32,
     /// After a union of bits, or a removal during a replacement, the count is an estimate.
     pub estimated: bool,
@@ -59,7 +72,9 @@ pub(super) struct Set {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct State {
     pub filters: Filters,
-    pub snapshots: BTreeMap<Name, Filters>,
+    /// The store's own.
+    pub cursor: Option<u32>,
+    pub snapshots: BTreeMap<Name, (Filters, Option<u32>)>,
     /// The latest replacement. One that was abandoned is simply never used.
     staged: Option<(Name, Arc<Set>)>,
 }
@@ -71,11 +86,23 @@ pub(super) enum Change {
     Drop(Name),
     Insert(Name, Range<usize>, Option<u32>),
     Remove(Name, Range<usize>),
+    /// The same keys into each filter, with the store's cursor.
+    Commit(Vec<Name>, Range<usize>, u32),
+    Rename {
+        from: Name,
+        to: Name,
+        overwrite: bool,
+    },
+    Clear(Name),
+    SetExpiry(Name, Option<u32>),
     AdvanceTime(Name, u32),
     CreateSnapshot(Name),
     DeleteSnapshot(Name),
     Rollback(Name),
-    Merge { to: Name, from: Name },
+    Merge {
+        to: Name,
+        from: Name,
+    },
     Stage(Name),
     InsertStaged(Range<usize>),
     TakeOver,
@@ -84,13 +111,31 @@ pub(super) enum Change {
 impl Set {
     fn stamp(&mut self, keys: Range<usize>, stamp: u32) {
         self.stamps.resize(self.stamps.len().max(keys.end), 0);
+        self.doubtful.retain(|key| !keys.contains(key));
         self.stamps[keys].fill(stamp);
     }
 
     fn insert(&mut self, name: Name, keys: Range<usize>, cursor: Option<u32>, clock: &[u32]) {
-        let stamp = if name == "event-window" { self.event_seconds } else { clock.len() as u32 };
-        self.stamp(keys, stamp);
+        let stamp =
+            if name.ends_with("event-window") { self.event_seconds } else { clock.len() as u32 };
         self.cursor = cursor.or(self.cursor);
+        if !name.ends_with("once-window") {
+            return self.stamp(keys, stamp);
+        }
+        for key in keys {
+            let was_present = self.expects(name, key, clock);
+            if was_present != Some(true) {
+                self.stamp(key..key + 1, stamp);
+            }
+            if was_present.is_none() {
+                self.doubtful.insert(key);
+            }
+        }
+    }
+
+    /// The clock never steps back in a schedule that gives filters an expiry time.
+    pub fn has_expired(&self, clock: &[u32]) -> bool {
+        self.expiry_seconds.is_some_and(|seconds| Some(&seconds) <= clock.last())
     }
 
     fn present(&self) -> impl Iterator<Item = usize> {
@@ -104,8 +149,10 @@ impl Set {
         let (oldest_age, youngest_age) = match name {
             "crowded-kept" if stamp == 0 => return None,
             _ if stamp == 0 => return Some(false),
-            "event-window" => (self.event_seconds - stamp, self.event_seconds - stamp),
-            "window" => {
+            _ if name.ends_with("event-window") => {
+                (self.event_seconds - stamp, self.event_seconds - stamp)
+            }
+            _ if name.ends_with("window") => {
                 // A clock that steps back may keep a key longer, but never less long.
                 let (until, since) = (&clock[..stamp as usize], &clock[stamp as usize - 1..]);
                 let now = since.last()?;
@@ -113,7 +160,8 @@ impl Set {
             }
             _ => return Some(true),
         };
-        let (present, gone) = (oldest_age < WINDOW_SECONDS, youngest_age * 4 >= WINDOW_SECONDS * 5);
+        let present = oldest_age < WINDOW_SECONDS && !self.doubtful.contains(&key);
+        let gone = youngest_age * 4 >= WINDOW_SECONDS * 5;
         (present || gone).then_some(present)
     }
 }
@@ -121,6 +169,7 @@ impl Set {
 impl State {
     pub fn after(&self, change: &Change, clock: &[u32]) -> Self {
         let mut next = self.clone();
+        next.filters.retain(|_, set| !set.has_expired(clock));
         match *change {
             Change::Nothing => {}
             Change::Create(name) => drop(next.filters.entry(name).or_default()),
@@ -128,16 +177,44 @@ impl State {
             Change::Insert(name, ref keys, cursor) => {
                 next.both(name).for_each(|set| set.insert(name, keys.clone(), cursor, clock));
             }
-            Change::Remove(name, ref keys) => next.remove(name, keys.clone()),
+            Change::Remove(name, ref keys) => next.remove(name, keys.clone(), clock),
+            Change::Commit(ref names, ref keys, cursor) => {
+                for &name in names {
+                    for set in next.both(name) {
+                        set.insert(name, keys.clone(), None, clock);
+                    }
+                }
+                next.cursor = Some(cursor);
+            }
+            Change::Rename { from, to, overwrite } => {
+                if (overwrite || !next.filters.contains_key(to))
+                    && let Some(set) = next.filters.remove(from)
+                {
+                    next.filters.insert(to, set);
+                }
+            }
+            Change::Clear(name) => {
+                if let Some(set) = next.filters.get_mut(name) {
+                    let Set { expiry_seconds, event_seconds, .. } = **set;
+                    *set = Arc::new(Set { expiry_seconds, event_seconds, ..Set::default() });
+                }
+            }
+            Change::SetExpiry(name, seconds) => {
+                if let Some(set) = next.filters.get_mut(name) {
+                    Arc::make_mut(set).expiry_seconds = seconds;
+                }
+            }
             Change::AdvanceTime(name, seconds) => {
                 next.both(name).for_each(|set| set.event_seconds = set.event_seconds.max(seconds));
             }
             Change::CreateSnapshot(name) => {
-                next.snapshots.entry(name).or_insert_with(|| self.filters.clone());
+                next.snapshots.entry(name).or_insert_with(|| (self.filters.clone(), self.cursor));
             }
             Change::DeleteSnapshot(name) => drop(next.snapshots.remove(name)),
             Change::Rollback(name) => {
-                next.filters = self.snapshots.get(name).unwrap_or(&self.filters).clone();
+                if let Some(snapshot) = self.snapshots.get(name) {
+                    (next.filters, next.cursor) = snapshot.clone();
+                }
             }
             Change::Merge { to, from } => {
                 if let Some((set, source)) = next.both(to).next().zip(self.filters.get(from)) {
@@ -146,7 +223,7 @@ impl State {
                 }
             }
             Change::Stage(name) => {
-                let event_seconds = self.filters.get(name).map_or(0, |old| old.event_seconds);
+                let event_seconds = next.filters.get(name).map_or(0, |old| old.event_seconds);
                 next.staged = Some((name, Arc::new(Set { event_seconds, ..Set::default() })));
             }
             Change::InsertStaged(ref keys) => {
@@ -166,13 +243,18 @@ impl State {
         filter.into_iter().chain(staged.map(|staged| &mut staged.1)).map(Arc::make_mut)
     }
 
-    fn remove(&mut self, name: Name, keys: Range<usize>) {
+    fn remove(&mut self, name: Name, keys: Range<usize>, clock: &[u32]) {
         let mut both = self.both(name);
         let Some(set) = both.next() else { return };
         if let Some(staged) = both.next() {
             // A replacement loses only the keys that the filter reported.
-            let reported = keys.clone().filter(|&key| set.expects(name, key, &[]) != Some(false));
-            reported.for_each(|key| staged.stamp(key..key + 1, 0));
+            for key in keys.clone() {
+                match set.expects(name, key, clock) {
+                    Some(false) => {}
+                    None if name.ends_with("window") => drop(staged.doubtful.insert(key)),
+                    _ => staged.stamp(key..key + 1, 0),
+                }
+            }
             staged.estimated = true;
         }
         set.stamp(keys, 0);

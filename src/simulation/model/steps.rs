@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::sets::{NAMES, Name};
+use super::sets::{NAMES, Name, TWINS};
 use crate::disk::simulated::Fault;
 
 /// Mostly the same one, so that a rollback tends to find it.
@@ -17,6 +17,16 @@ pub(super) enum Step {
     /// With a cursor, or without.
     Insert(Name, Range<usize>, bool),
     Remove(Name, Range<usize>),
+    /// The same keys into each filter, with the store's cursor.
+    Commit(Vec<Name>, Range<usize>),
+    Rename {
+        from: Name,
+        to: Name,
+        overwrite: bool,
+    },
+    Clear(Name),
+    /// In so many seconds, or never.
+    SetExpiry(Name, Option<u32>),
     /// Moves the system's clock by so many seconds, and event time with it.
     Clock(i32),
     Flush,
@@ -68,6 +78,8 @@ pub(super) enum Harm {
 pub(super) struct Dealer {
     pub rng: Rng,
     names: Vec<Name>,
+    /// The first two names are twins, and the steps include those of [`Dealer::for_service`].
+    service: bool,
     next_key: usize,
 }
 
@@ -77,7 +89,44 @@ impl Dealer {
         // Some schedules keep to filters whose bits can be united.
         let (pool, least) = if rng.u8(..8) == 0 { (&NAMES[..3], 2) } else { (&NAMES[..], 1) };
         let count = rng.usize(least..=3);
-        Self { names: rng.choose_multiple(pool.iter().copied(), count), rng, next_key: 0 }
+        Self {
+            names: rng.choose_multiple(pool.iter().copied(), count),
+            rng,
+            service: false,
+            next_key: 0,
+        }
+    }
+
+    /// Also commits to several filters, removes from windows, renames, clears and sets expiry times.
+    /// Its clock only goes forward.
+    pub fn for_service(seed: u64) -> Self {
+        let mut dealer = Self { service: true, ..Self::new(seed) };
+        dealer.names = dealer.pick(&TWINS).into();
+        let third = dealer.pick(&["fixed", "classic-kept"]);
+        dealer.names.push(third);
+        dealer
+    }
+
+    fn service_write(&mut self) -> Step {
+        let (name, first) = (self.name(), self.rng.usize(..2));
+        match self.rng.u8(..16) {
+            0..7 => {
+                let names = (0..self.rng.usize(..=3)).map(|_| self.name()).collect();
+                let most = self.pick(&[8, 40, 600]);
+                Step::Commit(names, self.keys(most))
+            }
+            7..10 => {
+                let start = self.rng.usize(..=self.next_key);
+                Step::Remove(self.names[first], start..self.next_key.min(start + 100))
+            }
+            10..12 => {
+                let (from, to) = (self.names[first], self.names[1 - first]);
+                Step::Rename { from, to, overwrite: self.rng.bool() }
+            }
+            12..13 => Step::Clear(name),
+            13..14 => Step::Create(name),
+            _ => Step::SetExpiry(name, self.pick(&[None, Some(0), Some(3), Some(8), Some(20)])),
+        }
     }
 
     pub fn pick<T: Clone>(&mut self, from: &[T]) -> T {
@@ -111,6 +160,9 @@ impl Dealer {
 
     /// An insert or, less often, a remove.
     pub fn write(&mut self) -> Step {
+        if self.service && self.rng.u8(..3) > 0 {
+            return self.service_write();
+        }
         let name = self.name();
         if name.ends_with("kept") && self.rng.u8(..4) == 0 {
             let end = self.next_key.saturating_sub(self.rng.usize(..300));
@@ -145,6 +197,10 @@ impl Dealer {
     }
 
     fn step(&mut self) -> Step {
+        if self.service && self.rng.u8(..3) == 0 {
+            let (write, clock) = (self.write(), Step::Clock(self.rng.i32(1..6)));
+            return if self.rng.u8(..4) == 0 { clock } else { write };
+        }
         match self.rng.u8(..105) {
             0..36 => self.write(),
             36..48 => self.long_step(),
@@ -152,7 +208,7 @@ impl Dealer {
             60..72 => self.fault(),
             72..77 => Step::Restart(self.ending()),
             77..83 => Step::Background,
-            83..90 => Step::Clock(self.rng.i32(-4..8)),
+            83..90 => Step::Clock(self.rng.i32(if self.service { 0..8 } else { -4..8 })),
             90..94 => Step::Create(self.name()),
             94..96 => Step::Drop(self.name()),
             96..98 => Step::Flush,

@@ -6,7 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use super::oracle::BROKEN;
-use super::steps::{Ending, Step};
+use super::steps::{Dealer, Ending, Step};
 use super::{Simulation, Tally};
 use crate::disk::simulated::{Action, Fault, Operation};
 
@@ -55,6 +55,22 @@ fn random_schedules_keep_every_promise() {
                     rebuild,merge bits,merge digests,replace,verify,recover,interrupted recover,\
                     recover by rebuild,accepted loss,backup,restore";
     for what in expected.split(',').filter(|_| seeds.end - seeds.start >= 1000) {
+        assert!(tally.contains_key(what), "no {what}");
+    }
+}
+
+#[test]
+fn random_schedules_of_a_service_keep_every_promise() {
+    let seeds = seeds(400);
+    let tally = for_seeds(seeds.clone(), |seed| {
+        let simulation = Simulation::new(seed, true);
+        *simulation.dealer.lock() = Dealer::for_service(!seed);
+        simulation.run_random()
+    });
+    println!("seeds {seeds:?}: {tally:?}");
+    let expected = "commit,remove from window,rename,clear,set expiry,racing write,read,rollback,\
+                    rebuild,replace,recover,backup,restore";
+    for what in expected.split(',').filter(|_| seeds.end - seeds.start >= 400) {
         assert!(tally.contains_key(what), "no {what}");
     }
 }
@@ -109,8 +125,33 @@ fn workload() -> Vec<Step> {
     ]
 }
 
+/// Writes each record that only a service needs, before and after a checkpoint.
+fn service_workload() -> Vec<Step> {
+    let [once, other] = ["once-window", "other-once-window"];
+    vec![
+        Step::Create("plain"),
+        Step::Create(once),
+        Step::Commit(vec!["plain", once], 0..300),
+        Step::Remove(once, 10..50),
+        Step::SetExpiry("plain", Some(6)),
+        Step::CreateSnapshot("first"),
+        Step::Clock(3),
+        Step::Rename { from: once, to: other, overwrite: false },
+        Step::Commit(vec![other, "plain"], 40..320),
+        Step::Clear("plain"),
+        Step::Create(once),
+        Step::Restart(Ending::Kill),
+        Step::Rename { from: other, to: once, overwrite: true },
+        Step::Clock(3),
+        Step::Background,
+        Step::Create("plain"),
+        Step::Rollback("first"),
+        Step::Restart(Ending::Close),
+    ]
+}
+
 /// Runs the workload once for each of its disk operations, with a fault at that one.
-fn strike_every_operation(seed: u64) -> Tally {
+fn strike_every_operation(seed: u64, workload: &[Step]) -> Tally {
     let struck_at = |&operation: &u64| {
         let others = [Fault::Kill, Fault::Error, Fault::Full];
         let other = others[((seed / 2 + operation) % 3) as usize];
@@ -118,7 +159,7 @@ fn strike_every_operation(seed: u64) -> Tally {
         let simulation = Simulation::new(seed, false);
         let disk = &simulation.rig.disk;
         disk.schedule(operation, if seed.is_multiple_of(2) { Fault::PowerCut } else { other });
-        simulation.run(&workload());
+        simulation.run(workload);
         disk.faults_struck() > 0
     };
     let operations = (0..).take_while(struck_at).count() as u64;
@@ -130,7 +171,12 @@ fn strike_every_operation(seed: u64) -> Tally {
 /// put every kind of fault at every operation.
 #[test]
 fn a_workload_survives_a_fault_at_every_operation() {
-    println!("{:?}", for_seeds(seeds(2), strike_every_operation));
+    println!("{:?}", for_seeds(seeds(2), |seed| strike_every_operation(seed, &workload())));
+}
+
+#[test]
+fn a_services_workload_survives_a_fault_at_every_operation() {
+    println!("{:?}", for_seeds(seeds(2), |seed| strike_every_operation(seed, &service_workload())));
 }
 
 #[test]

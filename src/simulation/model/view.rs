@@ -18,6 +18,7 @@ pub(super) struct Answers {
 
 pub(super) struct View {
     pub filters: BTreeMap<String, Answers>,
+    cursor: Option<Vec<u8>>,
     /// `None` if they were not looked at.
     snapshots: Option<BTreeMap<String, View>>,
 }
@@ -32,7 +33,7 @@ impl View {
             Ok((name, Answers { found, cursor, count: stats.count, health: stats.health }))
         };
         let filters = store.filter_names().into_iter().map(answers).collect::<Result<_>>()?;
-        Ok(Self { filters, snapshots: None })
+        Ok(Self { filters, cursor: store.cursor(CURSOR)?, snapshots: None })
     }
 
     pub fn with_snapshots(store: &Store, keys_used: usize) -> Result<Self> {
@@ -45,15 +46,28 @@ impl View {
     }
 
     pub fn difference(&self, state: &State, facts: &Facts) -> Option<String> {
-        self.filters_difference(&state.filters, facts).or_else(|| {
-            pairwise("snapshot", self.snapshots.as_ref()?, &state.snapshots, |_, view, filters| {
-                view.filters_difference(filters, facts)
-            })
+        self.filters_difference(&state.filters, state.cursor, facts).or_else(|| {
+            pairwise(
+                "snapshot",
+                self.snapshots.as_ref()?,
+                &state.snapshots,
+                |_, view, (filters, cursor)| view.filters_difference(filters, *cursor, facts),
+            )
         })
     }
 
-    fn filters_difference(&self, filters: &Filters, facts: &Facts) -> Option<String> {
-        pairwise("filter", &self.filters, filters, |name, answers, set| {
+    fn filters_difference(
+        &self,
+        filters: &Filters,
+        cursor: Option<u32>,
+        facts: &Facts,
+    ) -> Option<String> {
+        if self.cursor != cursor.map(|cursor| cursor.to_le_bytes().into()) {
+            return Some(format!("the store's cursor is {:?}, not {cursor:?}", self.cursor));
+        }
+        let mut filters = filters.clone();
+        filters.retain(|_, set| !set.has_expired(&facts.clock));
+        pairwise("filter", &self.filters, &filters, |name, answers, set| {
             answers.difference(name, set, facts)
         })
     }
