@@ -7,6 +7,7 @@ mod backup;
 mod check;
 mod compact;
 mod compressed;
+mod consumer;
 mod create;
 mod csv;
 mod dedupe;
