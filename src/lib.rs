@@ -98,10 +98,14 @@ pub use key::Key;
 pub use recover::{RecoverOptions, RecoverReport};
 pub use remote::{Follower, Publisher, RemoteStatus};
 pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, StoreStats};
+#[doc(hidden)]
+pub use requests::{Edit, FilterSummary};
 #[cfg(feature = "server")]
 pub use server::{Server, ServerOptions};
 #[cfg(fuzzing)]
 pub use simulation::{decoders::Decoder, imports::Importer};
+#[doc(hidden)]
+pub use store::Editor;
 pub use store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
 pub use verify::{AffectedFilter, VerifyReport};
 
@@ -109,3 +113,7 @@ pub use verify::{AffectedFilter, VerifyReport};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/service.md")]
+struct ServiceManual;

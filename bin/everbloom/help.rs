@@ -6,7 +6,10 @@ use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Keys", &["add", "check", "dedupe", "remove"]),
-    ("Filters", &["create", "drop", "merge", "export", "import", "plan"]),
+    (
+        "Filters",
+        &["create", "drop", "rename", "clear", "expire", "merge", "export", "import", "plan"],
+    ),
     ("Upkeep", &["inspect", "compact", "verify", "recover"]),
     ("Versions", &["snapshot", "backup", "restore"]),
     ("Other", &["serve", "completions"]),

@@ -1,6 +1,6 @@
 //! Arguments, as people type them. The library judges the ranges of numbers.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// Up to here a float holds every whole number.
 const EXACT_MAX: f64 = (1u64 << 53) as f64;
@@ -56,6 +56,12 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text)
         .map_err(|_| "expected a time with its unit, such as 10s, 15min, 24h or 7d".into())
+}
+
+/// `2027-01-31T00:00:00Z`, or the same with a space and no zone.
+pub fn time(text: &str) -> Result<SystemTime, &'static str> {
+    humantime::parse_rfc3339_weak(text)
+        .map_err(|_| "expected a time in UTC, such as 2027-01-31T00:00:00Z")
 }
 
 #[cfg(test)]

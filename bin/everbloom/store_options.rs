@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use everbloom::{Error, Options, Store};
+use everbloom::{Editor, Error, Options, Store};
 
 use crate::failure::Result;
 use crate::{output, parse};
@@ -50,8 +50,9 @@ pub struct WriteStore {
 }
 
 impl WriteStore {
+    /// A verb ends when its own work does, and so would cut off another's edits. Those wait instead.
     pub fn options(&self) -> Options {
-        self.memory.options().lock_wait(self.wait)
+        self.memory.options().lock_wait(self.wait).accept_edits(false)
     }
 
     /// For a verb that only rehearses. `None` if there is no store yet.
@@ -76,5 +77,10 @@ impl WriteStore {
 
     pub fn open_existing(&self) -> Result<Store> {
         self.locking(|options, path| options.auto_compact(false).open_existing(path))
+    }
+
+    /// Opens the store, or reaches the service that holds it.
+    pub fn edit(&self) -> Result<Editor> {
+        self.locking(|options, path| Editor::open(options.auto_compact(false), path))
     }
 }

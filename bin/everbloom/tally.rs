@@ -1,6 +1,6 @@
 //! What `add`, `dedupe` and `remove` count on the way, and say at the end.
 
-use everbloom::FilterStats;
+use everbloom::FilterSummary;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -16,9 +16,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn count(&mut self, changed: &[bool]) {
-        self.read += changed.len() as u64;
-        self.changed += changed.iter().filter(|&&changed| changed).count() as u64;
+    pub fn add(&mut self, read: usize, changed: u64) {
+        self.read += read as u64;
+        self.changed += changed;
     }
 
     /// Tells how far the verb got before it failed.
@@ -33,23 +33,23 @@ impl Tally {
     pub fn report(
         &self,
         input: &Summary,
-        stats: &FilterStats,
+        filter: &FilterSummary,
         changed: &str,
         unchanged: &str,
     ) -> (Value, String) {
         let line = format!(
             "{} {:?} holds {} in {}.",
             self.sentence(input, changed, unchanged),
-            stats.name,
-            text::counted(stats.count, "key"),
-            text::bytes(stats.bytes),
+            filter.name,
+            text::counted(filter.count, "key"),
+            text::bytes(filter.bytes),
         );
         let mut report = json!({
-            "filter": stats.name,
+            "filter": filter.name,
             "read": self.read,
             changed: self.changed,
             unchanged: self.read - self.changed,
-            "count": stats.count,
+            "count": filter.count,
         });
         input.add_to(&mut report);
         (report, line)

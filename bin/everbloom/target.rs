@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use everbloom::{Durability, Error, Filter, FilterConfig, Options, Store};
+use everbloom::{
+    Durability, Edit, Editor, Error, Filter, FilterConfig, FilterStats, Options, Store,
+};
 
 use crate::failure::{Failure, Result};
 use crate::filter_options::FilterOptions;
@@ -32,13 +34,29 @@ pub struct Target {
 
 impl Target {
     /// Opens or creates the store, for a verb whose work is to make the filter.
-    pub fn open_to_create(&self) -> Result<(Store, FilterConfig)> {
-        self.open(|| Ok(()))
+    pub fn open_to_create(&self) -> Result<(Editor, FilterConfig)> {
+        self.open(Editor::open, || Ok(()))
     }
 
     /// Opens or creates the store, for a verb that makes the filter only on the way.
-    pub fn open_for_keys(&self) -> Result<(Store, FilterConfig)> {
-        self.open(|| self.refuse_file_as_name())
+    pub fn open_for_keys(&self) -> Result<(Editor, FilterConfig)> {
+        self.open(Editor::open, || self.refuse_file_as_name())
+    }
+
+    /// Like [`Self::open_for_keys`], for a verb that cannot work through another writer.
+    pub fn hold_for_keys(&self) -> Result<(Store, FilterConfig)> {
+        let hold = |options: Options, path: &Path| options.open_existing(path).map(Editor::from);
+        let (editor, config) = self.open(hold, || self.refuse_file_as_name())?;
+        Ok((editor.store().expect("it was opened here").clone(), config))
+    }
+
+    /// The filter's figures in full, which a store that another process holds must be read for.
+    pub fn stats(&self, editor: &Editor) -> Result<FilterStats> {
+        let store = match editor.store() {
+            Some(store) => store.clone(),
+            None => self.store.options().open_read_only(&self.store.path)?,
+        };
+        Ok(store.open_filter(&self.name)?.stats())
     }
 
     /// The filter if it exists, read-only, and the settings to make it with. It refuses what
@@ -51,7 +69,7 @@ impl Target {
             self.refuse_file_as_name()?;
             return Ok((None, self.options.config()));
         };
-        let config = self.config_in(&store, || self.refuse_file_as_name())?;
+        let config = self.config_in(&mut store.clone().into(), || self.refuse_file_as_name())?;
         let exists = store.filter_names().contains(&self.name);
         Ok((exists.then(|| store.filter(&self.name, config.clone())).transpose()?, config))
     }
@@ -62,33 +80,37 @@ impl Target {
     }
 
     /// A command that is refused leaves no empty store behind.
-    fn open(&self, may_create: impl Fn() -> Result<()>) -> Result<(Store, FilterConfig)> {
+    fn open(
+        &self,
+        reach: impl Fn(Options, &Path) -> everbloom::Result<Editor>,
+        may_create: impl Fn() -> Result<()>,
+    ) -> Result<(Editor, FilterConfig)> {
         let durable = |options: Options| options.durability(DURABILITY);
-        let existing =
-            self.store.locking(|options, path| match durable(options).open_existing(path) {
-                Err(Error::StoreNotFound(_)) if self.like.is_none() => Ok(None),
-                opened => opened.map(Some),
-            })?;
-        let Some(store) = existing else {
+        let existing = self.store.locking(|options, path| match reach(durable(options), path) {
+            Err(Error::StoreNotFound(_)) if self.like.is_none() => Ok(None),
+            opened => opened.map(Some),
+        })?;
+        let Some(mut editor) = existing else {
             may_create()?;
             let config = self.options.config();
             everbloom::plan(&config)?;
-            return Ok((self.store.locking(|options, path| durable(options).open(path))?, config));
+            let store = self.store.locking(|options, path| durable(options).open(path))?;
+            return Ok((store.into(), config));
         };
-        let config = self.config_in(&store, may_create)?;
-        Ok((store, config))
+        let config = self.config_in(&mut editor, may_create)?;
+        Ok((editor, config))
     }
 
     fn config_in(
         &self,
-        store: &Store,
+        editor: &mut Editor,
         may_create: impl Fn() -> Result<()>,
     ) -> Result<FilterConfig> {
-        if !store.filter_names().contains(&self.name) {
+        if let Err(Error::FilterNotFound(_)) = editor.apply(&self.name, Edit::Look) {
             may_create()?;
         }
         match &self.like {
-            Some(like) => Ok(self.options.config().or(store.open_filter(like)?.config())),
+            Some(like) => Ok(self.options.config().or(editor.apply(like, Edit::Look)?.config)),
             None => Ok(self.options.config()),
         }
     }

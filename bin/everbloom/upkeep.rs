@@ -1,6 +1,6 @@
 //! What a writing verb does before it exits, since nothing runs in the background afterwards.
 
-use everbloom::Store;
+use everbloom::{Editor, Store};
 
 use crate::{output, progress};
 
@@ -13,5 +13,12 @@ pub fn settle(store: &Store) {
     if let Ok(Err(error)) = outcome {
         let warning = format_args!("the keys are safe, but a rebuild that was due failed: {error}");
         output::alert("warning", warning);
+    }
+}
+
+/// Like [`settle`], unless a service holds the store: that does its rebuilds in the background.
+pub fn settle_own(editor: &Editor) {
+    if let Some(store) = editor.store() {
+        settle(store);
     }
 }

@@ -12,7 +12,7 @@ use fold::fold;
 use plan::{Garbage, Step, plan_step, rebuild_pays};
 pub(crate) use rebuild::Goal;
 use rebuild::rebuild;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -56,7 +56,7 @@ impl CompactOptions {
 }
 
 /// What a compaction did, or is estimated to do.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CompactReport {
     /// Nothing was changed.
@@ -74,7 +74,7 @@ pub struct CompactReport {
 }
 
 /// One filter in a [`CompactReport`].
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CompactedFilter {
     /// The filter's name.
@@ -92,7 +92,7 @@ pub struct CompactedFilter {
 }
 
 /// What a compaction does to a filter's layers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum CompactAction {
@@ -118,6 +118,12 @@ impl Compactor {
 
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    /// Runs `work` between compactions.
+    pub fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _turn = self.turn.lock();
+        work()
     }
 
     /// It waits for a compaction that is under way.

@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 use crate::log::Record;
 use crate::pages::FilterDefinition;
 
+/// The end of the year 9999, in microseconds since 1970.
+const EXPIRY_MICROS_MAX: u64 = 253_402_300_799_999_999;
+
 /// With `overwrite`, a filter that has the new name is dropped in the same step.
 pub(crate) fn rename_filter(
     engine: &Engine,
@@ -72,6 +75,9 @@ pub(crate) fn clear_filter(engine: &Engine, slot: &Slot) -> Result<Ticket> {
 
 /// A time that has passed drops the filter.
 pub(crate) fn set_expiry(engine: &Engine, slot: &Slot, micros: Option<u64>) -> Result<Ticket> {
+    if micros > Some(EXPIRY_MICROS_MAX) {
+        return Err(Error::Invalid("an expiry time may be in the year 9999 at most".into()));
+    }
     let pass = engine.journal().enter()?;
     let mut guard = lock(engine, &pass, slot)?;
     let writer = guard.current()?;

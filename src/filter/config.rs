@@ -26,7 +26,7 @@ const WINDOW_MICROS_MAX: u64 = 100 * 31_557_600 * 1_000_000;
 ///
 /// let config = FilterConfig::new(1_000_000, 0.001).keep_digests(true);
 /// ```
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[must_use]
 pub struct FilterConfig {
     capacity: Option<u64>,

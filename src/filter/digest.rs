@@ -1,20 +1,37 @@
 //! From a key to its digest, which is all that the store sees of it.
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
 use super::ImportSource;
 use super::kind::{guava, redisbloom};
 
 /// A key's 128-bit hash. Digests sort by `high` first, which is also the order of their pages.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Pod,
+    Zeroable,
+    Serialize,
+    Deserialize,
+)]
 #[repr(C)]
 pub(crate) struct Digest {
+    #[serde(with = "postcard::fixint::le")]
     pub high: u64,
+    #[serde(with = "postcard::fixint::le")]
     pub low: u64,
 }
 
 /// From key to digest. Any hash can feed any kind of layer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Hash {
     Xxh3,
     Murmur3,
@@ -23,7 +40,7 @@ pub(crate) enum Hash {
 }
 
 /// A filter's hash and seed. Filters with equal hashers give a key the same digest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hasher {
     pub hash: Hash,
     pub seed: u64,

@@ -1,73 +1,45 @@
-//! Upkeep that works whether or not another process holds the store: if one does, it is asked.
+//! Work on a store that another process holds: that process is asked to do it.
 
-mod mailbox;
+mod channel;
+mod session;
 mod wire;
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use mailbox::Posted;
-use serde::de::DeserializeOwned;
-use wire::{Answer, Refusal, encode};
-pub(crate) use wire::{Compacted, Request};
+pub(crate) use channel::Channel;
+pub(crate) use session::{Session, summary};
+pub use wire::{Edit, FilterSummary};
+pub(crate) use wire::{Request, decode};
 
-use crate::compact::{CompactOptions, Compactor, Goal};
-use crate::context::Context;
-use crate::engine::snapshots;
+use crate::compact::Compactor;
 use crate::error::{Error, Result};
 
-/// How long one request waits to be taken: several of the writer's looks, and well within its life.
-const PICKUP: Duration = mailbox::LIFETIME.checked_div(3).unwrap();
-const POLL: Duration = Duration::from_millis(10);
+/// How the name of an asker's file ends, by what it will ask for. A writer may leave edits
+/// unanswered, and their askers then wait for the store itself.
+pub(crate) const UPKEEP: &str = ".upkeep";
+pub(crate) const EDITS: &str = ".edits";
 
-/// `None` if no writer took the request.
-pub(crate) fn ask(context: &Context, request: &Request) -> Result<Option<Vec<u8>>> {
-    let posted = Posted::new(context, &encode(request))?;
-    let since = Instant::now();
-    while !posted.is_taken()? {
-        if since.elapsed() >= PICKUP && posted.withdraw()? {
-            return Ok(None);
-        }
-        sleep(POLL);
-    }
-    loop {
-        if let Some(bytes) = posted.answer()? {
-            let answer: Answer = decode(&bytes)?;
-            return answer.map(Some).map_err(Refusal::into_error);
-        }
-        sleep(POLL);
-    }
+/// Sends a request, and waits for its encoded result.
+pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
+    channel.send(&wire::encode(request)?)?;
+    let gone = "it stopped without an answer; inspect the store to see what was done";
+    wire::decode_answer(&channel.receive(|| true)?.ok_or_else(|| Error::Request(gone.into()))?)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(answer: &[u8]) -> Result<T> {
-    postcard::from_bytes(answer).map_err(|_| {
-        Error::Request(
-            "it stopped without an answer; inspect the store to see what was done".into(),
-        )
-    })
-}
-
-/// Carries out what other processes have asked for.
-pub(crate) fn serve(compactor: &Compactor) -> Result<()> {
-    mailbox::serve(compactor.engine().context(), |bytes| {
-        let unknown = |_| Error::Unsupported("the writer is too old for this request".into());
-        let result = bytes.and_then(|bytes| {
-            tracing::info!("carrying out a request from another process");
-            carry_out(compactor, &postcard::from_bytes(&bytes).map_err(unknown)?)
+/// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either
+/// mode of durability.
+pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<()> {
+    tracing::info!("carrying out a request from another process");
+    let (journal, mut session) = (compactor.engine().journal(), Session::new(compactor));
+    let mut is_first = true;
+    while let Some(request) = channel.receive(|| journal.check_open().is_ok())? {
+        let result = decode(&request).and_then(|request| {
+            let (result, ticket) = session.carry_out(request)?;
+            ticket.map_or(Ok(()), |ticket| journal.sync(ticket)).map(|()| result)
         });
-        encode(&result.map_err(Refusal::from))
-    })
-}
-
-pub(crate) fn carry_out(compactor: &Compactor, request: &Request) -> Result<Vec<u8>> {
-    let engine = compactor.engine();
-    Ok(match request {
-        Request::CreateSnapshot(name) => encode(&snapshots::create(engine, name)?),
-        Request::DeleteSnapshot(name) => encode(&snapshots::delete(engine, name)?),
-        &Request::Compact { ref filter, shrink, fp_rate } => {
-            let (filter, goal) = (filter.clone(), Goal { shrink, fp_rate });
-            let report = compactor.compact(&CompactOptions { filter, goal, dry_run: false })?;
-            encode(&Compacted::from(report))
-        }
-    })
+        channel.send(&wire::encode_answer(result)?)?;
+        is_first = false;
+    }
+    // Nothing was begun, so the asker may go on to whoever holds the store next.
+    if is_first { channel.send(&wire::encode_answer(Err(Error::Closed))?) } else { Ok(()) }
 }

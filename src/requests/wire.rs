@@ -1,139 +1,141 @@
 //! What passes between the asker and the writer. Their releases may differ, and postcard is
-//! positional, so nothing here ever changes. A new need gets a new variant.
+//! positional, so the bytes never change. A new need gets a new variant.
 
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::compact::{CompactAction, CompactReport, CompactedFilter};
 use crate::error::{Error, Result};
+use crate::filter::{Digest, FilterConfig, Hasher};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
+    Hello,
     CreateSnapshot(String),
     DeleteSnapshot(String),
     Compact { filter: Option<String>, shrink: bool, fp_rate: Option<f64> },
+    Edit(String, Edit),
+    Keys { filter: String, remove: bool, hasher: Hasher, digests: Vec<Digest> },
 }
 
-/// An error on its way to the asker. Those that a caller can act on keep their kind.
+/// A change to one filter, for an [`Editor`](crate::Editor).
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Edit {
+    /// None. It fails if there is no such filter.
+    Look,
+    /// As [`Store::filter`](crate::Store::filter).
+    Open(FilterConfig),
+    /// As [`Store::create_filter`](crate::Store::create_filter).
+    Create(FilterConfig),
+    /// Starts a replacement, which takes the editor's inserts and is abandoned with the editor.
+    Stage(FilterConfig),
+    /// Swaps the replacement in.
+    TakeOver,
+    /// Deletes it.
+    Drop,
+    /// Empties it.
+    Clear,
+    /// Gives it this name, unless that is taken.
+    Rename(String),
+    /// Sets the time at which it is dropped, or takes that away.
+    Expire(Option<SystemTime>),
+    /// Sets the cursor of this name.
+    SetCursor(String, Vec<u8>),
+}
+
+/// A filter after an [`Edit`]. The fields are those of [`FilterStats`](crate::FilterStats).
 #[derive(Serialize, Deserialize)]
-pub(super) enum Refusal {
-    Other(String),
-    Invalid(String),
-    Unsupported(String),
-    Busy(String),
-    FilterNotFound(String),
-    SnapshotNotFound(String),
-    SnapshotExists(String),
+#[allow(missing_docs, reason = "they are described there")]
+pub struct FilterSummary {
+    pub name: String,
+    pub count: u64,
+    pub bytes: u64,
+    pub key_options: Option<Vec<u8>>,
+    pub config: FilterConfig,
+    pub(crate) hasher: Hasher,
 }
 
-/// The encoded result of a request, or why there is none.
-pub(super) type Answer = Result<Vec<u8>, Refusal>;
+/// The encoded result of a request, or an error's kind and text.
+type Answer = Result<Vec<u8>, (u8, String)>;
 
-/// A [`CompactReport`], which is itself free to grow.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Compacted([u64; 4], Vec<(String, Action, [u64; 4])>);
-
-#[derive(Serialize, Deserialize)]
-enum Action {
-    Unchanged,
-    Folded,
-    Rebuilt,
+pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_allocvec(message).map_err(|e| Error::Invalid(format!("cannot send this: {e}")))
 }
 
-pub(super) fn encode(message: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(message).expect("plain data always encodes")
+pub(crate) fn decode<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
+    let advice = "the command and the store's writer do not understand each other; upgrade both";
+    postcard::from_bytes(message).map_err(|_| Error::Unsupported(advice.into()))
 }
 
-impl From<CompactReport> for Compacted {
-    fn from(all: CompactReport) -> Self {
-        let filter = |one: CompactedFilter| {
-            let action = match one.action {
-                CompactAction::Unchanged => Action::Unchanged,
-                CompactAction::Folded => Action::Folded,
-                CompactAction::Rebuilt => Action::Rebuilt,
-            };
-            (
-                one.name,
-                action,
-                [one.layers_before, one.layers_after, one.bytes_before, one.bytes_after],
-            )
-        };
-        let bytes =
-            [all.disk_bytes_before, all.disk_bytes_after, all.freed_bytes, all.needed_bytes];
-        Self(bytes, all.filters.into_iter().map(filter).collect())
-    }
+/// Errors that a caller can act on keep their kind.
+pub(super) fn encode_answer(result: Result<Vec<u8>>) -> Result<Vec<u8>> {
+    let answer: Answer = result.map_err(|error| match error {
+        Error::Closed => (1, String::new()),
+        Error::Invalid(text) => (2, text),
+        Error::Unsupported(text) => (3, text),
+        Error::Busy(text) => (4, text),
+        Error::FilterNotFound(name) => (5, name),
+        Error::FilterExists(name) => (6, name),
+        Error::SnapshotNotFound(name) => (7, name),
+        Error::SnapshotExists(name) => (8, name),
+        other => (0, other.to_string()),
+    });
+    encode(&answer)
 }
 
-impl Compacted {
-    pub fn into_report(self) -> CompactReport {
-        let filter = |(name, action, figures)| {
-            let [layers_before, layers_after, bytes_before, bytes_after] = figures;
-            let action = match action {
-                Action::Unchanged => CompactAction::Unchanged,
-                Action::Folded => CompactAction::Folded,
-                Action::Rebuilt => CompactAction::Rebuilt,
-            };
-            CompactedFilter { name, action, layers_before, layers_after, bytes_before, bytes_after }
-        };
-        let Self([disk_bytes_before, disk_bytes_after, freed_bytes, needed_bytes], filters) = self;
-        let (dry_run, filters) = (false, filters.into_iter().map(filter).collect());
-        CompactReport {
-            dry_run,
-            disk_bytes_before,
-            disk_bytes_after,
-            freed_bytes,
-            needed_bytes,
-            filters,
-        }
-    }
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Invalid(text) => Self::Invalid(text),
-            Error::Unsupported(text) => Self::Unsupported(text),
-            Error::Busy(text) => Self::Busy(text),
-            Error::FilterNotFound(name) => Self::FilterNotFound(name),
-            Error::SnapshotNotFound(name) => Self::SnapshotNotFound(name),
-            Error::SnapshotExists(name) => Self::SnapshotExists(name),
-            other => Self::Other(other.to_string()),
-        }
-    }
-}
-
-impl Refusal {
-    pub fn into_error(self) -> Error {
-        match self {
-            Self::Invalid(text) => Error::Invalid(text),
-            Self::Unsupported(text) => Error::Unsupported(text),
-            Self::Busy(text) => Error::Busy(text),
-            Self::FilterNotFound(name) => Error::FilterNotFound(name),
-            Self::SnapshotNotFound(name) => Error::SnapshotNotFound(name),
-            Self::SnapshotExists(name) => Error::SnapshotExists(name),
-            Self::Other(text) => Error::Request(text),
-        }
-    }
+pub(super) fn decode_answer(message: &[u8]) -> Result<Vec<u8>> {
+    decode::<Answer>(message)?.map_err(|(kind, text)| match kind {
+        1 => Error::Closed,
+        2 => Error::Invalid(text),
+        3 => Error::Unsupported(text),
+        4 => Error::Busy(text),
+        5 => Error::FilterNotFound(text),
+        6 => Error::FilterExists(text),
+        7 => Error::SnapshotNotFound(text),
+        8 => Error::SnapshotExists(text),
+        _ => Error::Request(text),
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::filter::Hash;
+    use crate::{CompactAction, CompactReport};
 
+    /// A type that is sent and must grow needs a frozen copy here first.
     #[test]
     fn the_bytes_never_change() {
         let compact = Request::Compact { filter: Some("f".into()), shrink: true, fp_rate: None };
-        assert_eq!(encode(&compact), b"\x02\x01\x01f\x01\x00");
-        assert_eq!(encode(&Request::DeleteSnapshot("s".into())), b"\x01\x01s");
+        assert_eq!(encode(&compact).unwrap(), b"\x03\x01\x01f\x01\x00");
+        let create = Edit::Create(FilterConfig::default().capacity(9).hashes(7));
+        assert_eq!(encode(&create).unwrap(), b"\x02\x01\x09\0\0\0\0\0\0\0\0\0\0\0\x01\x07");
+        let (hasher, digests) =
+            (Hasher { hash: Hash::Murmur3, seed: 9 }, vec![Digest { high: 2, low: 3 }]);
         assert_eq!(
-            encode(&Answer::Err(Error::SnapshotExists("s".into()).into())),
-            b"\x01\x06\x01s"
+            encode(&Request::Keys { filter: "f".into(), remove: false, hasher, digests }).unwrap(),
+            b"\x05\x01f\x00\x01\x09\x01\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0"
         );
 
-        let bytes = b"\x09\x08\x01\x07\x01\x01f\x02\x04\x01\x06\x05";
-        let report = postcard::from_bytes::<Compacted>(bytes).unwrap().into_report();
-        let CompactedFilter { action, layers_before, bytes_after, .. } = report.filters[0];
-        assert_eq!((action, layers_before, bytes_after), (CompactAction::Rebuilt, 4, 5));
+        let bytes = b"\x00\x09\x08\x01\x07\x01\x01f\x02\x04\x01\x06\x05";
+        let report: CompactReport = decode(bytes).unwrap();
+        let filter = &report.filters[0];
+        assert_eq!((filter.action, filter.bytes_after), (CompactAction::Rebuilt, 5));
         assert_eq!((report.disk_bytes_after, report.needed_bytes), (8, 7));
-        assert_eq!(encode(&Compacted::from(report)), bytes);
+        assert_eq!(encode(&report).unwrap(), bytes);
+    }
+
+    #[test]
+    fn each_kind_of_error_keeps_its_number() {
+        for kind in 1..=8 {
+            let bytes = [1, kind, 0];
+            assert_eq!(encode_answer(decode_answer(&bytes)).unwrap(), bytes);
+        }
+        let taken = encode_answer(Err(Error::SnapshotExists("s".into())));
+        assert_eq!(taken.unwrap(), b"\x01\x08\x01s");
+        assert!(
+            matches!(decode_answer(b"\x01\x63\x01x"), Err(Error::Request(text)) if text == "x")
+        );
     }
 }

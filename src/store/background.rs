@@ -2,14 +2,14 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use super::telemetry;
+use super::{Options, telemetry};
 use crate::compact::Compactor;
 use crate::engine::{Durability, Engine, Waker, tick};
 use crate::error::{Error, Result};
-use crate::requests;
+use crate::requests::{self, Channel, EDITS, UPKEEP};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A log that has been quiet for this long gets a mark.
@@ -18,6 +18,9 @@ const METRICS_TICKS: u32 = 10;
 /// How often to look for a filter worth rebuilding, and how long to wait after one failed.
 const COMPACT_EVERY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(300);
+/// How often to look for requests from other processes, and how many to serve at once.
+const LISTEN_EVERY: Duration = Duration::from_millis(200);
+const SESSIONS_MAX: usize = 64;
 
 /// They run until the journal is closed.
 #[derive(Default)]
@@ -25,7 +28,7 @@ pub(super) struct Threads(Vec<JoinHandle<()>>);
 
 impl Threads {
     /// Keeps each thread as it starts, so that all are joined even if one cannot.
-    pub fn start(&mut self, compactor: &Arc<Compactor>, auto_compact: bool) -> Result<()> {
+    pub fn start(&mut self, compactor: &Arc<Compactor>, options: &Options) -> Result<()> {
         let engine = compactor.engine();
         let (context, wakers) = (engine.context(), engine.journal().wakers());
         let writes = engine.access().writes();
@@ -34,8 +37,13 @@ impl Threads {
         }
         if context.env.threads && writes {
             self.spawn("everbloom-flush", engine, &wakers.flusher, run_flusher)?;
+            let (its_compactor, accept_edits) = (compactor.clone(), options.accept_edits);
+            let run = move |_: &_| run_listener(&its_compactor, accept_edits);
+            self.spawn("everbloom-listen", engine, &Waker::default(), run)?;
+        }
+        if context.env.threads && writes && options.auto_compact {
             let compactor = compactor.clone();
-            let run = move |_: &_| run_housekeeper(&compactor, auto_compact);
+            let run = move |_: &_| run_housekeeper(&compactor);
             self.spawn("everbloom-compact", engine, &wakers.housekeeper, run)?;
         }
         Ok(())
@@ -129,13 +137,44 @@ fn run_checkpointer(engine: &Engine) {
 }
 
 /// Long work, which must not hold up checkpoints.
-fn run_housekeeper(compactor: &Compactor, auto_compact: bool) {
+fn run_housekeeper(compactor: &Compactor) {
     let (engine, mut compact_at) = (compactor.engine(), Instant::now() + COMPACT_EVERY);
     while rest(engine, IDLE) {
-        if auto_compact && Instant::now() >= compact_at {
+        if Instant::now() >= compact_at {
             let went_well = attempt(engine, || compactor.settle_unless_busy());
             compact_at = Instant::now() + if went_well { COMPACT_EVERY } else { RETRY };
         }
-        attempt(engine, || requests::serve(compactor));
     }
+}
+
+/// Gives each process that asks for something a thread, so that none waits for another's work.
+fn run_listener(compactor: &Arc<Compactor>, accept_edits: bool) {
+    let (engine, dir) = (compactor.engine(), &compactor.engine().context().dir);
+    let is_call = |name: &String| name.ends_with(UPKEEP) || accept_edits && name.ends_with(EDITS);
+    thread::scope(|scope| {
+        let mut sessions: Vec<ScopedJoinHandle<()>> = Vec::new();
+        while rest(engine, LISTEN_EVERY) {
+            sessions.retain(|session| !session.is_finished());
+            // Whatever keeps the directory from being listed shows in the next write.
+            let calls = dir.list().ok().flatten().unwrap_or_default().into_iter().filter(is_call);
+            for name in calls.take(SESSIONS_MAX - sessions.len()) {
+                let started = Channel::accept(dir, name).and_then(|channel| {
+                    let Some(channel) = channel else { return Ok(None) };
+                    let serve = || requests::serve(compactor, channel).unwrap_or_else(warn);
+                    let thread = thread::Builder::new().name("everbloom-request".into());
+                    let session = thread.spawn_scoped(scope, serve);
+                    session.map(Some).map_err(|e| Error::io("start a thread for", dir.path(), e))
+                });
+                match started {
+                    Ok(session) => sessions.extend(session),
+                    Err(error) => warn(error),
+                }
+            }
+        }
+    });
+}
+
+/// The asker sees the failure too, and the store is none the worse.
+fn warn(error: Error) {
+    tracing::warn!(%error, "could not answer another process");
 }

@@ -10,9 +10,7 @@ use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
 use crate::merge::merge;
 use crate::report::{FilterStats, filter_stats, measured_stats};
-
-/// The end of the year 9999, in microseconds since 1970.
-const EXPIRY_MICROS_MAX: u64 = 253_402_300_799_999_999;
+use crate::requests::{FilterSummary, summary};
 
 /// A filter in a [`Store`]. Clones are cheap, and keep the store open.
 ///
@@ -178,6 +176,12 @@ impl Filter {
         filter_stats(&self.slot.last_view())
     }
 
+    /// For the command line, which gets the same from an [`Editor`](crate::Editor).
+    #[doc(hidden)]
+    pub fn summary(&self) -> FilterSummary {
+        summary(&self.slot)
+    }
+
     /// Like [`stats`](Self::stats), but reads every page, to give fill and rate from the set bits.
     pub fn measure(&self) -> Result<FilterStats> {
         measured_stats(&*self.slot.view()?)
@@ -229,11 +233,7 @@ impl Filter {
     }
 
     pub(crate) fn submit_expiry(&self, time: Option<SystemTime>) -> Result<Ticket> {
-        let micros = time.map(micros);
-        if micros > Some(EXPIRY_MICROS_MAX) {
-            return Err(Error::Invalid("an expiry time may be in the year 9999 at most".into()));
-        }
-        engine::set_expiry(self.store.engine(), &self.slot, micros)
+        engine::set_expiry(self.store.engine(), &self.slot, time.map(micros))
     }
 
     pub(crate) fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {

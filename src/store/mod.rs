@@ -3,6 +3,7 @@
 mod background;
 mod batch;
 mod clock;
+mod editor;
 mod files;
 mod filter;
 mod fronts;
@@ -21,6 +22,7 @@ use std::sync::{Arc, OnceLock};
 use background::Threads;
 pub use batch::Batch;
 pub use clock::ManualClock;
+pub use editor::Editor;
 pub use filter::Filter;
 #[cfg(any(feature = "tokio", feature = "sled"))]
 pub(crate) use filter::digests;
@@ -134,7 +136,7 @@ impl Store {
             threads: Mutex::default(),
             temporary: OnceLock::new(),
         };
-        owner.threads.get_mut().start(&owner.compactor, owner.options.auto_compact)?;
+        owner.threads.get_mut().start(&owner.compactor, &owner.options)?;
         Ok(Self(Arc::new(owner)))
     }
 

@@ -31,6 +31,7 @@ pub struct Options {
     pub(crate) memory_limit: Option<u64>,
     pub(crate) lock_wait: Duration,
     pub(crate) auto_compact: bool,
+    pub(crate) accept_edits: bool,
     pub(crate) env: Env,
 }
 
@@ -41,6 +42,7 @@ impl Default for Options {
             memory_limit: None,
             lock_wait: Duration::ZERO,
             auto_compact: true,
+            accept_edits: true,
             env: Env::default(),
         }
     }
@@ -53,6 +55,7 @@ impl std::fmt::Debug for Options {
             .field("memory_limit", &self.memory_limit)
             .field("lock_wait", &self.lock_wait)
             .field("auto_compact", &self.auto_compact)
+            .field("accept_edits", &self.accept_edits)
             .finish_non_exhaustive()
     }
 }
@@ -78,6 +81,13 @@ impl Options {
     /// memory or disk. The default is yes.
     pub fn auto_compact(self, auto_compact: bool) -> Self {
         Self { auto_compact, ..self }
+    }
+
+    /// Whether the `everbloom` command may change filters through this writer: `add`, `remove`,
+    /// `drop` and the like. The default is yes. If not, the command waits for the store, which
+    /// suits a program that soon ends. Compaction and snapshots are served either way.
+    pub fn accept_edits(self, accept_edits: bool) -> Self {
+        Self { accept_edits, ..self }
     }
 
     /// Takes the time for windows and expiry from this clock, in place of the system's.

@@ -1,16 +1,15 @@
 //! Compaction and snapshots: of an open store, or of one that another process may hold.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::{Options, Store};
+use super::{Editor, Options, Store};
 use crate::compact::{CompactOptions, CompactReport, Goal};
 use crate::engine::{Access, snapshots};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::report::SnapshotInfo;
-use crate::requests::{self, Compacted, Request};
+use crate::requests::{Request, UPKEEP};
 
 impl Store {
     /// Drops old log and versions, rewrites sparse page files, and rebuilds each filter that keeps
@@ -70,8 +69,8 @@ impl Options {
     /// Compacts the store at `path`, as [`Store::compact`](crate::Store::compact) does.
     ///
     /// If another writer holds the store, that writer is asked to do the work, and this waits for
-    /// its report. It fails with [`Error::Locked`] if the writer has not begun within the
-    /// [`lock_wait`](Self::lock_wait), or a second if that is longer; the request is then withdrawn.
+    /// its report. It fails with [`Error::Locked`] if the writer has not answered within the
+    /// [`lock_wait`](Self::lock_wait), or a second if that is longer; nothing is then done.
     /// A dry run only reads, so it needs neither the lock nor the writer.
     pub fn compact(
         self,
@@ -83,7 +82,6 @@ impl Options {
             return self.open_read_only(path)?.compact(options);
         }
         self.request(path.as_ref(), &Request::Compact { filter, shrink, fp_rate })
-            .map(Compacted::into_report)
     }
 
     /// Creates a snapshot of the store at `path`. Like [`compact`](Self::compact), it asks the
@@ -99,23 +97,7 @@ impl Options {
     }
 
     fn request<T: DeserializeOwned>(self, path: &Path, request: &Request) -> Result<T> {
-        let started = Instant::now();
-        let direct = self.clone().lock_wait(Duration::ZERO).auto_compact(false);
-        let result = loop {
-            let locked = match direct.clone().open_existing(path) {
-                Ok(store) => {
-                    let result = requests::carry_out(&store.0.compactor, request)?;
-                    break store.close().map(|()| result)?;
-                }
-                Err(locked @ Error::Locked { .. }) => locked,
-                Err(error) => return Err(error),
-            };
-            match requests::ask(&*self.context(path)?, request)? {
-                Some(result) => break result,
-                None if started.elapsed() >= self.lock_wait => return Err(locked),
-                None => {}
-            }
-        };
-        requests::decode(&result)
+        let (editor, result) = Editor::begin(self.auto_compact(false), path, UPKEEP, request)?;
+        editor.close().map(|()| result)
     }
 }

@@ -85,7 +85,7 @@ fn a_full_filter_refuses_and_keeps_what_it_has() {
 #[test]
 fn a_second_writer_is_told_who_holds_the_store() {
     let dir = Scratch::new();
-    let store = everbloom::Store::open(dir.path("s.db")).unwrap();
+    let store = everbloom::Store::options().accept_edits(false).open(dir.path("s.db")).unwrap();
     let refused = dir.run("add s.db f --key a --wait 50ms").fails("held by another writer");
     refused.says(&std::process::id().to_string()).says("--wait");
 

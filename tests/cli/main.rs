@@ -4,6 +4,7 @@
 
 mod add;
 mod backup;
+mod beside;
 mod check;
 mod compact;
 mod compressed;
@@ -21,6 +22,7 @@ mod inspect;
 mod jsonl;
 mod key_files;
 mod kill;
+mod lifetimes;
 mod manual;
 mod many_filters;
 mod merge;

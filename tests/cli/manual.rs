@@ -30,6 +30,11 @@ fn the_ways_to_move_a_filter_work() {
 }
 
 #[test]
+fn the_examples_for_a_service_work() {
+    run_page("docs/service.md").shows("Filter yesterday");
+}
+
+#[test]
 fn the_examples_in_the_manual_work() {
     run_page("docs/cli.md").shows("Filter urls").shows("name;email\nAnn;ann@example.com\nBo;");
 }

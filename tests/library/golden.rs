@@ -14,7 +14,7 @@ use crate::support::{Place, assert_holds, fill, hits, keys};
 const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/format-1");
 const DAY: Duration = Duration::from_hours(24);
 
-fn copy_tree(from: &Path, to: &Path) {
+pub fn copy_tree(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));

@@ -22,6 +22,7 @@ mod merging;
 mod opening;
 mod paging;
 mod rates;
+mod service_records;
 mod snapshots;
 mod stress;
 mod support;

@@ -25,7 +25,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::thread;
 
-use everbloom::Filter;
+use everbloom::{Editor, FilterSummary};
 use indicatif::ProgressBar;
 
 use crate::failure::{Failure, Result};
@@ -78,22 +78,22 @@ impl Keys {
     }
 
     /// Warns if the filter's keys were read in a way that these will not match.
-    pub fn compare_with(&mut self, filter: &Filter) {
-        match Recipe::of(&filter.stats()) {
+    pub fn compare_with(&mut self, filter: &FilterSummary) {
+        match Recipe::of(filter) {
             Some(theirs) if !theirs.agrees_with(&self.recipe()) => {
-                theirs.warn_of(&self.recipe(), filter.name());
+                theirs.warn_of(&self.recipe(), &filter.name);
             }
             Some(theirs) if self.given.key_count() == 0 => {
-                self.compared = Some((filter.name().into(), theirs));
+                self.compared = Some((filter.name.clone(), theirs));
             }
             _ => {}
         }
     }
 
     /// Like [`Keys::compare_with`], before inserts. An empty filter learns how these are read.
-    pub fn introduce_to(&mut self, filter: &Filter) -> Result<()> {
-        if filter.stats().count == 0 {
-            return self.recipe().store_in(filter);
+    pub fn introduce_to(&mut self, editor: &mut Editor, filter: &FilterSummary) -> Result<()> {
+        if filter.count == 0 {
+            return self.recipe().store_in(editor, filter);
         }
         self.compare_with(filter);
         Ok(())

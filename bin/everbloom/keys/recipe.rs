@@ -3,7 +3,7 @@
 //! It is the JSON in a cursor. Every release keeps cursors through compactions, snapshots and
 //! backups, and one that does not know this name takes no notice of it.
 
-use everbloom::{Batch, Filter, FilterStats};
+use everbloom::{Edit, Editor, FilterStats, FilterSummary};
 use serde::{Deserialize, Serialize};
 
 use super::syntax::{Shape, Syntax};
@@ -43,17 +43,22 @@ impl Recipe {
     }
 
     /// How the keys in a filter were read. Unknown if it has none, or the library put them there.
-    pub fn of(stats: &FilterStats) -> Option<Self> {
-        serde_json::from_slice(stats.key_options.as_ref().filter(|_| stats.count > 0)?).ok()
+    pub fn of(filter: &FilterSummary) -> Option<Self> {
+        Self::stored(filter.key_options.as_deref(), filter.count)
+    }
+
+    fn stored(key_options: Option<&[u8]>, count: u64) -> Option<Self> {
+        serde_json::from_slice(key_options.filter(|_| count > 0)?).ok()
     }
 
     /// The options that a filter's keys were read with, if there were any.
     pub fn options_of(stats: &FilterStats) -> Option<String> {
-        Some(Self::of(stats)?.options()).filter(|options| !options.is_empty())
+        Some(Self::stored(stats.key_options.as_deref(), stats.count)?.options())
+            .filter(|options| !options.is_empty())
     }
 
     /// For a filter that holds only keys that were read this way.
-    pub fn store_in(&self, filter: &Filter) -> Result<()> {
+    pub fn store_in(&self, editor: &mut Editor, filter: &FilterSummary) -> Result<()> {
         let mut json = serde_json::json!(self);
         // Defaults are left out, so that whole lines take two bytes.
         if let Some(options) = json.as_object_mut() {
@@ -63,8 +68,8 @@ impl Recipe {
         let json = json.to_string().into_bytes();
         // Names too long for a cursor leave the way unknown.
         let value = if json.len() <= CURSOR_BYTES_MAX { json } else { Vec::new() };
-        if filter.cursor(CURSOR)?.as_ref() != Some(&value) {
-            filter.commit(Batch::new().cursor(CURSOR, value))?;
+        if filter.key_options.as_ref() != Some(&value) {
+            editor.apply(&filter.name, Edit::SetCursor(CURSOR.into(), value))?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! `everbloom add`
 
-use everbloom::{Filter, FilterConfig, Store};
+use everbloom::{Edit, Editor, FilterConfig};
 
 use crate::confirm::Confirm;
 use crate::failure::{Outcome, Result};
@@ -13,7 +13,8 @@ use crate::text;
 /// Insert keys, creating the store and the filter if they are missing
 ///
 /// The keys are durable once the command has succeeded. For a filter that exists, --capacity is
-/// ignored, and any other filter option must agree with it, unless it is being replaced.
+/// ignored, and any other filter option must agree with it, unless it is being replaced. If a
+/// running service holds the store, the keys go in through it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   everbloom add seen.db urls crawl.txt
@@ -41,45 +42,51 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let keys = self.keys.open()?;
-        let (store, config) = self.target.open_for_keys()?;
+        let (mut editor, config) = self.target.open_for_keys()?;
         let name = &self.target.name;
-        let (filter, tally, input) = match self.replace {
-            true => replace(&store, name, config, keys, &self.confirm)?,
-            false => insert(store.filter(name, config)?, keys)?,
+        let (tally, input) = match self.replace {
+            true => replace(&mut editor, name, config, keys, &self.confirm)?,
+            false => insert(&mut editor, name, config, keys)?,
         };
-        crate::upkeep::settle(&store);
-        let (report, line) = tally.report(&input, &filter.stats(), "new", "seen");
-        store.close()?;
+        crate::upkeep::settle_own(&editor);
+        let (report, line) = tally.report(&input, &editor.apply(name, Edit::Look)?, "new", "seen");
+        editor.close()?;
         self.format.summary(&report, line)?;
         Ok(Outcome::Fine)
     }
 }
 
-fn insert(filter: Filter, mut keys: Keys) -> Result<(Filter, Tally, Summary)> {
-    keys.introduce_to(&filter)?;
+fn insert(
+    editor: &mut Editor,
+    name: &str,
+    config: FilterConfig,
+    mut keys: Keys,
+) -> Result<(Tally, Summary)> {
+    let filter = editor.apply(name, Edit::Open(config))?;
+    keys.introduce_to(editor, &filter)?;
     let mut tally = Tally::default();
     let input = keys
         .each_batch(|batch| {
-            tally.count(&filter.insert_many(batch.keys())?);
+            tally.add(batch.keys().len(), editor.insert(&filter, batch.keys())?);
             Ok(())
         })
         .map_err(|failure| tally.stopped(failure))?;
-    Ok((filter, tally, input))
+    Ok((tally, input))
 }
 
 fn replace(
-    store: &Store,
+    editor: &mut Editor,
     name: &str,
     config: FilterConfig,
     keys: Keys,
     confirm: &Confirm,
-) -> Result<(Filter, Tally, Summary)> {
-    let replacement = store.replace_filter(name, config)?;
+) -> Result<(Tally, Summary)> {
+    let replacement = editor.apply(name, Edit::Stage(config))?;
     let recipe = keys.recipe();
     let mut tally = Tally::default();
     let input = keys
         .each_batch(|batch| {
-            tally.count(&replacement.insert_many(batch.keys())?);
+            tally.add(batch.keys().len(), editor.insert(&replacement, batch.keys())?);
             Ok(())
         })
         .map_err(|failure| failure.and("nothing was replaced"))?;
@@ -90,12 +97,12 @@ fn replace(
         None => None,
     };
     if let Some(successor) = doubtful
-        && let Ok(old) = store.open_filter(name)
+        && let Ok(old) = editor.apply(name, Edit::Look)
     {
-        let held = text::counted(old.stats().count, "key");
+        let held = text::counted(old.count, "key");
         confirm.ask(&format!("replace {name:?} and its {held} with {successor}"))?;
     }
-    let filter = replacement.commit()?;
-    recipe.store_in(&filter)?;
-    Ok((filter, tally, input))
+    let filter = editor.apply(name, Edit::TakeOver)?;
+    recipe.store_in(editor, &filter)?;
+    Ok((tally, input))
 }

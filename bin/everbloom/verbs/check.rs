@@ -64,7 +64,7 @@ impl Args {
                 "this filter lost keys in a repair, so \"absent\" may be wrong",
             );
         }
-        keys.compare_with(&filter);
+        keys.compare_with(&filter.summary());
 
         let counts = self.count || self.format.json;
         let mut printer = (!counts && !output::is_quiet()).then(|| keys.printer()).transpose()?;

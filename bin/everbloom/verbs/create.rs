@@ -1,5 +1,7 @@
 //! `everbloom create`
 
+use everbloom::Edit;
+
 use crate::failure::{Outcome, Result};
 use crate::filter_options::has_explicit_bits;
 use crate::output::Format;
@@ -22,9 +24,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result {
-        let (store, config) = self.target.open_to_create()?;
-        let stats = store.create_filter(&self.target.name, config)?.stats();
-        store.close()?;
+        let (mut editor, config) = self.target.open_to_create()?;
+        editor.apply(&self.target.name, Edit::Create(config))?;
+        let stats = self.target.stats(&editor)?;
+        editor.close()?;
         let (keys, rate) =
             (text::counted(stats.initial_capacity, "key"), text::rate(stats.fp_rate));
         let line = match has_explicit_bits(&stats) {

@@ -16,11 +16,14 @@ use crate::{output, text};
 
 /// So low that a dry run adds no false positives to those of the filter that it reads.
 const REHEARSAL_FP_RATE: f64 = 1e-12;
+const ALONE: &str = "`dedupe` must be the store's only writer, but beside a service \
+                     `dedupe --dry-run` and then `add` do the same";
 
 /// Print and record the keys not seen before, in order
 ///
 /// A key is recorded only after it is written out, so a crash may repeat a line but never loses
-/// one. Like `add`, it creates the store and the filter if they are missing.
+/// one. Like `add`, it creates the store and the filter if they are missing. Unlike `add`, it
+/// cannot work through a running service.
 #[derive(clap::Args)]
 #[command(after_help = "A false positive drops a line that was new: at most one in 1,000 at the \
 default rate. Set --fp-rate to what you can afford to lose.
@@ -67,15 +70,15 @@ impl Args {
 }
 
 fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<(Value, String)> {
-    let (store, config) = target.open_for_keys()?;
+    let (store, config) = target.hold_for_keys().map_err(|failure| failure.if_locked(ALONE))?;
     let filter = store.filter(&target.name, config)?;
     if !force {
         refuse_past_rate(&filter.stats())?;
     }
-    keys.introduce_to(&filter)?;
+    keys.introduce_to(&mut store.clone().into(), &filter.summary())?;
     let (tally, input) = Sieve::new(&filter, None, out).pass_all(keys)?;
     crate::upkeep::settle(&store);
-    let report = tally.report(&input, &filter.stats(), "new", "seen");
+    let report = tally.report(&input, &filter.summary(), "new", "seen");
     store.close()?;
     Ok(report)
 }
@@ -88,7 +91,7 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
         if !force {
             refuse_past_rate(&stats)?;
         }
-        keys.compare_with(real);
+        keys.compare_with(&real.summary());
         config = FilterConfig::default().fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE));
         if let Some(window) = stats.window {
             config = config.window(window);
@@ -100,7 +103,7 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
     let store = target.open_scratch(directory.path())?;
     let scratch = store.filter(&target.name, config)?;
     let (tally, input) = Sieve::new(&scratch, real.as_ref(), out).pass_all(keys)?;
-    let (mut report, _) = tally.report(&input, &scratch.stats(), "new", "seen");
+    let (mut report, _) = tally.report(&input, &scratch.summary(), "new", "seen");
     report["count"] = real.map_or(0, |real| real.stats().count).into();
     Ok((report, format!("{} Nothing was recorded.", tally.sentence(&input, "new", "seen"))))
 }
@@ -153,7 +156,7 @@ impl<'a> Sieve<'a> {
             })?;
             // Repeats go in too: they renew a window, and a false positive's digest must be kept.
             self.filter.insert_many(now.keys())?;
-            self.tally.count(new);
+            self.tally.add(new.len(), new.iter().filter(|&&new| new).count() as u64);
         }
         Ok(())
     }

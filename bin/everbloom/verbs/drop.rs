@@ -1,5 +1,6 @@
 //! `everbloom drop`
 
+use everbloom::Edit;
 use serde_json::json;
 
 use crate::confirm::Confirm;
@@ -31,12 +32,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let name = &self.filter;
-        let store = self.store.open_existing()?;
-        let count = store.open_filter(name)?.stats().count;
+        let mut editor = self.store.edit()?;
+        let count = editor.apply(name, Edit::Look)?.count;
         let what = format!("the filter {name:?} and its {}", text::counted(count, "key"));
         self.confirm.ask(&format!("delete {what}"))?;
-        store.drop_filter(name)?;
-        store.close()?;
+        editor.apply(name, Edit::Drop)?;
+        editor.close()?;
         self.format
             .summary(&json!({"filter": name, "count": count}), format!("Deleted {what}."))?;
         Ok(Outcome::Fine)

@@ -46,8 +46,8 @@ impl Args {
             false => self.store.options().open_read_only(&self.other_store)?,
         };
         let other = other_store.open_filter(&self.other_filter)?;
-        let recipe = Recipe::of(&other.stats());
-        if let (Some(ours), Some(theirs)) = (Recipe::of(&filter.stats()), &recipe)
+        let recipe = Recipe::of(&other.summary());
+        if let (Some(ours), Some(theirs)) = (Recipe::of(&filter.summary()), &recipe)
             && !ours.agrees_with(theirs)
         {
             ours.warn_of(theirs, &self.filter);
@@ -57,7 +57,7 @@ impl Args {
         let before = filter.stats().count;
         filter.merge(&other)?;
         if let Some(recipe) = recipe.filter(|_| before == 0) {
-            recipe.store_in(&filter)?;
+            recipe.store_in(&mut store.clone().into(), &filter.summary())?;
         }
         let count = filter.stats().count;
         drop(spinner);

@@ -3,11 +3,13 @@
 mod add;
 mod backup;
 mod check;
+mod clear;
 mod compact;
 mod completions;
 mod create;
 mod dedupe;
 mod drop;
+mod expire;
 mod export;
 mod import;
 mod inspect;
@@ -15,6 +17,7 @@ mod merge;
 mod plan;
 mod recover;
 mod remove;
+mod rename;
 mod restore;
 #[cfg(feature = "server")]
 mod serve;
@@ -33,6 +36,9 @@ pub enum Verb {
     Drop(drop::Args),
     Export(export::Args),
     Import(import::Args),
+    Rename(rename::Args),
+    Clear(clear::Args),
+    Expire(expire::Args),
     Inspect(inspect::Args),
     Recover(recover::Args),
     Remove(remove::Args),
@@ -58,6 +64,9 @@ impl Verb {
             Self::Drop(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Import(args) => args.run(),
+            Self::Rename(args) => args.run(),
+            Self::Clear(args) => args.run(),
+            Self::Expire(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::Recover(args) => args.run(),
             Self::Remove(args) => args.run(),

@@ -1,5 +1,7 @@
 //! `everbloom remove`
 
+use everbloom::Edit;
+
 use crate::failure::{Outcome, Result};
 use crate::keys::KeyOptions;
 use crate::output::Format;
@@ -32,21 +34,22 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let mut keys = self.keys.open()?;
-        let store = self.store.open_existing()?;
-        let filter = store.open_filter(&self.filter)?;
+        let mut editor = self.store.edit()?;
+        let filter = editor.apply(&self.filter, Edit::Look)?;
         // With no keys, so that a filter that cannot do it says so before any input is awaited.
-        filter.remove_many([""; 0])?;
+        editor.remove(&filter, &[])?;
         keys.compare_with(&filter);
         let mut tally = Tally::default();
         let input = keys
             .each_batch(|batch| {
-                tally.count(&filter.remove_many(batch.keys())?);
+                tally.add(batch.keys().len(), editor.remove(&filter, batch.keys())?);
                 Ok(())
             })
             .map_err(|failure| tally.stopped(failure))?;
-        crate::upkeep::settle(&store);
-        let (report, line) = tally.report(&input, &filter.stats(), "removed", "absent");
-        store.close()?;
+        crate::upkeep::settle_own(&editor);
+        let filter = editor.apply(&self.filter, Edit::Look)?;
+        let (report, line) = tally.report(&input, &filter, "removed", "absent");
+        editor.close()?;
         self.format.summary(&report, line)?;
         Ok(Outcome::Fine)
     }

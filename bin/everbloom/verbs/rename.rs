@@ -1,0 +1,42 @@
+//! `everbloom rename`
+
+use everbloom::Edit;
+use serde_json::json;
+
+use crate::failure::{Outcome, Result};
+use crate::output::Format;
+use crate::parse;
+use crate::store_options::WriteStore;
+
+/// Give a filter another name
+///
+/// It keeps its keys, settings, cursors and expiry time. The new name must be free.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  everbloom rename seen.db today yesterday")]
+pub struct Args {
+    #[command(flatten)]
+    store: WriteStore,
+
+    /// The filter's name
+    filter: String,
+
+    /// Its new name
+    #[arg(value_parser = parse::name)]
+    new_name: String,
+
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Args {
+    pub fn run(self) -> Result {
+        let (from, to) = (&self.filter, &self.new_name);
+        let mut editor = self.store.edit()?;
+        editor.apply(from, Edit::Rename(to.clone()))?;
+        editor.close()?;
+        let line = format!("Renamed {from:?} to {to:?}.");
+        self.format.summary(&json!({"filter": to, "from": from}), line)?;
+        Ok(Outcome::Fine)
+    }
+}
