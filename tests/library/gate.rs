@@ -83,7 +83,7 @@ fn a_filter_that_was_rolled_back_or_deleted_is_rebuilt() {
 }
 
 #[test]
-fn a_replacement_needs_a_rebuild_and_a_compaction_does_not() {
+fn a_replacement_or_a_clear_needs_a_rebuild_and_a_compaction_does_not() {
     let (place, db) = (Place::new(), database());
     let store = place.open();
     let config = FilterConfig::new(100, 0.01).keep_digests(true);
@@ -95,6 +95,8 @@ fn a_replacement_needs_a_rebuild_and_a_compaction_does_not() {
 
     store.replace_filter("rows", FilterConfig::default()).unwrap().commit().unwrap();
     assert_rows(&gate, 0..10_000, 2);
+    store.open_filter("rows").unwrap().clear().unwrap();
+    assert_rows(&gate, 0..10_000, 3);
 }
 
 #[test]
