@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::budget::Budget;
 use crate::disk::{Dir, Disk, RealDisk};
 use crate::error::{Damage, Error, Result};
+use crate::report::Health;
 
 /// The most findings of each kind that are remembered.
 const FINDINGS_MAX: usize = 100;
@@ -132,6 +133,16 @@ impl Context {
         self.dir.path().display().to_string()
     }
 
+    pub fn set_health_gauge(&self, health: Health) {
+        let level = match health {
+            Health::Ok => 0,
+            Health::Degraded => 1,
+            Health::Lossy => 2,
+            Health::Damaged => 3,
+        };
+        metrics::gauge!("everbloom_health", "store" => self.label()).set(level);
+    }
+
     pub fn repaired(&self, damage: Damage) {
         if self.repairs.add(&damage) {
             tracing::warn!(%damage, "repaired damage");
@@ -143,6 +154,7 @@ impl Context {
     pub fn damaged(&self, damage: Damage) -> Error {
         if self.damage.add(&damage) {
             tracing::error!(%damage, "found damage past repair");
+            self.set_health_gauge(Health::Damaged);
         }
         Error::Corrupt(damage)
     }
@@ -163,6 +175,10 @@ impl Findings {
         }
         all.push(damage.clone());
         true
+    }
+
+    pub fn forget(&self, gone: &[Damage]) {
+        self.0.lock().retain(|damage| !gone.contains(damage));
     }
 
     pub fn clear(&self) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use everbloom::{BackupOptions, Follower, Publisher, Server, Store};
+use everbloom::{BackupOptions, Durability, Follower, Publisher, Server, Store};
 
 use crate::failure::{Failure, Result};
 use crate::store_options::WriteStore;
@@ -39,13 +39,13 @@ pub enum Role {
 }
 
 impl FleetOptions {
-    pub fn open(&self, store: &WriteStore) -> Result<(Store, Role)> {
+    pub fn open(&self, store: &WriteStore, durability: Durability) -> Result<(Store, Role)> {
         if let Some(url) = &self.follow {
             let _spinner = progress::spinner("fetching the first version");
             let follower = store.locking(|options, path| options.follow(url, path, self.every))?;
             return Ok((follower.store().clone(), Role::Follower(follower.into())));
         }
-        let store = store.locking(|options, path| options.accept_edits(true).open(path))?;
+        let store = store.locking(|options, path| options.accept_edits(true).durability(durability).open(path))?;
         let Some(url) = &self.publish else { return Ok((store, Role::Alone)) };
         let options = self.keep.into_iter().fold(BackupOptions::new(), BackupOptions::keep);
         let publisher = store.publish(url, self.every, &options)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::committer::Committer;
 use super::{AsyncFilter, at_path, unblock};
-use crate::engine::Ticket;
+use crate::engine::{Ticket, wait_while_wanted};
 use crate::{Filter, FilterConfig, HealthReport, Result, Store, StoreBatch, StoreStats};
 
 /// A [`Store`] whose calls never block a runtime's thread. Clones share one store.
@@ -61,6 +61,7 @@ impl AsyncStore {
     }
 
     /// Opens a store with any [`Options`](crate::Options), by running `open` where it may block.
+    /// Dropping the future ends a wait for another writer.
     ///
     /// ```
     /// # use everbloom::{AsyncStore, Store};
@@ -69,7 +70,9 @@ impl AsyncStore {
     /// # }
     /// ```
     pub async fn open_with(open: impl FnOnce() -> Result<Store> + Send + 'static) -> Result<Self> {
-        unblock(|| Self::from_sync(open()?)).await
+        let waiting = Arc::new(());
+        let wanted = Arc::downgrade(&waiting);
+        unblock(|| Self::from_sync(wait_while_wanted(wanted, open)?)).await
     }
 
     /// Wraps a store that is already open. Its sync handles stay valid.

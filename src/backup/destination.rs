@@ -1,6 +1,8 @@
 //! All that a backup needs of the place that holds it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::disk::File;
 use crate::error::{Damage, Error, Result};
@@ -18,6 +20,9 @@ pub(crate) type Listing = BTreeMap<String, u64>;
 pub(crate) trait Destination: Send + Sync {
     /// The path or URL, for messages.
     fn location(&self) -> String;
+
+    /// Once the flag is set, a call that is waiting out an outage fails with [`Error::Closed`].
+    fn stop_when(&mut self, _cancelled: Arc<AtomicBool>) {}
 
     /// The objects whose names sort after `after`. None, if the place has yet to be made.
     fn list(&self, after: &str) -> Result<Listing>;

@@ -39,7 +39,9 @@ impl fmt::Debug for Location {
 
 impl Location {
     /// Gives a setting in place of the environment variable of the same name, such as
-    /// `AWS_ENDPOINT_URL` or `AWS_ACCESS_KEY_ID`.
+    /// `AWS_ENDPOINT_URL` or `AWS_ACCESS_KEY_ID`. An empty value unsets it.
+    ///
+    /// An endpoint, a region or credentials given here win over the environment's, under any name.
     #[cfg(feature = "s3")]
     pub fn s3_setting(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.settings.push((name.into(), value.into()));

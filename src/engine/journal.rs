@@ -1,5 +1,6 @@
 //! The log, whether writes have stopped, and the barrier between writes and a checkpoint's cut.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -56,8 +57,8 @@ struct Status {
     failure: Option<Error>,
     /// Memory may hold half a write, whatever `failure` says.
     panicked: bool,
-    /// The last failure of background work that did not stop writes.
-    background_failure: Option<Error>,
+    /// The background jobs whose last run failed without stopping writes.
+    failing_jobs: BTreeMap<&'static str, Error>,
 }
 
 /// A write that is in memory and queued for the log. It stands for every earlier one too, unless
@@ -216,20 +217,21 @@ impl Journal {
         self.status.lock().panicked
     }
 
-    /// Keeps a failure for `health`, unless that already shows it.
-    pub fn note_background(&self, outcome: Result<()>) {
+    /// Keeps a failure for `health` until the job next goes well, unless that already shows it.
+    pub fn note_background(&self, job: &'static str, outcome: Result<()>) {
         match outcome {
-            Ok(()) | Err(Error::Closed | Error::Stopped(_) | Error::ReadOnly) => {}
+            Ok(()) => drop(self.status.lock().failing_jobs.remove(job)),
+            Err(Error::Closed | Error::Stopped(_) | Error::ReadOnly) => {}
             Err(_) if self.failure().is_some() => {}
             Err(error) => {
-                tracing::error!(%error, "background work failed");
-                self.status.lock().background_failure = Some(error);
+                tracing::error!(job, %error, "background work failed");
+                self.status.lock().failing_jobs.insert(job, error);
             }
         }
     }
 
     pub fn background_failure(&self) -> Option<Error> {
-        self.status.lock().background_failure.clone()
+        self.status.lock().failing_jobs.values().next().cloned()
     }
 
     /// The size of the log since the last cut. `None` unless the store was opened for writing.

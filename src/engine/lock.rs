@@ -1,7 +1,10 @@
 //! The writer's lock, and telling a store's directory from any other.
 
+use std::cell::RefCell;
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
+use super::notice::{NOTICE_BYTES_MAX, Notice, Trouble};
 use crate::context::{Context, system_time};
 use crate::disk::{Dir, File};
 use crate::error::{Error, Result};
@@ -45,8 +48,37 @@ pub(crate) fn require_store(dir: &Dir) -> Result<()> {
     if holds_store(dir)? { Ok(()) } else { Err(Error::StoreNotFound(dir.path().into())) }
 }
 
+thread_local! {
+    /// Gone once nobody wants the outcome of what this thread is doing.
+    static WANTED: RefCell<Option<Weak<()>>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`, in which a wait for a writer's lock ends once `wanted` is gone. That goes through
+/// the thread, since `work` is a user's closure with options of its own.
+#[cfg(feature = "tokio")]
+pub(crate) fn wait_while_wanted<T>(wanted: Weak<()>, work: impl FnOnce() -> T) -> T {
+    struct Reset;
+
+    impl Drop for Reset {
+        fn drop(&mut self) {
+            WANTED.set(None);
+        }
+    }
+
+    WANTED.set(Some(wanted));
+    let _reset = Reset;
+    work()
+}
+
+fn is_wanted() -> bool {
+    WANTED.with_borrow(|wanted| wanted.as_ref().is_none_or(|wanted| wanted.strong_count() > 0))
+}
+
 /// The right to write to a store, until this is dropped.
-pub(crate) struct WriterLock(File);
+pub(crate) struct WriterLock {
+    file: File,
+    holder: String,
+}
 
 impl WriterLock {
     pub fn take(context: &Context, wait: Duration) -> Result<Self> {
@@ -55,7 +87,7 @@ impl WriterLock {
         let file = loop {
             match context.dir.lock(LOCK)? {
                 Some(file) => break file,
-                None if started.elapsed() < wait => std::thread::sleep(RETRY_EVERY),
+                None if started.elapsed() < wait && is_wanted() => std::thread::sleep(RETRY_EVERY),
                 None => {
                     let holder = holder(&context.dir).unwrap_or_else(|| "unknown".into());
                     return Err(Error::Locked { path: context.dir.path().into(), holder });
@@ -68,7 +100,14 @@ impl WriterLock {
         let holder = format!("process {}, {program}, since {since}", std::process::id());
         // Only a courtesy, which a full disk must not turn into a failure.
         let _ = file.set_len(0).and_then(|()| file.write_at(holder.as_bytes(), 0));
-        Ok(Self(file))
+        Ok(Self { file, holder })
+    }
+
+    /// Lets other processes see the writer's trouble.
+    pub fn post(&self, trouble: &Trouble) -> Result<()> {
+        let text = Notice { holder: self.holder.clone(), trouble: trouble.clone() }.encode();
+        self.file.write_at(text.as_bytes(), 0)?;
+        self.file.set_len(text.len() as u64)
     }
 }
 
@@ -77,13 +116,17 @@ const YEAR_9999: u64 = 253_402_300_799_000_000;
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
-        let _ = self.0.set_len(0);
+        let _ = self.file.set_len(0);
     }
 }
 
 /// The live writer, as it described itself.
 pub(crate) fn holder(dir: &Dir) -> Option<String> {
+    notice(dir).map(|notice| notice.holder)
+}
+
+/// All that the live writer says.
+pub(crate) fn notice(dir: &Dir) -> Option<Notice> {
     let file = dir.open(LOCK).ok()?.filter(File::is_locked)?;
-    let text = file.read_all(512).ok()?.filter(|text| !text.is_empty())?;
-    Some(String::from_utf8_lossy(&text).replace(char::is_control, "?"))
+    Notice::decode(dir, &file.read_all(NOTICE_BYTES_MAX as u64).ok()??)
 }

@@ -11,6 +11,7 @@ use super::directory::Directory;
 use super::journal::{Durability, Journal};
 use super::load::Loaded;
 use super::lock::{WriterLock, holds_store, require_store};
+use super::notice::Trouble;
 use super::version::Version;
 use super::versions::Versions;
 use crate::context::Context;
@@ -119,6 +120,11 @@ impl Engine {
         let summary = self.versions.summary();
         let log = self.journal.log_bytes().unwrap_or(summary.replayed_bytes);
         (summary.stored_bytes + log, log)
+    }
+
+    /// Lets other processes see a writer's trouble.
+    pub fn post(&self, trouble: &Trouble) -> Result<()> {
+        self.lock.lock().as_ref().map_or(Ok(()), |lock| lock.post(trouble))
     }
 
     pub fn refresh(&self) -> Result<()> {

@@ -23,6 +23,7 @@ impl Waker {
 
 #[derive(Default)]
 pub(crate) struct Wakers {
+    pub reporter: Waker,
     pub flusher: Waker,
     pub checkpointer: Waker,
     pub housekeeper: Waker,

@@ -143,6 +143,22 @@ impl FilterConfig {
         }
     }
 
+    /// Like [`or`](Self::or), but passes over the defaults that what is given here rules out.
+    #[cfg(feature = "server")]
+    pub(crate) fn over(self, mut defaults: Self) -> Self {
+        if self.keep_digests == Some(true) || self.fixed == Some(true) {
+            (defaults.window, defaults.event_time) = (None, None);
+        }
+        if self.window.is_some() {
+            (defaults.fixed, defaults.keep_digests) = (None, None);
+        }
+        let is_sized = self.capacity.is_some() || self.fp_rate.is_some() || self.growth.is_some();
+        if is_sized || self.window.is_some() {
+            (defaults.bits, defaults.hashes) = (None, None);
+        }
+        self.or(defaults)
+    }
+
     #[cfg(feature = "sled")]
     pub(crate) fn has_window(&self) -> bool {
         self.window.is_some()

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::RemoteStatus;
-use super::rounds::{Rounds, Work, check_interval};
+use super::rounds::{Rounds, Threads, Work, check_interval};
 use crate::backup::{BackupVersion, Destination, LocalCopy, Location, Prepared, Transfer};
 use crate::context::{Context, Findings};
 use crate::engine::holds_store;
@@ -81,14 +82,16 @@ impl std::fmt::Debug for Follower {
 impl Options {
     /// Opens a [`Follower`] with these settings.
     pub fn follow(
-        self,
+        mut self,
         from: impl Into<Location>,
         path: impl AsRef<Path>,
         every: Duration,
     ) -> Result<Follower> {
         check_interval(every)?;
+        self.follows = true;
         let (path, context) = (path.as_ref(), self.context(path.as_ref())?);
         let from = from.into().connect(&context)?;
+        let threads = Threads::start(&context, "follower")?;
         // Both before the lock, so that a slip leaves nothing behind.
         if copied_from(&context)?.is_none() && BackupVersion::newest(&*from, 0)?.is_none() {
             return Err(Error::BackupNotFound(from.location()));
@@ -104,7 +107,7 @@ impl Options {
             opened => opened?,
         };
         work.store = Some(store.clone());
-        Ok(Follower { rounds: Rounds::start(store.context(), work, every)?, store })
+        Ok(Follower { rounds: Rounds::start(threads, work, every)?, store })
     }
 }
 
@@ -137,8 +140,6 @@ struct Following {
 }
 
 impl Work for Following {
-    const ROLE: &str = "follower";
-
     fn round(&mut self, transfer: Transfer) -> Result<()> {
         self.store.iter().try_for_each(|store| store.check_open())?;
         // Damage in the copy is put right by fetching again whatever fails its checksum.
@@ -172,6 +173,10 @@ impl Work for Following {
 
     fn stamp(&self) -> Option<Stamp> {
         self.stamp
+    }
+
+    fn stop_when(&mut self, cancelled: Arc<AtomicBool>) {
+        self.from.stop_when(cancelled);
     }
 }
 

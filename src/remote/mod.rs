@@ -4,7 +4,8 @@
 mod follower;
 mod publisher;
 mod rounds;
+mod standing;
 
 pub use follower::Follower;
 pub use publisher::Publisher;
-pub use rounds::RemoteStatus;
+pub use standing::RemoteStatus;

@@ -1,9 +1,11 @@
 //! Publishing: a backup at every interval in which the store changed.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::RemoteStatus;
-use super::rounds::{Rounds, Work, check_interval};
+use super::rounds::{Rounds, Threads, Work, check_interval};
 use crate::backup::{BackupOptions, KEEP_DEFAULT, Location, Sender, Transfer};
 use crate::engine::Durability;
 use crate::error::{Error, Result};
@@ -16,7 +18,8 @@ const HEARTBEAT_MICROS: u64 = 60_000_000;
 
 /// Publishes a store in the background, until it is dropped. See [`Store::publish`].
 ///
-/// Dropping it abandons a version that is under way, and waits for at most one request.
+/// Dropping it abandons a version that is under way, and waits for at most one request; in
+/// object storage, for a second or two.
 #[must_use = "publishing stops when this is dropped"]
 pub struct Publisher(Rounds<Publishing>);
 
@@ -44,7 +47,7 @@ impl Store {
             Sender::new(self.opened_with().clone(), self.absolute_path(), &to.into(), &options)?;
         sender.check()?;
         let work = Publishing { store: self.clone(), sender };
-        Rounds::start(self.context(), work, every).map(Publisher)
+        Rounds::start(Threads::start(self.context(), "publisher")?, work, every).map(Publisher)
     }
 }
 
@@ -68,8 +71,6 @@ impl std::fmt::Debug for Publisher {
 }
 
 impl Work for Publishing {
-    const ROLE: &str = "publisher";
-
     fn round(&mut self, transfer: Transfer) -> Result<()> {
         self.store.flush_for_backup()?;
         let now = self.store.context().now();
@@ -88,8 +89,12 @@ impl Work for Publishing {
         }
     }
 
-    fn trouble(&self) -> Option<Error> {
-        self.sender.prune_error.clone()
+    fn stop_when(&mut self, cancelled: Arc<AtomicBool>) {
+        self.sender.stop_when(cancelled);
+    }
+
+    fn prune_error(&self) -> Option<Error> {
+        self.sender.prune_error()
     }
 
     fn stamp(&self) -> Option<Stamp> {

@@ -1,4 +1,4 @@
-//! Work that is repeated on a thread of its own, and how it is going.
+//! Work that is repeated on a thread of its own.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,55 +8,29 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::standing::{RemoteStatus, Standing};
 use crate::backup::Transfer;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::pages::Stamp;
 
 const EVERY_MIN: Duration = Duration::from_millis(10);
-
-/// How a [`Publisher`](super::Publisher) or a [`Follower`](super::Follower) is doing.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct RemoteStatus {
-    /// The backup's version that was last published, or that lookups answer from. It is 0 until a
-    /// publisher's first.
-    pub version: u64,
-    /// How long ago that version was taken, which is how far back keys may be missing from it.
-    /// While all is well it stays under a minute plus the two intervals, even with no writes.
-    pub age: Option<Duration>,
-    /// Why the last attempt failed, or a publisher could not prune. The next interval brings
-    /// another.
-    pub error: Option<Error>,
-}
+const GAUGES_EVERY: Duration = Duration::from_secs(1);
 
 /// One round of publishing or following.
 pub(super) trait Work: Send + 'static {
-    /// The thread's name, and the `role` label on metrics.
-    const ROLE: &str;
-
     fn round(&mut self, transfer: Transfer) -> Result<()>;
 
     /// The version that has been reached.
     fn stamp(&self) -> Option<Stamp>;
 
-    /// What is amiss although the round succeeded.
-    fn trouble(&self) -> Option<Error> {
+    /// Why the pruning failed that followed that version.
+    fn prune_error(&self) -> Option<Error> {
         None
     }
-}
 
-pub(super) struct Rounds<W> {
-    inner: Arc<Inner<W>>,
-    thread: Option<JoinHandle<()>>,
-}
-
-struct Inner<W> {
-    context: Arc<Context>,
-    work: Mutex<W>,
-    /// Never held across I/O.
-    seen: Mutex<(Option<Stamp>, Option<Error>)>,
-    cancelled: Arc<AtomicBool>,
+    /// Lets the work stop in the middle of an outage, once the flag is set.
+    fn stop_when(&mut self, cancelled: Arc<AtomicBool>);
 }
 
 pub(super) fn check_interval(every: Duration) -> Result<()> {
@@ -66,82 +40,108 @@ pub(super) fn check_interval(every: Duration) -> Result<()> {
     Err(Error::Invalid(format!("the interval must be at least {EVERY_MIN:?}, but is {every:?}")))
 }
 
-impl<W: Work> Rounds<W> {
-    /// The first round starts at once.
-    pub fn start(context: &Arc<Context>, work: W, every: Duration) -> Result<Self> {
-        let (seen, cancelled) = (Mutex::new((work.stamp(), None)), Arc::default());
-        let inner =
-            Arc::new(Inner { context: context.clone(), work: work.into(), seen, cancelled });
-        let mut rounds = Self { inner: inner.clone(), thread: None };
-        if context.env.threads {
-            let builder = thread::Builder::new().name(W::ROLE.into());
-            let failed = |e| Error::io("start a thread for", context.dir.path(), e);
-            rounds.thread = Some(builder.spawn(move || inner.repeat(every)).map_err(failed)?);
-        }
-        Ok(rounds)
-    }
-
-    /// Runs a round on the caller's thread, after the one that is under way.
-    pub fn run_now(&self) -> Result<RemoteStatus> {
-        self.inner.run().map(|()| self.status())
-    }
-
-    pub fn status(&self) -> RemoteStatus {
-        self.inner.status()
-    }
+/// The threads of a publisher or a follower, which end when this is dropped.
+pub(super) struct Threads {
+    context: Arc<Context>,
+    role: &'static str,
+    standing: Arc<Standing>,
+    cancelled: Arc<AtomicBool>,
+    running: Vec<JoinHandle<()>>,
 }
 
-impl<W: Work> Inner<W> {
-    fn repeat(&self, every: Duration) {
-        let mut started = Instant::now();
-        while !matches!(self.run(), Err(Error::Closed)) {
-            while let Some(left) = every.checked_sub(started.elapsed()) {
-                if self.cancelled.load(Relaxed) {
-                    return;
+impl Threads {
+    /// Starts with the one for the gauges, which must move while a round hangs. `role` is the
+    /// threads' name, and a label on the metrics.
+    pub fn start(context: &Arc<Context>, role: &'static str) -> Result<Self> {
+        let standing = Arc::new(Standing::new(context, role));
+        let mut threads = Self {
+            context: context.clone(),
+            role,
+            standing: standing.clone(),
+            cancelled: Arc::default(),
+            running: Vec::new(),
+        };
+        threads.repeat(GAUGES_EVERY, move || {
+            standing.set_gauges();
+            true
+        })?;
+        Ok(threads)
+    }
+
+    /// Runs `step` at once, and then at every interval for as long as it returns `true`.
+    fn repeat(&mut self, every: Duration, step: impl Fn() -> bool + Send + 'static) -> Result<()> {
+        if !self.context.env.threads {
+            return Ok(());
+        }
+        let cancelled = self.cancelled.clone();
+        let thread = thread::Builder::new().name(self.role.into()).spawn(move || {
+            let mut started = Instant::now();
+            while step() {
+                while let Some(left) = every.checked_sub(started.elapsed()) {
+                    if cancelled.load(Relaxed) {
+                        return;
+                    }
+                    thread::park_timeout(left);
                 }
-                thread::park_timeout(left);
+                started = Instant::now();
             }
-            started = Instant::now();
-        }
-    }
-
-    fn run(&self) -> Result<()> {
-        let mut work = self.work.lock();
-        let transfer = Transfer::default().until(self.cancelled.clone());
-        let outcome = transfer.advance(0).and_then(|()| work.round(transfer));
-        let error = outcome.clone().err().or_else(|| work.trouble());
-        let was = std::mem::replace(&mut *self.seen.lock(), (work.stamp(), error.clone()));
-        let labels = [("store", self.context.label()), ("role", W::ROLE.into())];
-        match (error, was.1) {
-            (None, None) | (Some(Error::Closed), _) => {}
-            (None, Some(_)) => tracing::info!(role = W::ROLE, "the backup is in reach again"),
-            (Some(error), _) => {
-                tracing::warn!(role = W::ROLE, %error, "a round failed, and will be repeated");
-                metrics::counter!("everbloom_remote_failures_total", &labels).increment(1);
-            }
-        }
-        if let RemoteStatus { version, age: Some(age), .. } = self.status() {
-            metrics::gauge!("everbloom_remote_version", &labels).set(version as f64);
-            metrics::gauge!("everbloom_remote_age_seconds", &labels).set(age);
-        }
-        outcome
-    }
-
-    fn status(&self) -> RemoteStatus {
-        let (stamp, error) = self.seen.lock().clone();
-        let since = |micros| Duration::from_micros(self.context.now().saturating_sub(micros));
-        let age = stamp.map(|stamp| since(stamp.taken_micros));
-        RemoteStatus { version: stamp.map_or(0, |stamp| stamp.number), age, error }
+        });
+        let failed = |cause| Error::io("start a thread for", self.context.dir.path(), cause);
+        self.running.push(thread.map_err(failed)?);
+        Ok(())
     }
 }
 
-impl<W> Drop for Rounds<W> {
+impl Drop for Threads {
     fn drop(&mut self) {
-        self.inner.cancelled.store(true, Relaxed);
-        if let Some(thread) = self.thread.take() {
+        self.cancelled.store(true, Relaxed);
+        for thread in self.running.drain(..) {
             thread.thread().unpark();
             // A thread that panicked has said so itself.
             let _ = thread.join();
         }
+    }
+}
+
+pub(super) struct Rounds<W> {
+    runner: Arc<Runner<W>>,
+    _threads: Threads,
+}
+
+struct Runner<W> {
+    work: Mutex<W>,
+    standing: Arc<Standing>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl<W: Work> Rounds<W> {
+    /// The first round starts at once.
+    pub fn start(mut threads: Threads, mut work: W, every: Duration) -> Result<Self> {
+        let (standing, cancelled) = (threads.standing.clone(), threads.cancelled.clone());
+        standing.record(&Ok(()), work.stamp(), None);
+        work.stop_when(cancelled.clone());
+        let runner = Arc::new(Runner { work: work.into(), standing, cancelled });
+        let repeated = runner.clone();
+        threads.repeat(every, move || !matches!(repeated.run(), Err(Error::Closed)))?;
+        Ok(Self { runner, _threads: threads })
+    }
+
+    /// Runs a round on the caller's thread, after the one that is under way.
+    pub fn run_now(&self) -> Result<RemoteStatus> {
+        self.runner.run().map(|()| self.status())
+    }
+
+    pub fn status(&self) -> RemoteStatus {
+        self.runner.standing.status()
+    }
+}
+
+impl<W: Work> Runner<W> {
+    fn run(&self) -> Result<()> {
+        let mut work = self.work.lock();
+        let transfer = Transfer::default().until(self.cancelled.clone());
+        let outcome = transfer.advance(0).and_then(|()| work.round(transfer));
+        self.standing.record(&outcome, work.stamp(), work.prune_error());
+        outcome
     }
 }

@@ -42,7 +42,7 @@ pub struct HealthReport {
     pub health: Health,
     /// Whether the store takes writes now.
     pub writable: bool,
-    /// Why writes have stopped, or else the last failure of background work.
+    /// Why writes have stopped, or else why background work fails.
     pub error: Option<String>,
     /// Damage that was made good since the store was opened: the latest 100 places.
     pub repairs: Vec<Damage>,
@@ -68,9 +68,11 @@ pub struct StoreStats {
     pub torn_tail: Option<Damage>,
     /// The process that holds the store for writing.
     pub writer: Option<String>,
+    /// Why that process's writes have stopped, or its background work fails.
+    pub writer_error: Option<String>,
     /// Oldest first.
     pub snapshots: Vec<SnapshotInfo>,
-    /// Damage that was met and could not be made good.
+    /// Damage that was met, here or by the writer, and could not be made good.
     pub damage: Vec<Damage>,
     /// Damage that was met and made good.
     pub repairs: Vec<Damage>,

@@ -6,11 +6,11 @@
 
 use std::sync::Arc;
 
-use super::Shared;
 use super::commands::{Context, Failure, Handler};
-use super::reply::{Protocol, Refusal, Reply, array_header};
+use super::reply::{Protocol, Reply, array_header};
 use super::request::Request;
-use crate::Result;
+use super::state::State;
+use crate::Error;
 
 /// Bounds the time for which one client's pipeline keeps the others waiting.
 const STEPS_MAX: usize = 4096;
@@ -33,13 +33,15 @@ pub enum Step {
 pub struct Batch {
     steps: Vec<(Step, Protocol)>,
     writes: bool,
+    /// The most bytes that the replies may take.
+    room: usize,
 }
 
 /// Encoded replies, or `None` if they are over the limit.
-type Replies = Option<Vec<u8>>;
+pub type Replies = Option<Vec<u8>>;
 
 /// A lookup needs the disk, and this thread may not wait for it.
-struct WouldBlock;
+pub struct WouldBlock;
 
 impl Batch {
     pub fn push(&mut self, step: Step, protocol: Protocol) {
@@ -56,31 +58,25 @@ impl Batch {
     }
 
     /// Runs the commands, and returns their replies once the writes among them are durable.
-    pub async fn run(self, shared: &Arc<Shared>, room: usize) -> Replies {
-        shared.commands.increment(self.steps.len() as u64);
-        if !self.writes
-            && let Ok(replies) = self.execute(&mut Context::new(shared, false), room)
-        {
+    pub async fn run(mut self, state: &Arc<State>, room: usize) -> Replies {
+        state.figures().count_commands(self.steps.len());
+        self.room = room;
+        let loaded = state.loaded();
+        if let Some(loaded) = loaded.filter(|_| self.writes) {
+            return loaded.writes.run(self).await;
+        }
+        if let Ok(replies) = self.execute(&mut Context::new(state, loaded, false)) {
             return replies;
         }
-        let batch = Arc::new(self);
-        match batch.clone().run_elsewhere(shared, room).await {
-            Ok(replies) => replies,
-            Err(error) => Some(batch.refuse(error.into())),
-        }
+        let (batch, state) = (Arc::new(self), state.clone());
+        let waiting = batch.clone();
+        let replies = loaded?.store.unblock(move |_| {
+            Ok(waiting.execute(&mut Context::new(&state, state.loaded(), true)).ok().flatten())
+        });
+        replies.await.unwrap_or_else(|error| batch.refuse(error))
     }
 
-    async fn run_elsewhere(self: Arc<Self>, shared: &Arc<Shared>, room: usize) -> Result<Replies> {
-        let (store, shared, writes) = (&shared.store, shared.clone(), self.writes);
-        let work = move || {
-            let mut context = Context::new(&shared, true);
-            let replies = self.execute(&mut context, room).ok().flatten();
-            Ok((replies, context.tickets))
-        };
-        if writes { store.write(work).await } else { Ok(store.unblock(move |_| work()).await?.0) }
-    }
-
-    fn execute(&self, context: &mut Context, room: usize) -> Result<Replies, WouldBlock> {
+    pub fn execute(&self, context: &mut Context) -> Result<Replies, WouldBlock> {
         let mut out = Vec::new();
         for (step, protocol) in &self.steps {
             let calls = match step {
@@ -96,33 +92,35 @@ impl Batch {
             };
             for call in calls {
                 // Past the limit nobody will hear a reply, but a transaction must not stop halfway.
-                if out.len() <= room {
+                if out.len() <= self.room {
                     call.reply(context)?.encode(*protocol, &mut out);
                 } else if call.writes {
                     call.reply(context)?;
                 }
             }
         }
-        Ok((out.len() <= room).then_some(out))
+        Ok((out.len() <= self.room).then_some(out))
     }
 
     /// After a failed sync, no answer that depended on the batch's writes may stand.
-    fn refuse(&self, refusal: Refusal) -> Vec<u8> {
-        let (mut out, error) = (Vec::new(), Reply::Error(refusal));
+    pub fn refuse(&self, error: Error) -> Replies {
+        let (mut out, error) = (Vec::new(), Reply::Error(error.into()));
         for (step, protocol) in &self.steps {
             let reply = if let Step::Reply(reply) = step { reply } else { &error };
             reply.encode(*protocol, &mut out);
         }
-        out
+        Some(out)
     }
 }
 
 impl Call {
     fn reply(&self, context: &mut Context) -> Result<Reply, WouldBlock> {
         let allowed = if self.writes { context.check_writable() } else { Ok(()) };
-        match allowed.and_then(|()| (self.run)(context, &self.request)) {
+        match allowed.and_then(|()| context.retrying(|context| (self.run)(context, &self.request)))
+        {
             Ok(reply) => Ok(reply),
             Err(Failure::Refused(refusal)) => Ok(Reply::Error(refusal)),
+            Err(Failure::Store(error)) => Ok(Reply::Error(error.into())),
             Err(Failure::WouldBlock) => Err(WouldBlock),
         }
     }

@@ -6,19 +6,19 @@
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Shared;
 use super::batch::Batch;
-use super::listener::Stream;
+use super::figures::Cut;
+use super::listener::{Accepted, Stream};
 use super::reply::{Protocol, Refusal, Reply};
 use super::request::{Parser, ProtocolError};
 use super::session::Session;
+use super::state::State;
 
 /// What a connection may buffer without drawing on the shared limit.
 const FREE_BYTES: usize = 64 << 10;
@@ -40,19 +40,24 @@ enum End {
 }
 
 impl End {
-    /// A metric's label and the words for the client, if the server is cutting it off.
-    fn complaint(&self) -> Option<(&'static str, String)> {
+    /// The reason and the words for the client, if the server is cutting it off.
+    fn complaint(&self) -> Option<(Cut, String)> {
         let (reason, cause) = match self {
             Self::Finished | Self::Broken => return None,
-            Self::Protocol(error) => return Some(("protocol", format!("Protocol error: {error}"))),
-            Self::ProtocolBeforeAuth(error) => {
-                return Some(("protocol", format!("Protocol error before AUTH: {error}")));
+            Self::Protocol(error @ ProtocolError::TooLarge { .. }) => {
+                return Some((Cut::Protocol, format!("Protocol error: {error} (--max-request)")));
             }
-            Self::Stalled => ("stalled", "the connection stalled"),
-            Self::Unauthenticated => ("password", "no password was given in time"),
-            Self::RepliesUnread => ("replies", "unread replies are over the limit"),
+            Self::Protocol(error) => {
+                return Some((Cut::Protocol, format!("Protocol error: {error}")));
+            }
+            Self::ProtocolBeforeAuth(error) => {
+                return Some((Cut::Protocol, format!("Protocol error before AUTH: {error}")));
+            }
+            Self::Stalled => (Cut::Stalled, "the connection stalled"),
+            Self::Unauthenticated => (Cut::Password, "no password was given in time"),
+            Self::RepliesUnread => (Cut::Replies, "unread replies are over the limit"),
             Self::BuffersFull => {
-                ("buffers", "the server's buffers are full; send smaller requests")
+                (Cut::Buffers, "the server's buffers are full; send smaller requests")
             }
         };
         Some((reason, cause.to_owned()))
@@ -61,25 +66,39 @@ impl End {
 
 struct Connection {
     stream: Stream,
-    shared: Arc<Shared>,
+    state: Arc<State>,
     session: Session,
     parser: Parser,
     replies: Vec<u8>,
     /// How much of `replies` the client has been sent.
     sent: usize,
-    /// This connection's part of `shared.buffer_bytes`.
+    /// TLS may still hold some of what was written.
+    unflushed: bool,
+    /// This connection's part of the limit on all buffers.
     charged: usize,
 }
 
 /// Serves a client until either side is done, or the sender of `stop` is dropped.
-pub async fn serve(stream: Stream, id: u64, shared: Arc<Shared>, mut stop: watch::Receiver<()>) {
+pub async fn serve(socket: Accepted, id: u64, state: Arc<State>, mut stop: watch::Receiver<()>) {
+    let stream = tokio::select! {
+        biased;
+        shaken = timeout(state.options().stall_timeout, socket.handshake()) => match shaken {
+            Ok(Ok(stream)) => stream,
+            // A probe that only sees whether the port is open.
+            Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return,
+            Ok(Err(error)) => return Cut::Tls.count(&error.to_string()),
+            Err(_) => return Cut::Stalled.count("the handshake stalled"),
+        },
+        _ = stop.changed() => return,
+    };
     let mut connection = Connection {
         stream,
-        session: Session::new(id, shared.clone()),
-        shared,
+        session: Session::new(id, state.clone()),
+        state,
         parser: Parser::default(),
         replies: Vec::new(),
         sent: 0,
+        unflushed: false,
         charged: 0,
     };
     let Err(end) = connection.converse(pin!(stop.changed())).await;
@@ -87,16 +106,14 @@ pub async fn serve(stream: Stream, id: u64, shared: Arc<Shared>, mut stop: watch
 }
 
 /// Tells a client that there is no room for it. A new socket takes one line without waiting.
-pub async fn turn_away(mut stream: Stream) {
-    let mut line = Vec::new();
-    cut_off("connections", "max number of clients reached", &mut line);
+pub async fn turn_away(socket: Accepted) {
+    let (mut stream, mut line) = (socket.without_handshake(), Vec::new());
+    cut_off(Cut::Connections, "max number of clients reached", &mut line);
     let _ = timeout(LINGER, stream.writer.write_all(&line)).await;
 }
 
-fn cut_off(reason: &'static str, cause: &str, replies: &mut Vec<u8>) {
-    tracing::debug!(cause, "closing a connection");
-    metrics::counter!("everbloom_server_dropped_connections_total", "reason" => reason)
-        .increment(1);
+fn cut_off(reason: Cut, cause: &str, replies: &mut Vec<u8>) {
+    reason.count(cause);
     Reply::Error(Refusal::new(cause)).encode(Protocol::Resp2, replies);
 }
 
@@ -105,15 +122,16 @@ impl Connection {
         &mut self,
         mut stop: Pin<&mut impl Future>,
     ) -> Result<std::convert::Infallible, End> {
-        let stall_timeout = self.shared.options.stall_timeout;
+        let stall_timeout = self.state.options().stall_timeout;
         let mut password_due = pin!(sleep(stall_timeout));
         loop {
             let unsent = &self.replies[self.sent..];
-            let midway = !unsent.is_empty() || self.parser.pending_bytes() > 0;
+            let sending = !unsent.is_empty() || self.unflushed;
+            let midway = sending || self.parser.pending_bytes() > 0;
             tokio::select! {
                 biased;
-                written = self.stream.writer.write(unsent), if !unsent.is_empty() => {
-                    self.mark_sent(progress(written)?);
+                written = send(&mut self.stream.writer, unsent), if sending => {
+                    self.mark_sent(written?);
                 }
                 _ = &mut stop => return Err(End::Finished),
                 () = &mut password_due, if !self.session.is_authenticated() => {
@@ -136,7 +154,7 @@ impl Connection {
             let more = self.gather(&mut batch);
             let room =
                 self.session.reply_bytes_max().saturating_sub(self.replies.len() - self.sent);
-            let replies = batch.run(&self.shared, room).await.ok_or(End::RepliesUnread)?;
+            let replies = batch.run(&self.state, room).await.ok_or(End::RepliesUnread)?;
             if self.replies.is_empty() {
                 self.replies = replies;
             } else {
@@ -170,6 +188,7 @@ impl Connection {
 
     fn mark_sent(&mut self, bytes: usize) {
         self.sent += bytes;
+        self.unflushed = bytes > 0;
         // Moving the rest only once half is sent keeps the cost linear.
         if self.sent * 2 >= self.replies.len() {
             self.replies = self.replies.split_off(self.sent);
@@ -182,20 +201,11 @@ impl Connection {
         let held = self.parser.pending_bytes() + self.session.queued_bytes() + self.replies.len();
         let due = held.saturating_sub(FREE_BYTES);
         let before = std::mem::replace(&mut self.charged, due);
-        let total = &self.shared.buffer_bytes;
-        if due < before {
-            total.fetch_sub(before - due, Ordering::Relaxed);
-        } else if due > before {
-            let others = total.fetch_add(due - before, Ordering::Relaxed) - before;
-            if others + due > self.shared.options.buffer_bytes_max {
-                return Err(End::BuffersFull);
-            }
-        }
-        Ok(())
+        if self.state.charge(before, due) { Ok(()) } else { Err(End::BuffersFull) }
     }
 
     async fn close(mut self, end: End) {
-        let mut patience = self.shared.options.stall_timeout;
+        let mut patience = self.state.options().stall_timeout;
         if let Some((reason, cause)) = end.complaint() {
             cut_off(reason, &cause, &mut self.replies);
             patience = LINGER;
@@ -217,8 +227,16 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.shared.buffer_bytes.fetch_sub(self.charged, Ordering::Relaxed);
+        self.state.charge(self.charged, 0);
     }
+}
+
+/// Writes some of `unsent` and tells how much, or flushes if there is none.
+async fn send(writer: &mut (impl AsyncWrite + Unpin), unsent: &[u8]) -> Result<usize, End> {
+    if unsent.is_empty() {
+        return writer.flush().await.map(|()| 0).map_err(|_| End::Broken);
+    }
+    progress(writer.write(unsent).await)
 }
 
 fn progress(transferred: io::Result<usize>) -> Result<usize, End> {

@@ -2,35 +2,80 @@
 
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
+use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 
+use super::tls::Tls;
 use crate::{Error, Result};
 
-/// Both directions of an accepted connection.
+/// A silent peer is probed after this long, and gives its place back after as long again.
+pub const KEEPALIVE_AFTER: Duration = Duration::from_secs(300);
+const KEEPALIVE_PROBES: u32 = 3;
+
+/// Both directions of a connection.
 pub struct Stream {
     pub reader: Box<dyn AsyncRead + Send + Unpin>,
     pub writer: Box<dyn AsyncWrite + Send + Unpin>,
 }
 
-#[derive(Debug)]
-pub struct Listener {
-    socket: Socket,
-    pub address: String,
+impl Stream {
+    fn new(
+        (reader, writer): (
+            impl AsyncRead + Send + Unpin + 'static,
+            impl AsyncWrite + Send + Unpin + 'static,
+        ),
+    ) -> Self {
+        Self { reader: Box::new(reader), writer: Box::new(writer) }
+    }
 }
 
-#[derive(Debug)]
+/// A connection on which nothing has been said yet.
+pub enum Accepted {
+    Plain(Stream),
+    Tls(TcpStream, Arc<Tls>),
+}
+
+impl Accepted {
+    pub async fn handshake(self) -> io::Result<Stream> {
+        match self {
+            Self::Plain(stream) => Ok(stream),
+            // Boxed, or every connection's task would have room for it.
+            Self::Tls(stream, tls) => {
+                Ok(Stream::new(tokio::io::split(Box::pin(tls.accept(stream)).await?)))
+            }
+        }
+    }
+
+    pub fn without_handshake(self) -> Stream {
+        match self {
+            Self::Plain(stream) => stream,
+            Self::Tls(stream, _) => Stream::new(stream.into_split()),
+        }
+    }
+}
+
+pub struct Listener {
+    socket: Socket,
+    address: String,
+}
+
 enum Socket {
-    Tcp(TcpListener),
+    Tcp(TcpListener, Option<Arc<Tls>>),
     Unix(UnixListener),
 }
 
 impl Listener {
-    pub async fn bind(address: &str, has_password: bool) -> Result<Self> {
+    pub async fn bind(address: &str, has_password: bool, tls: Option<Tls>) -> Result<Self> {
         let failed = |cause| Error::io("listen on", address, cause);
         if address.contains('/') {
+            if tls.is_some() {
+                return Err(Error::Invalid("TLS is for HOST:PORT, not for a Unix socket".into()));
+            }
             let socket = Socket::Unix(bind_unix(address).await.map_err(failed)?);
             return Ok(Self { socket, address: address.to_owned() });
         }
@@ -38,20 +83,30 @@ impl Listener {
         check_exposure(resolved, has_password)?;
         let listener = bind_tcp(resolved).map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?.to_string();
-        Ok(Self { socket: Socket::Tcp(listener), address })
+        Ok(Self { socket: Socket::Tcp(listener, tls.map(Arc::new)), address })
     }
 
-    pub async fn accept(&self) -> io::Result<Stream> {
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub async fn accept(&self) -> io::Result<Accepted> {
         Ok(match &self.socket {
-            Socket::Tcp(listener) => {
+            Socket::Tcp(listener, tls) => {
                 let (stream, _) = listener.accept().await?;
                 stream.set_nodelay(true)?;
-                let (reader, writer) = stream.into_split();
-                Stream { reader: Box::new(reader), writer: Box::new(writer) }
+                let keepalive = TcpKeepalive::new()
+                    .with_time(KEEPALIVE_AFTER)
+                    .with_interval(KEEPALIVE_AFTER / KEEPALIVE_PROBES)
+                    .with_retries(KEEPALIVE_PROBES);
+                SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+                match tls {
+                    Some(tls) => Accepted::Tls(stream, tls.clone()),
+                    None => Accepted::Plain(Stream::new(stream.into_split())),
+                }
             }
             Socket::Unix(listener) => {
-                let (reader, writer) = listener.accept().await?.0.into_split();
-                Stream { reader: Box::new(reader), writer: Box::new(writer) }
+                Accepted::Plain(Stream::new(listener.accept().await?.0.into_split()))
             }
         })
     }
@@ -91,8 +146,6 @@ fn check_exposure(address: SocketAddr, has_password: bool) -> Result<()> {
 fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
-    // Connections inherit this, so one whose peer has vanished gives its place back.
-    socket.set_keepalive(true)?;
     socket.bind(address)?;
     socket.listen(1024)
 }

@@ -1,38 +1,44 @@
 //! The Redis protocol server: Redis's Bloom filter commands on an [`AsyncStore`].
 //!
 //! A `connection` turns bytes into `request`s. Its `session` admits each as a step of a `batch`,
-//! which runs the `commands` and encodes each `reply`.
+//! which runs the `commands` and encodes each `reply`. Batches that change the store go through
+//! `writes`.
 
 mod batch;
+mod clients;
 mod commands;
 mod connection;
+mod figures;
 mod listener;
+mod name;
 mod options;
 mod password;
 mod remote;
 mod reply;
 mod request;
 mod session;
+mod state;
 #[cfg(test)]
 mod tests;
+mod tls;
+mod writes;
 
+use std::fmt;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use self::clients::Clients;
+use self::commands::ScanOrder;
 use self::listener::Listener;
 pub use self::options::ServerOptions;
 use self::remote::Remote;
+use self::state::Loaded;
 use crate::{AsyncStore, Result};
 
-/// How long clients get to read their last replies once the server is told to stop.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// Accepting fails for want of descriptors or memory, which retrying at once does not mend.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// Most stores open sooner, and a client that was early then only waits.
+const LOADING_GRACE: Duration = Duration::from_secs(1);
 
 /// Lets Redis clients use a store's filters, with `BF.ADD`, `BF.EXISTS` and the rest.
 ///
@@ -50,23 +56,18 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// store.close().await
 /// # }
 /// ```
-#[derive(Debug)]
 pub struct Server {
     remote: Option<Remote>,
     listener: Listener,
     options: ServerOptions,
+    /// Made on first use, by when the program has installed its metrics recorder.
+    clients: Option<Clients>,
 }
 
-/// What all connections share.
-struct Shared {
-    remote: Option<Remote>,
-    store: AsyncStore,
-    options: ServerOptions,
-    started: Instant,
-    connections: AtomicUsize,
-    /// What connections have charged against `options.buffer_bytes_max`.
-    buffer_bytes: AtomicUsize,
-    commands: metrics::Counter,
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("address", &self.address()).finish_non_exhaustive()
+    }
 }
 
 impl Server {
@@ -82,50 +83,38 @@ impl Server {
 
     /// Where it listens: `IP:PORT` with the port that it got, or the socket's path.
     pub fn address(&self) -> &str {
-        &self.listener.address
+        self.listener.address()
+    }
+
+    /// Awaits `opening`, such as that of a large store or a follower's first download. After the
+    /// first second, clients are let in and told `LOADING`; [`run`](Self::run) goes on with them.
+    pub async fn while_loading<T>(&mut self, opening: impl Future<Output = T>) -> T {
+        let clients = self.clients.get_or_insert_with(|| Clients::new(&self.options));
+        let mut opening = pin!(opening);
+        match tokio::time::timeout(LOADING_GRACE, &mut opening).await {
+            Ok(opened) => opened,
+            Err(_) => clients.accept_until(&self.listener, opening).await,
+        }
     }
 
     /// Serves `store` until `shutdown` completes, then answers the requests that it has read and
     /// returns. The store stays open. If it is read-only, writes are answered with `READONLY`.
     pub async fn run(self, store: &AsyncStore, shutdown: impl Future<Output = ()>) {
-        let Self { listener, options, remote } = self;
-        let shared = Arc::new(Shared {
-            remote,
+        let Self { listener, options, remote, clients } = self;
+        let mut clients = clients.unwrap_or_else(|| Clients::new(&options));
+        let (state, (writes, queue)) = (clients.state(), writes::queue());
+        state.load(Loaded {
             store: store.clone(),
-            options,
-            started: Instant::now(),
-            connections: AtomicUsize::new(0),
-            buffer_bytes: AtomicUsize::new(0),
-            commands: metrics::counter!("everbloom_server_commands_total"),
+            remote,
+            writes,
+            scan_order: ScanOrder::default(),
         });
-        let (stop, stopped) = watch::channel(());
-        let mut connections = JoinSet::new();
-        let mut shutdown = pin!(shutdown);
-        let mut last_id = 0;
-        loop {
-            tokio::select! {
-                biased;
-                () = &mut shutdown => break,
-                Some(_) = connections.join_next() => {}
-                accepted = listener.accept() => match accepted {
-                    Ok(stream) if connections.len() < shared.options.connections_max => {
-                        last_id += 1;
-                        shared.connections.store(connections.len() + 1, Ordering::Relaxed);
-                        connections.spawn(connection::serve(stream, last_id, shared.clone(), stopped.clone()));
-                    }
-                    Ok(stream) => connection::turn_away(stream).await,
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        tokio::time::sleep(ACCEPT_PAUSE).await;
-                    }
-                },
-            }
-            shared.connections.store(connections.len(), Ordering::Relaxed);
-            metrics::gauge!("everbloom_server_connections").set(connections.len() as f64);
-        }
-        drop((listener, stop));
-        if tokio::time::timeout(DRAIN_TIMEOUT, connections.join_all()).await.is_err() {
-            tracing::warn!("closed connections that did not read their last replies");
-        }
+        // A set, so that the task ends even if this future is dropped.
+        let mut writing = JoinSet::new();
+        writing.spawn(queue.work_off(state.clone(), store.clone()));
+        clients.accept_until(&listener, shutdown).await;
+        drop(listener);
+        clients.drain().await;
+        writing.shutdown().await;
     }
 }

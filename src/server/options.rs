@@ -1,11 +1,13 @@
-//! The server's password and limits.
+//! The server's settings.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Server;
 use super::listener::Listener;
-use super::password::Password;
-use crate::{Error, Result};
+use super::password::{Password, Passwords};
+use super::tls::{Tls, TlsFiles};
+use crate::{Error, FilterConfig, Result};
 
 /// The most that a client may send at once before it has given the password.
 pub(super) const UNAUTHENTICATED_BYTES_MAX: usize = 4 << 10;
@@ -14,7 +16,9 @@ pub(super) const UNAUTHENTICATED_BYTES_MAX: usize = 4 << 10;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct ServerOptions {
-    pub(super) password: Option<Password>,
+    pub(super) passwords: Passwords,
+    tls: Option<TlsFiles>,
+    pub(super) filter_config: FilterConfig,
     pub(super) connections_max: usize,
     pub(super) request_bytes_max: usize,
     pub(super) reply_bytes_max: usize,
@@ -26,7 +30,9 @@ pub struct ServerOptions {
 impl Default for ServerOptions {
     fn default() -> Self {
         Self {
-            password: None,
+            passwords: Passwords::default(),
+            tls: None,
+            filter_config: FilterConfig::default(),
             connections_max: 10_000,
             request_bytes_max: 64 << 20,
             reply_bytes_max: 64 << 20,
@@ -39,8 +45,27 @@ impl Default for ServerOptions {
 
 impl ServerOptions {
     /// Makes clients give this password, of 1 to 1,024 bytes, with `AUTH` or `HELLO`.
-    pub fn password(self, password: impl AsRef<[u8]>) -> Self {
-        Self { password: Some(Password::new(password.as_ref())), ..self }
+    pub fn password(mut self, password: impl AsRef<[u8]>) -> Self {
+        self.passwords.write = Some(Password::new(password.as_ref()));
+        self
+    }
+
+    /// A second password, whose clients can look keys up but change nothing.
+    pub fn read_password(mut self, password: impl AsRef<[u8]>) -> Self {
+        self.passwords.read = Some(Password::new(password.as_ref()));
+        self
+    }
+
+    /// Takes only TLS connections. The files are PEM: the certificate with its chain, and its key.
+    /// When they change, new connections get the new certificate.
+    pub fn tls(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { tls: Some(TlsFiles { certificate: certificate.into(), key: key.into() }), ..self }
+    }
+
+    /// The settings of a filter that a client creates, as far as the client gives none. The rest
+    /// are RedisBloom's: a capacity of 100 and a rate of 0.01.
+    pub fn filter_config(self, filter_config: FilterConfig) -> Self {
+        Self { filter_config, ..self }
     }
 
     /// The most clients at once: 10,000 by default, and never so many that the store runs out
@@ -81,8 +106,13 @@ impl ServerOptions {
     pub async fn bind(mut self, address: &str) -> Result<Server> {
         self.validate()?;
         self.connections_max = self.connections_max.min(spare_descriptors());
-        let listener = Listener::bind(address, self.password.is_some()).await?;
-        Ok(Server { listener, options: self, remote: None })
+        // With explicit bits, the capacity only chooses the number of hashes.
+        if self.filter_config.resolve(0)?.explicit.is_none() {
+            self.filter_config = self.filter_config.or(FilterConfig::new(100, 0.01));
+        }
+        let tls = self.tls.clone().map(Tls::new).transpose()?;
+        let listener = Listener::bind(address, self.passwords.write.is_some(), tls).await?;
+        Ok(Server { listener, options: self, remote: None, clients: None })
     }
 
     fn validate(&self) -> Result<()> {
@@ -96,7 +126,7 @@ impl ServerOptions {
         if let Some((_, problem)) = limits.iter().find(|(holds, _)| !holds) {
             return Err(Error::Invalid((*problem).to_owned()));
         }
-        self.password.as_ref().map_or(Ok(()), Password::validate)
+        self.passwords.validate()
     }
 }
 

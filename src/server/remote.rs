@@ -1,12 +1,11 @@
-//! What `INFO` says of a publisher or a follower.
+//! The publisher or follower that `INFO` and `HELLO` report on.
 
 use std::sync::Arc;
 
 use super::Server;
-use crate::{Follower, Publisher};
+use crate::{Follower, Publisher, RemoteStatus};
 
-#[derive(Debug)]
-pub(super) enum Remote {
+pub enum Remote {
     Publisher(Arc<Publisher>),
     Follower(Arc<Follower>),
 }
@@ -25,19 +24,15 @@ impl Server {
     }
 }
 
-/// The lines of the section "Replication". Clients know the roles by Redis's names.
-pub(super) fn info(remote: Option<&Remote>) -> Vec<String> {
-    let (role, status) = match remote {
-        None => ("master", None),
-        Some(Remote::Publisher(publisher)) => ("master", Some(publisher.status())),
-        Some(Remote::Follower(follower)) => ("slave", Some(follower.status())),
-    };
-    let mut lines = vec![format!("role:{role}")];
-    if let Some(status) = status {
-        let error = status.error.map(|error| error.to_string().replace(char::is_control, " "));
-        lines.push(format!("remote_version:{}", status.version));
-        lines.extend(status.age.map(|age| format!("remote_age_seconds:{}", age.as_secs())));
-        lines.extend(error.map(|error| format!("remote_error:{error}")));
+impl Remote {
+    pub fn follows(&self) -> bool {
+        matches!(self, Self::Follower(_))
     }
-    lines
+
+    pub fn status(&self) -> RemoteStatus {
+        match self {
+            Self::Publisher(publisher) => publisher.status(),
+            Self::Follower(follower) => follower.status(),
+        }
+    }
 }

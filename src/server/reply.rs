@@ -67,6 +67,8 @@ pub enum Reply {
         full: bool,
     },
     Array(Vec<Reply>),
+    /// RESP2 has it as an array.
+    Set(Vec<Reply>),
     Map(Vec<(Reply, Reply)>),
     /// A map of one, whose label RESP2 leaves out.
     Field(&'static str, Box<Reply>),
@@ -81,6 +83,10 @@ impl Reply {
 
     pub fn count(count: impl TryInto<i64>) -> Self {
         Self::Integer(count.try_into().unwrap_or(i64::MAX))
+    }
+
+    pub fn labelled(fields: impl IntoIterator<Item = (&'static str, Self)>) -> Self {
+        Self::Map(fields.into_iter().map(|(label, value)| (Self::bulk(label), value)).collect())
     }
 
     pub fn full() -> Self {
@@ -107,9 +113,12 @@ impl Reply {
                     Self::full().encode(protocol, out);
                 }
             }
-            (Self::Array(items), _) => {
-                array_header(out, items.len());
-                items.iter().for_each(|item| item.encode(protocol, out));
+            (Self::Array(items) | Self::Set(items), _) => {
+                let is_set = matches!(self, Self::Set(_)) && protocol == Protocol::Resp3;
+                number(out, if is_set { b'~' } else { b'*' }, items.len());
+                for item in items {
+                    item.encode(protocol, out);
+                }
             }
             (Self::Field(_, value), Protocol::Resp2) => {
                 array_header(out, 1);

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use super::Shared;
 use super::batch::{Call, Step};
 use super::commands::{self, Action, Control, REDIS_VERSION, keyword};
 use super::options::UNAUTHENTICATED_BYTES_MAX;
+use super::password::Rights;
+use super::remote::Remote;
 use super::reply::{Protocol, Refusal, Reply};
 use super::request::Request;
+use super::state::State;
 
 const NAME_BYTES_MAX: usize = 1024;
 
 pub struct Session {
     id: u64,
-    shared: Arc<Shared>,
+    state: Arc<State>,
     protocol: Protocol,
-    authenticated: bool,
+    rights: Rights,
     quit: bool,
     name: Vec<u8>,
     transaction: Option<Transaction>,
@@ -31,15 +33,15 @@ struct Transaction {
 }
 
 impl Session {
-    pub fn new(id: u64, shared: Arc<Shared>) -> Self {
+    pub fn new(id: u64, state: Arc<State>) -> Self {
         Self {
             id,
             protocol: Protocol::Resp2,
-            authenticated: shared.options.password.is_none(),
+            rights: state.options().passwords.at_first(),
             quit: false,
             name: Vec::new(),
             transaction: None,
-            shared,
+            state,
         }
     }
 
@@ -48,7 +50,7 @@ impl Session {
     }
 
     pub fn is_authenticated(&self) -> bool {
-        self.authenticated
+        self.rights != Rights::None
     }
 
     pub fn has_quit(&self) -> bool {
@@ -60,8 +62,8 @@ impl Session {
     }
 
     pub fn request_bytes_max(&self) -> usize {
-        if self.authenticated {
-            self.shared.options.request_bytes_max
+        if self.is_authenticated() {
+            self.state.options().request_bytes_max
         } else {
             UNAUTHENTICATED_BYTES_MAX
         }
@@ -69,8 +71,8 @@ impl Session {
 
     /// A stranger gets room for the refusals of a pipeline, and none of the shared buffers.
     pub fn reply_bytes_max(&self) -> usize {
-        if self.authenticated {
-            self.shared.options.reply_bytes_max
+        if self.is_authenticated() {
+            self.state.options().reply_bytes_max
         } else {
             16 * UNAUTHENTICATED_BYTES_MAX
         }
@@ -93,12 +95,18 @@ impl Session {
             return Err(Refusal::new("this port speaks the Redis protocol, not HTTP"));
         }
         let command = commands::find(&request)?;
-        if !self.authenticated && !command.precedes_auth() {
+        if !self.is_authenticated() && !command.precedes_auth() {
             return Err(Refusal::coded("NOAUTH", "Authentication required."));
         }
         let call = match command.action {
             Action::Control(control) => return self.control(control, &request),
             Action::Read(run) => Call { run, writes: false, request },
+            Action::Write(_) if self.rights != Rights::Write => {
+                let name = command.name();
+                let cause =
+                    format!("this password only reads, and cannot run the '{name}' command");
+                return Err(Refusal::coded("NOPERM", cause));
+            }
             Action::Write(run) => Call { run, writes: true, request },
         };
         let Some(transaction) = &mut self.transaction else { return Ok(Step::Call(call)) };
@@ -106,10 +114,10 @@ impl Session {
             transaction.bytes += call.request.memory_bytes();
             transaction.calls.push(call);
         }
-        let bytes_max = self.shared.options.request_bytes_max;
+        let bytes_max = self.state.options().request_bytes_max;
         if transaction.bytes > bytes_max {
             return Err(Refusal::new(format_args!(
-                "transaction is over the limit of {bytes_max} bytes"
+                "transaction is over the limit of {bytes_max} bytes (--max-request)"
             )));
         }
         Ok(Step::Reply(Reply::Status("QUEUED")))
@@ -153,7 +161,7 @@ impl Session {
 
     fn auth(&mut self, request: &Request) -> Result<Reply, Refusal> {
         match request.word_count() {
-            2 if self.shared.options.password.is_none() => {
+            2 if self.state.options().passwords.write.is_none() => {
                 return Err(Refusal::new("Client sent AUTH, but no password is set"));
             }
             2 => self.log_in(b"default", request.word(1))?,
@@ -164,12 +172,12 @@ impl Session {
     }
 
     fn log_in(&mut self, user: &[u8], attempt: &[u8]) -> Result<(), Refusal> {
-        let password = self.shared.options.password.as_ref();
-        if password.is_none_or(|password| password.accepts(attempt)) && user == b"default" {
-            self.authenticated = true;
+        let rights = self.state.options().passwords.rights(attempt);
+        if rights != Rights::None && user == b"default" {
+            self.rights = rights;
             return Ok(());
         }
-        metrics::counter!("everbloom_server_wrong_passwords_total").increment(1);
+        self.state.figures().count_wrong_password();
         Err(Refusal::coded("WRONGPASS", "invalid username-password pair"))
     }
 
@@ -190,24 +198,27 @@ impl Session {
                 _ => return Err(Refusal::unknown("HELLO option", option)),
             }
         }
-        if !self.authenticated {
+        if !self.is_authenticated() {
             return Err(Refusal::coded(
                 "NOAUTH",
                 "send AUTH first, or HELLO 3 AUTH default PASSWORD",
             ));
         }
-        name.map(|name| self.rename(name)).transpose()?;
+        if let Some(name) = name {
+            self.rename(name)?;
+        }
         self.protocol = protocol;
-        let fields = [
+        let remote = self.state.loaded().and_then(|loaded| loaded.remote.as_ref());
+        let role = if remote.is_some_and(Remote::follows) { "replica" } else { "master" };
+        Ok(Reply::labelled([
             ("server", Reply::bulk("everbloom")),
             ("version", Reply::bulk(REDIS_VERSION)),
             ("proto", Reply::Integer(protocol as i64)),
             ("id", Reply::count(self.id)),
             ("mode", Reply::bulk("standalone")),
-            ("role", Reply::bulk("master")),
-            ("modules", Reply::Array(Vec::new())),
-        ];
-        Ok(Reply::Map(fields.map(|(label, value)| (Reply::bulk(label), value)).into()))
+            ("role", Reply::bulk(role)),
+            ("modules", commands::modules()),
+        ]))
     }
 
     fn client(&mut self, request: &Request) -> Result<Reply, Refusal> {

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Options, telemetry};
+use super::Options;
+use super::telemetry::Reporter;
 use crate::compact::Compactor;
-use crate::engine::{Durability, Engine, Waker, tick};
+use crate::engine::{Durability, Engine, Waker, forget_mended, tick};
 use crate::error::{Error, Result};
 use crate::requests::{self, Channel, EDITS, UPKEEP};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A log that has been quiet for this long gets a mark.
 const IDLE: Duration = Duration::from_millis(200);
-const METRICS_TICKS: u32 = 10;
+/// How often damage is looked at again.
+const DAMAGE_TICKS: u32 = 5;
 /// How often to look for a filter worth rebuilding, and how long to wait after one failed.
 const COMPACT_EVERY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(300);
@@ -32,6 +34,9 @@ impl Threads {
         let engine = compactor.engine();
         let (context, wakers) = (engine.context(), engine.journal().wakers());
         let writes = engine.access().writes();
+        if context.env.threads && (writes || options.follows || context.budget.limit().is_some()) {
+            self.spawn("everbloom-report", engine, &wakers.reporter, run_reporter)?;
+        }
         if context.env.threads && (writes || context.budget.limit().is_some()) {
             self.spawn("everbloom-checkpoint", engine, &wakers.checkpointer, run_checkpointer)?;
         }
@@ -76,12 +81,12 @@ impl Threads {
 
 /// Does one piece of work, and tells whether it went well. A panic stops the store's writes and
 /// not the thread, which is needed again after a reopen.
-fn attempt(engine: &Engine, work: impl FnOnce() -> Result<()>) -> bool {
+fn attempt(engine: &Engine, job: &'static str, work: impl FnOnce() -> Result<()>) -> bool {
     let journal = engine.journal();
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     let outcome = outcome.unwrap_or_else(|_| Err(journal.stop(Error::Panicked)));
     let went_well = outcome.is_ok();
-    journal.note_background(outcome);
+    journal.note_background(job, outcome);
     went_well
 }
 
@@ -112,24 +117,34 @@ fn run_flusher(engine: &Engine) {
         }
         if flushed_at.elapsed() >= period || journal.is_crowded(&log) {
             flushed_at = Instant::now();
-            attempt(engine, || journal.flush());
+            attempt(engine, "flush", || journal.flush());
         }
         if quiet_since.elapsed() >= IDLE {
-            attempt(engine, || journal.mark());
+            attempt(engine, "mark", || journal.mark());
         }
+    }
+}
+
+fn run_reporter(engine: &Engine) {
+    let mut reporter = Reporter::default();
+    // A reader that is soon closed again, such as an `inspect`, leaves the gauges to the writer.
+    if engine.access().writes() {
+        reporter.report(engine);
+    }
+    while rest(engine, TICK) {
+        reporter.report(engine);
     }
 }
 
 fn run_checkpointer(engine: &Engine) {
     let (mut ticked_at, mut ticks) = (Instant::now(), 0u32);
     while rest(engine, TICK.saturating_sub(ticked_at.elapsed())) {
-        attempt(engine, || engine.versions().checkpoint_if_due());
-        telemetry::store_gauges(engine);
+        attempt(engine, "checkpoint", || engine.versions().checkpoint_if_due());
         if ticked_at.elapsed() >= TICK {
             ticked_at = Instant::now();
-            attempt(engine, || tick(engine));
-            if ticks.is_multiple_of(METRICS_TICKS) {
-                telemetry::filter_gauges(engine);
+            attempt(engine, "tick", || tick(engine));
+            if ticks.is_multiple_of(DAMAGE_TICKS) {
+                forget_mended(engine);
             }
             ticks = ticks.wrapping_add(1);
         }
@@ -141,7 +156,7 @@ fn run_housekeeper(compactor: &Compactor) {
     let (engine, mut compact_at) = (compactor.engine(), Instant::now() + COMPACT_EVERY);
     while rest(engine, IDLE) {
         if Instant::now() >= compact_at {
-            let went_well = attempt(engine, || compactor.settle_unless_busy());
+            let went_well = attempt(engine, "compact", || compactor.settle_unless_busy());
             compact_at = Instant::now() + if went_well { COMPACT_EVERY } else { RETRY };
         }
     }

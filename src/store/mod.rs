@@ -32,7 +32,7 @@ pub use replace::Replacement;
 pub use store_batch::StoreBatch;
 
 use crate::compact::Compactor;
-use crate::engine::{Access, Engine, Slot};
+use crate::engine::{Access, Engine, Slot, forget_mended};
 use crate::error::{Error, Result};
 use crate::filter::FilterConfig;
 use crate::report::StoreStats;
@@ -237,7 +237,12 @@ impl Store {
 
     /// Brings a read-only store and its handles up to date. Any other store already is.
     pub fn refresh(&self) -> Result<()> {
-        self.engine().refresh()
+        self.engine().refresh()?;
+        if *self.engine().access() == Access::Read {
+            forget_mended(self.engine());
+            telemetry::store_gauges(self.engine());
+        }
+        Ok(())
     }
 
     /// Resumes writing after a failure such as a full disk. All handles stay valid. If writes have

@@ -32,6 +32,8 @@ pub struct Options {
     pub(crate) lock_wait: Duration,
     pub(crate) auto_compact: bool,
     pub(crate) accept_edits: bool,
+    /// It is a follower's copy, which reports as a writer does.
+    pub(crate) follows: bool,
     pub(crate) env: Env,
 }
 
@@ -43,6 +45,7 @@ impl Default for Options {
             lock_wait: Duration::ZERO,
             auto_compact: true,
             accept_edits: true,
+            follows: false,
             env: Env::default(),
         }
     }

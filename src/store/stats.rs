@@ -3,25 +3,29 @@
 use std::path::Path;
 
 use super::{Options, Store};
-use crate::engine::{Version, beside_writer, holder, snapshots};
+use crate::engine::{Access, Engine, Version, beside_writer, holder, notice, snapshots};
 use crate::error::{Damage, Error, Result};
 use crate::format::FORMAT;
 use crate::live::Writer;
 use crate::report::{FilterStats, Health, HealthReport, StoreStats, filter_health, filter_stats};
 
+pub(super) fn health(engine: &Engine) -> HealthReport {
+    let (context, journal) = (engine.context(), engine.journal());
+    let worst_filter = engine.directory().views().map(|view| filter_health(&view)).max();
+    let damaged = !context.damage.list().is_empty();
+    let error = journal.failure().or_else(|| journal.background_failure());
+    HealthReport {
+        health: if damaged { Health::Damaged } else { worst_filter.unwrap_or_default() },
+        writable: journal.check_writable().is_ok(),
+        error: error.as_ref().map(Error::to_string),
+        repairs: context.repairs.list(),
+    }
+}
+
 impl Store {
     /// Whether the store can be trusted and takes writes. It never blocks.
     pub fn health(&self) -> HealthReport {
-        let (context, journal) = (self.context(), self.engine().journal());
-        let worst_filter = self.engine().directory().views().map(|view| filter_health(&view)).max();
-        let damaged = !context.damage.list().is_empty();
-        let error = journal.failure().or_else(|| journal.background_failure());
-        HealthReport {
-            health: if damaged { Health::Damaged } else { worst_filter.unwrap_or_default() },
-            writable: journal.check_writable().is_ok(),
-            error: error.as_ref().map(Error::to_string),
-            repairs: context.repairs.list(),
-        }
+        health(self.engine())
     }
 
     /// The figures of the store and all its filters. It may wait for a checkpoint.
@@ -33,20 +37,29 @@ impl Store {
             snapshots => snapshots?,
         };
         let (disk_bytes, log_bytes) = engine.disk_and_log_bytes();
-        let (summary, writer) = (engine.versions().summary(), holder(&context.dir));
+        let (summary, report, mut damage) =
+            (engine.versions().summary(), self.health(), context.damage.list());
+        let (writer, trouble) = notice(&context.dir).map(|it| (it.holder, it.trouble)).unzip();
+        let mut writer_error = report.error;
+        if let Some(trouble) = trouble.filter(|_| *engine.access() == Access::Read) {
+            damage.retain(|own| !trouble.damage.contains(own));
+            damage.extend(trouble.damage);
+            writer_error = trouble.error;
+        }
         // Beside a live writer, an unfinished write is only one that is under way.
         let torn_tail = summary.torn_tail.filter(|_| engine.access().writes() || writer.is_none());
         Ok(StoreStats {
             format: FORMAT,
             version: summary.version,
-            health: self.health().health,
+            health: if damage.is_empty() { report.health } else { Health::Damaged },
             disk_bytes,
             log_bytes,
             memory_bytes: context.budget.used(),
             torn_tail,
             writer,
+            writer_error,
             snapshots,
-            damage: context.damage.list(),
+            damage,
             repairs: context.repairs.list(),
             cursors: engine.cursors().all(),
             filters: engine.directory().views().map(|view| filter_stats(&view)).collect(),

@@ -223,3 +223,23 @@ fn a_store_that_was_only_dropped_is_closed_when_its_runtime_ends() {
     drop(runtime);
     assert!(Store::open(dir.path()).unwrap().open_filter("f").unwrap().contains("a").unwrap());
 }
+
+#[test]
+fn dropping_an_open_ends_its_wait_for_the_lock() {
+    let dir = TempDir::new().unwrap();
+    let (_holder, path) = (Store::open(dir.path()).unwrap(), dir.path().to_owned());
+    let (told, heard) = std::sync::mpsc::channel();
+    let open = move || {
+        let opened = Store::options().lock_wait(Duration::from_secs(3600)).open(path);
+        told.send(opened.as_ref().err().cloned()).unwrap();
+        opened
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let brief = async {
+        tokio::time::timeout(Duration::from_millis(300), AsyncStore::open_with(open)).await
+    };
+    assert!(runtime.block_on(brief).is_err());
+    let outcome = heard.recv_timeout(Duration::from_secs(60));
+    runtime.shutdown_background();
+    assert!(matches!(outcome, Ok(Some(Error::Locked { .. }))), "{outcome:?}");
+}

@@ -1,10 +1,10 @@
 //! What each command answers.
 
+use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 use std::{env, thread};
 
-use crate::support::{Client, Process, Served, encode, free_port};
+use crate::support::{ANY_PORT, Client, Process, Served, encode, free_port, serve};
 
 /// A command of `script.txt`, its reply, and Kvrocks's where that differs.
 struct Exchange {
@@ -60,11 +60,7 @@ fn kvrocks_differs_only_where_the_script_says() {
     let mut kvrocks = Command::new(env::var_os("KVROCKS").expect("KVROCKS is not set"));
     kvrocks.args(["--bind", "127.0.0.1", "--port", &port, "--resp3-enabled", "yes", "--dir"]);
     let _running = Process(kvrocks.arg(dir.path()).stdout(Stdio::null()).spawn().unwrap());
-    let connected = (0..300).find_map(|_| {
-        thread::sleep(Duration::from_millis(100));
-        Client::connect(&format!("127.0.0.1:{port}")).ok()
-    });
-    let mut client = connected.expect("Kvrocks did not start");
+    let mut client = Client::connect_soon(&format!("127.0.0.1:{port}"));
     let mut surprises = Vec::new();
     for Exchange { command, reply, kvrocks } in script() {
         let given = client.call(command);
@@ -77,7 +73,7 @@ fn kvrocks_differs_only_where_the_script_says() {
 }
 
 #[test]
-fn keys_are_any_bytes_and_names_are_text() {
+fn keys_are_any_bytes_and_names_have_limits() {
     let served = Served::new(&[]);
     let mut client = served.client();
     let mut call =
@@ -85,13 +81,83 @@ fn keys_are_any_bytes_and_names_are_text() {
     let name = "søk/../a b".as_bytes();
     assert_eq!(call(&[b"BF.MADD", name, b"", b"\0", b"\xff\r\n"]), "[:1, :1, :1]");
     assert_eq!(call(&[b"BF.MEXISTS", name, b"", b"\0", b"\xff\r\n", b"\xff"]), "[:1, :1, :1, :0]");
-    assert_eq!(call(&[b"BF.ADD", b"\xff", b"key"]), "-ERR a filter's name must be UTF-8 text");
-    for name in [b"\xff".as_slice(), b"", &[b'n'; 1025]] {
+    assert_eq!(call(&[b"BF.ADD", &[0xff; 510], b"key"]), ":1");
+    for name in [[0xff; 511].as_slice(), b"", &[b'n'; 1025]] {
         assert!(call(&[b"BF.ADD", name, b"key"]).contains("name"));
         assert_eq!(call(&[b"BF.EXISTS", name, b"key"]), ":0");
         assert_eq!(call(&[b"DEL", name]), ":0");
     }
     assert_eq!(call(&[b"no\r\n+OK"]), "-ERR unknown command 'no  +OK'");
+}
+
+#[test]
+fn a_name_that_is_not_text_comes_back_as_it_was_sent() {
+    let dir = tempfile::tempdir().unwrap();
+    let served = Served::start(&mut serve(dir.path(), ANY_PORT));
+    let mut client = served.client();
+    let mut call =
+        |words: &[&[u8]]| client.send(encode(words)).and_then(|()| client.reply()).unwrap();
+    // The second is the text that the first is stored as, and must be another filter.
+    let texts = ["\u{fdd0}aced00", "\u{fdd0}ACED00", "\u{fdd0}61", "\u{fdd0}"];
+    for name in [b"\xac\xed\0".as_slice()].into_iter().chain(texts.map(str::as_bytes)) {
+        assert_eq!(call(&[b"BF.INSERT", name, b"CURSOR", name, b"7", b"ITEMS", b"k"]), "[:1]");
+        assert_eq!(call(&[b"BF.CURSOR", name, name]), "\"7\"");
+        assert_eq!(call(&[b"KEYS", name]), format!("[\"{}\"]", name.escape_ascii()));
+    }
+    let stored = everbloom::Store::open_read_only(dir.path()).unwrap().filter_names();
+    assert!(texts.iter().all(|text| stored.iter().any(|name| name == text)), "{stored:?}");
+    assert_eq!(call(&[b"DEL", b"\xac\xed\0"]), ":1");
+    assert_eq!(call(&[b"BF.EXISTS", texts[0].as_bytes(), b"k"]), ":1");
+    assert_eq!(call(&[b"FLUSHDB"]), "+OK");
+    assert_eq!(call(&[b"DBSIZE"]), ":0");
+}
+
+#[test]
+fn a_scan_pages_and_gives_each_lasting_name_once_while_others_come_and_go() {
+    let served = Served::new(&[]);
+    let mut client = served.client();
+    let adds: String = (0..200).map(|n| format!("BF.ADD stays{n} a\nBF.ADD goes{n} a\n")).collect();
+    client.send(adds).unwrap();
+    assert!((0..400).all(|_| client.reply().unwrap() == ":1"));
+    let (mut cursor, mut seen) = ("0".to_owned(), BTreeSet::new());
+    for page in 0.. {
+        let reply = client.call(&format!("SCAN {cursor} COUNT 25"));
+        let mut words = reply.split('"').skip(1).step_by(2).map(str::to_owned);
+        cursor = words.next().unwrap();
+        let names: Vec<_> = words.collect();
+        assert!(names.len() <= 25, "{} names", names.len());
+        for name in names {
+            if name.starts_with("goes") {
+                client.call(&format!("DEL {name}"));
+            }
+            assert!(seen.insert(name));
+        }
+        client.call(&format!("BF.ADD comes{page} a"));
+        if cursor == "0" {
+            break;
+        }
+    }
+    assert_eq!(seen.iter().filter(|name| name.starts_with("stays")).count(), 200);
+}
+
+#[test]
+fn a_filter_that_another_client_deletes_reads_as_missing() {
+    let served = Served::new(&[]);
+    let (mut writer, mut reader) = (served.client(), served.client());
+    thread::scope(|scope| {
+        let deleting = scope.spawn(|| {
+            for _ in 0..20 {
+                writer.send("BF.ADD f a\nDEL f\n".repeat(500)).unwrap();
+                assert!((0..1000).all(|_| writer.reply().unwrap() == ":1"));
+            }
+        });
+        while !deleting.is_finished() {
+            reader.send("BF.EXISTS f b\nBF.MEXISTS f b\n".repeat(500)).unwrap();
+            for _ in 0..500 {
+                assert_eq!([(); 2].map(|()| reader.reply().unwrap()), [":0", "[:0]"]);
+            }
+        }
+    });
 }
 
 #[test]

@@ -42,6 +42,32 @@ async fn a_read_only_store_reads_from_disk_and_refuses_writes() {
 }
 
 #[tokio::test]
+async fn an_add_makes_a_filter_again_that_the_service_has_just_dropped() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = AsyncStore::open(dir.path()).await.unwrap();
+    let service = store.as_sync().clone();
+    converse(&store, move |client| {
+        std::thread::scope(|scope| {
+            let dropping = scope.spawn(|| {
+                for _ in 0..300 {
+                    let _ = service.drop_filter("f");
+                    std::thread::sleep(std::time::Duration::from_micros(200));
+                }
+            });
+            let add = format!("BF.MADD f{}\n", " key".repeat(200));
+            while !dropping.is_finished() {
+                client.send(add.repeat(50)).unwrap();
+                for _ in 0..50 {
+                    let reply = client.reply().unwrap();
+                    assert!(reply.starts_with('['), "{reply}");
+                }
+            }
+        });
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_closed_store_is_an_error_and_never_absent() {
     let dir = tempfile::tempdir().unwrap();
     let store = AsyncStore::open(dir.path()).await.unwrap();

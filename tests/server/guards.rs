@@ -35,6 +35,33 @@ fn nothing_works_before_the_password() {
 }
 
 #[test]
+fn the_second_password_can_only_read() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "peek\n").unwrap();
+    let served = with_password(&dir, &["--read-password-file", file.path().to_str().unwrap()]);
+    let mut client = served.client();
+    assert_eq!(client.call("AUTH sesame"), "+OK");
+    assert_eq!(client.call("BF.INSERT f KEEPDIGESTS ITEMS a"), "[:1]");
+    assert_eq!(client.call("AUTH peek"), "+OK");
+    assert_eq!(client.call("AUTH guess"), WRONGPASS);
+    let adds = ["BF.ADD f b", "BF.MADD f b", "BF.INSERT f ITEMS b", "BF.RESERVE g 0.1 1"];
+    for write in adds.into_iter().chain(["BF.DEL f a", "DEL f", "UNLINK f", "FLUSHDB", "FLUSHALL"])
+    {
+        assert!(client.call(write).starts_with("-NOPERM "), "{write}");
+        let replies = ["MULTI", write, "EXEC"].map(|command| client.call(command));
+        assert!(replies[2].starts_with("-EXECABORT"), "{replies:?}");
+    }
+    assert_eq!(client.call("BF.MEXISTS f a b"), "[:1, :0]");
+    assert!(!client.call("CONFIG GET *").contains("sesame"));
+
+    let mut alone = serve(dir.path(), ANY_PORT);
+    alone.env("EVERBLOOM_READ_PASSWORD", "peek");
+    assert!(refusal(&mut alone).contains("needs a password for writers"));
+    assert!(refusal(alone.env("EVERBLOOM_PASSWORD", "peek")).contains("must differ"));
+}
+
+#[test]
 fn a_password_file_reads_the_same_from_any_editor() {
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("password");
@@ -75,7 +102,7 @@ fn an_oversized_request_is_refused_before_its_body_is_sent() {
         client.send(header).unwrap();
         assert_eq!(
             client.rest(),
-            "-ERR Protocol error: request is over the limit of 67108864 bytes\r\n"
+            "-ERR Protocol error: request is over the limit of 67108864 bytes (--max-request)\r\n"
         );
     }
 }
@@ -177,7 +204,10 @@ fn an_oversized_transaction_runs_nothing() {
     let add = format!("BF.ADD f {}", "k".repeat(6000));
     client.call("MULTI");
     assert_eq!(client.call(&add), "+QUEUED");
-    assert_eq!(client.call(&add), "-ERR transaction is over the limit of 10240 bytes");
+    assert_eq!(
+        client.call(&add),
+        "-ERR transaction is over the limit of 10240 bytes (--max-request)"
+    );
     assert!(client.call("EXEC").starts_with("-EXECABORT"));
     assert_eq!(client.call("DBSIZE"), ":0");
 }
@@ -186,7 +216,10 @@ fn an_oversized_transaction_runs_nothing() {
 fn connections_and_capacity_have_limits() {
     let served = Served::new(&["--max-connections", "1", "--max-capacity", "1000"]);
     let mut only = served.client();
-    assert_eq!(only.call("BF.RESERVE f 0.01 1001"), "-ERR capacity must be in the range [1, 1000]");
+    assert_eq!(
+        only.call("BF.RESERVE f 0.01 1001"),
+        "-ERR capacity must be in the range [1, 1000] (--max-capacity)"
+    );
     assert_eq!(only.call("BF.RESERVE f 0.01 1000"), "+OK");
     assert_eq!(served.client().rest(), "-ERR max number of clients reached\r\n");
     drop(only);

@@ -10,7 +10,7 @@ use std::{env, fs, thread};
 use everbloom::Store;
 use rustix::process::Signal;
 
-use crate::support::{ANY_PORT, Client, Served, encode, free_port, refusal, serve};
+use crate::support::{ANY_PORT, Client, Metrics, Served, encode, refusal, serve, wait_until};
 
 /// Writes in one of three styles until the connection ends, and returns the acknowledged keys.
 fn write_until_cut_off(
@@ -93,27 +93,38 @@ fn sigterm_answers_every_write_that_it_made_and_closes_the_store() {
     assert_eq!(filter.stats().count, acknowledged.len() as u64);
 }
 
-/// A file size limit of zero stands in for a full disk.
+/// A file size limit of one block stands in for a full disk.
 #[test]
 #[cfg(target_os = "linux")]
 fn writes_fail_on_a_full_disk_and_resume_by_themselves() {
     use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
     let dir = tempfile::tempdir().unwrap();
-    let server = serve(dir.path(), ANY_PORT);
+    let (mut server, metrics) = (serve(dir.path(), ANY_PORT), Metrics::new());
+    server.args(["--metrics", &metrics.address]);
     let mut shell = std::process::Command::new("sh");
     shell.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]).env_remove("EVERBLOOM_PASSWORD");
     let served = Served::start(shell.arg(server.get_program()).args(server.get_args()));
     let mut client = served.client();
     assert_eq!(client.call("BF.ADD f before"), ":1");
+    client
+        .call(&format!("BF.MADD filler{}", (0..1000).map(|n| format!(" {n}")).collect::<String>()));
+    let shows_everywhere = |writable: bool| {
+        let info = served.client().call("INFO persistence");
+        assert_eq!(info.contains("writable:1") && !info.contains("error:"), writable, "{info}");
+        wait_until("the metric", || metrics.value("everbloom_writable") == Some(writable.into()));
+        let inspected = || Store::inspect(dir.path()).unwrap().writer_error;
+        wait_until("inspect", || inspected().is_none() == writable);
+    };
 
     let usual = getrlimit(Resource::Fsize);
-    prlimit(Some(served.pid()), Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
+    prlimit(Some(served.pid()), Resource::Fsize, Rlimit { current: Some(4096), ..usual }).unwrap();
     client.send("MULTI\nBF.ADD f during\nEXEC\n").unwrap();
     let replies = [(); 3].map(|()| client.reply().unwrap());
     assert!(replies[1] == "+QUEUED" && replies[2].starts_with("-ERR cannot write"), "{replies:?}");
     assert!(client.call("BF.ADD f during").starts_with("-ERR writes have stopped"));
     assert_eq!(client.call("BF.EXISTS f before"), ":1");
+    shows_everywhere(false);
 
     prlimit(Some(served.pid()), Resource::Fsize, usual).unwrap();
     let resumed = (0..600).any(|_| {
@@ -121,6 +132,7 @@ fn writes_fail_on_a_full_disk_and_resume_by_themselves() {
         client.call("BF.MADD f before after") == "[:0, :1]"
     });
     assert!(resumed);
+    shows_everywhere(true);
 }
 
 #[test]
@@ -150,17 +162,16 @@ fn a_unix_socket_is_taken_over_only_from_a_dead_server() {
 
 #[test]
 fn prometheus_reads_the_figures_of_server_and_store() {
-    let address = format!("127.0.0.1:{}", free_port());
-    let served = Served::new(&["--metrics", &address]);
+    let (dir, metrics) = (tempfile::tempdir().unwrap(), Metrics::new());
+    let served = Served::start(serve(dir.path(), ANY_PORT).args(["--metrics", &metrics.address]));
     let mut client = served.client();
     client.call("BF.MADD f a b c");
     client.call("PING");
-    let mut scraper = Client::connect(&address).unwrap();
-    scraper.send("GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    let page = scraper.rest();
-    for line in
-        ["everbloom_server_commands_total 2\n", "everbloom_server_connections 1\n", "sync_seconds"]
-    {
-        assert!(page.contains(line), "{line} is not in {page}");
+    Store::options().create_snapshot(dir.path(), "for a checkpoint").unwrap();
+    assert_eq!(metrics.value("everbloom_server_commands_total"), Some(2.0));
+    assert_eq!(metrics.value("everbloom_server_connections"), Some(1.0));
+    for name in ["everbloom_sync_seconds", "everbloom_checkpoint_seconds"] {
+        assert!(metrics.value(&format!("{name}_bucket")).is_some(), "{}", metrics.page());
+        assert!(metrics.value(&format!("{name}_count")) >= Some(1.0));
     }
 }

@@ -8,4 +8,6 @@ mod embedded;
 mod fleet;
 mod guards;
 mod lifecycle;
+mod settings;
 mod support;
+mod tls;

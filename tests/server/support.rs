@@ -4,13 +4,14 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 /// Only a hung server takes this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const ANY_PORT: &str = "127.0.0.1:0";
 
 pub fn serve(store: &Path, address: &str) -> Command {
@@ -24,6 +25,15 @@ pub fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert_eq!(output.status.code(), Some(2));
     String::from_utf8(output.stderr).unwrap()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < 2 * PATIENCE, "never came about: {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
 }
 
 /// For a program that cannot be told to take any port and report it.
@@ -44,6 +54,7 @@ impl Drop for Process {
 pub struct Served {
     pub address: String,
     process: Process,
+    stderr: Option<JoinHandle<io::Result<String>>>,
     _dir: Option<TempDir>,
 }
 
@@ -64,8 +75,13 @@ impl Served {
             assert!(stderr.read_line(&mut line).unwrap() > 0, "{line}");
         }
         let address = line.trim_end().rsplit_once(" on ").unwrap().1.to_owned();
-        std::thread::spawn(move || io::copy(&mut stderr, &mut io::sink()));
-        Self { address, process, _dir: None }
+        let stderr = Some(thread::spawn(move || io::read_to_string(stderr)));
+        Self { address, process, stderr, _dir: None }
+    }
+
+    /// What a server that has ended said after it had started.
+    pub fn said(&mut self) -> String {
+        self.stderr.take().unwrap().join().unwrap().unwrap()
     }
 
     pub fn port(&self) -> &str {
@@ -83,6 +99,59 @@ impl Served {
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
         kill_process(self.pid(), signal).unwrap();
         self.process.0.wait().unwrap()
+    }
+}
+
+/// A place for a server's metrics.
+pub struct Metrics {
+    pub address: String,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self { address: format!("127.0.0.1:{}", free_port()) }
+    }
+
+    pub fn page(&self) -> String {
+        let mut scraper = Client::connect_soon(&self.address);
+        scraper.send("GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        scraper.rest()
+    }
+
+    /// The first sample of a metric, whatever its labels.
+    pub fn value(&self, name: &str) -> Option<f64> {
+        let page = self.page();
+        let line = page.lines().find(|line| line.split(['{', ' ']).next() == Some(name))?;
+        line.rsplit_once(' ')?.1.parse().ok()
+    }
+}
+
+/// A new key, and a certificate for 127.0.0.1 that it has signed.
+pub struct Identity {
+    pub certificate: rustls::pki_types::CertificateDer<'static>,
+    pub certificate_file: String,
+    pub key_file: String,
+    _dir: TempDir,
+}
+
+impl Identity {
+    pub fn new() -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let dir = TempDir::new().unwrap();
+        let save = |name: &str, text: String| {
+            let path = format!("{}/{name}", dir.path().display());
+            std::fs::write(&path, text).map(|()| path).unwrap()
+        };
+        Self {
+            certificate: made.cert.der().clone(),
+            certificate_file: save("cert.pem", made.cert.pem()),
+            key_file: save("key.pem", made.signing_key.serialize_pem()),
+            _dir: dir,
+        }
+    }
+
+    pub fn options(&self) -> [&str; 4] {
+        ["--tls-cert", &self.certificate_file, "--tls-key", &self.key_file]
     }
 }
 
@@ -104,6 +173,17 @@ impl Client {
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
         Ok(Self(BufReader::new(stream)))
+    }
+
+    /// For a program that has only just been started.
+    pub fn connect_soon(address: &str) -> Self {
+        for _ in 0..3000 {
+            if let Ok(client) = Self::connect(address) {
+                return client;
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+        panic!("nothing listens on {address}");
     }
 
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
@@ -128,6 +208,7 @@ impl Client {
         let mut items = |count| (0..count).map(|_| self.reply()).collect::<io::Result<Vec<_>>>();
         Ok(match (&line[..1], line[1..].parse::<usize>()) {
             ("*", Ok(count)) => format!("[{}]", items(count)?.join(", ")),
+            ("~", Ok(count)) => format!("~[{}]", items(count)?.join(", ")),
             ("%", Ok(count)) => format!("{{{}}}", items(2 * count)?.join(", ")),
             ("$" | "=", Ok(len)) => {
                 let mut bytes = vec![0; len + 2];

@@ -1,142 +1,138 @@
-//! An S3 client for code that blocks: its settings, its thread, and its errors in plain words.
+//! An S3 client for code that blocks: its thread, and when it repeats a request.
+//!
+//! object_store's own retries are off. They pass over a reset or a timeout in a conditional put or
+//! a deletion, a 409, and any listing whose body is cut short.
 
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::multipart::MultipartStore;
 use object_store::{ObjectStore, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 
+use super::fault::Fault;
+use super::settings::Settings;
 use crate::error::{Error, Result};
 
-/// A failed request is repeated so often, but not once this long has passed since its first try.
-/// A single try ends after `AWS_TIMEOUT`, which is 30 seconds unless it is set, so one stalled
-/// connection does not fail a long transfer.
-const RETRIES_MAX: usize = 5;
-const RETRY_TIME_MAX: Duration = Duration::from_secs(45);
+/// The pause before a request is repeated doubles from the first of these to the second.
+const PAUSE_MIN: Duration = Duration::from_millis(100);
+const PAUSE_MAX: Duration = Duration::from_secs(3);
+/// An address that has never taken a connection is more likely wrong than down.
+const UNREACHED_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a request may still take once the work has been cancelled.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub(super) trait Storage: ObjectStore + MultipartStore {}
+
+impl<T: ObjectStore + MultipartStore> Storage for T {}
 
 pub(super) struct Client {
-    pub store: Arc<dyn ObjectStore>,
+    storage: Arc<dyn Storage>,
     /// Requests run on its thread, so that a caller may be inside another runtime.
     runtime: Option<Runtime>,
+    /// No try begins later than this after a request's first.
+    patience: Duration,
+    /// Whether any request has got as far as a connection.
+    reached: Arc<AtomicBool>,
+    cancelled: Arc<AtomicBool>,
     /// What to check when no server has answered.
     advice: String,
 }
 
 /// A request that is under way.
-pub(super) struct Pending<T>(mpsc::Receiver<object_store::Result<T>>);
-
-impl<T> Pending<T> {
-    pub fn wait(self) -> object_store::Result<T> {
-        let lost = |error| object_store::Error::Generic { store: "S3", source: Box::new(error) };
-        self.0.recv().map_err(lost)?
-    }
-}
+pub(super) struct Pending<T>(mpsc::Receiver<Result<T, Fault>>);
 
 impl Client {
-    /// Takes its settings from the `AWS_` variables, and then from `settings`.
-    pub fn connect(url: &str, bucket: &str, settings: &[(String, String)]) -> Result<Self> {
+    /// Takes its settings from `in_code`, and the rest from the `AWS_` variables.
+    pub fn connect(url: &str, bucket: &str, in_code: &[(String, String)]) -> Result<Self> {
         let invalid = |problem: String| Error::Invalid(format!("cannot use {url}: {problem}"));
-        let mut builder = AmazonS3Builder::from_env();
-        for (name, value) in settings {
-            let key = name.to_ascii_lowercase().parse();
-            builder = builder.with_config(key.map_err(|e| invalid(format!("{e}")))?, value);
-        }
-        let get = |key| builder.get_config_value(&key);
-        let endpoint = get(Key::S3Endpoint).or(get(Key::Endpoint));
-        let is_url = |text: &&String| {
-            let url = reqwest::Url::parse(text).ok();
-            url.is_some_and(|url| ["http", "https"].contains(&url.scheme()))
-        };
-        if let Some(endpoint) = endpoint.as_ref().filter(|endpoint| !is_url(endpoint)) {
-            return Err(invalid(format!("AWS_ENDPOINT_URL {endpoint:?} is not an http(s) URL")));
-        }
-        // Such a value cannot go into a request. It is often a line ending that came along.
-        for key in [Key::AccessKeyId, Key::Token, Key::Region, Key::S3Endpoint, Key::Endpoint] {
-            if get(key).is_some_and(|value| !value.chars().all(|c| c.is_ascii_graphic())) {
-                let name = key.as_ref().to_ascii_uppercase();
-                return Err(invalid(format!("{name} holds a space, a line ending or the like")));
-            }
-        }
-        let advice = match get(Key::AccessKeyId) {
-            Some(_) => "check AWS_ENDPOINT_URL and the network",
-            None => {
-                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, unless this machine has a role"
-            }
-        };
-        let server = endpoint.as_deref().unwrap_or("AWS");
-        let advice = format!("{server} gave no answer; {advice}");
-
+        let settings = Settings::new(in_code).map_err(invalid)?;
         // Fails only if the program has chosen a provider itself, which is then used.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as the manual says")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let retry = RetryConfig {
-            max_retries: RETRIES_MAX,
-            retry_timeout: RETRY_TIME_MAX,
-            ..RetryConfig::default()
-        };
-        let plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
-        let builder = builder.with_bucket_name(bucket).with_retry(retry).with_allow_http(plain);
-        let store = builder.build().map_err(|error| invalid(root_cause(&error)))?;
-        Self::new(Arc::new(store), advice)
+        let never = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+        let built = settings.builder().with_bucket_name(bucket).with_retry(never).build();
+        let storage = built.map_err(|error| invalid(Fault(error).root()))?;
+        Self::new(Arc::new(storage), settings.timeout(), settings.advice())
     }
 
-    pub fn new(store: Arc<dyn ObjectStore>, advice: String) -> Result<Self> {
+    /// `timeout` is the storage's limit on one try. A try that reaches it is followed by another.
+    pub fn new(storage: Arc<dyn Storage>, timeout: Duration, advice: String) -> Result<Self> {
         let mut builder = Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("everbloom-s3").enable_all().build();
-        let runtime = runtime.map_err(|e| Error::io("start a thread for", "S3", e))?;
-        Ok(Self { store, runtime: Some(runtime), advice })
+        let runtime = Some(runtime.map_err(|e| Error::io("start a thread for", "S3", e))?);
+        let patience = timeout.saturating_add(timeout / 2);
+        let (reached, cancelled) = Default::default();
+        Ok(Self { storage, runtime, patience, reached, cancelled, advice })
     }
 
-    pub fn start<T: Send + 'static>(
+    pub fn stop_when(&mut self, cancelled: Arc<AtomicBool>) {
+        self.cancelled = cancelled;
+    }
+
+    /// Makes `request` until it succeeds or fails for good. It must be safe to repeat.
+    pub fn start<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send>(
         &self,
-        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+        request: impl FnOnce(Arc<dyn Storage>) -> F + Clone + Send + 'static,
     ) -> Pending<T> {
+        let (storage, reached, patience) =
+            (self.storage.clone(), self.reached.clone(), self.patience);
         let (sender, receiver) = mpsc::channel();
+        let tries = async move {
+            let (started, mut pause) = (Instant::now(), PAUSE_MIN);
+            loop {
+                let outcome = request.clone()(storage.clone()).await.map_err(Fault);
+                if !outcome.as_ref().is_err_and(Fault::is_unreachable) {
+                    reached.store(true, Relaxed);
+                }
+                let patience = if reached.load(Relaxed) { patience } else { UNREACHED_PATIENCE };
+                let left = patience.saturating_sub(started.elapsed());
+                if left.is_zero() || !outcome.as_ref().is_err_and(Fault::may_pass) {
+                    return sender.send(outcome).is_ok();
+                }
+                // Clients that were turned away together should not come back together.
+                let percent = 50 + getrandom::u32().unwrap_or(0) % 51;
+                tokio::time::sleep(left.min(pause * percent / 100)).await;
+                pause = PAUSE_MAX.min(2 * pause);
+            }
+        };
         if let Some(runtime) = &self.runtime {
-            runtime.spawn(async move { sender.send(request.await).is_ok() });
+            runtime.spawn(tries);
         }
         Pending(receiver)
     }
 
+    /// The request's outcome, or [`Error::Closed`] if the work was cancelled and it is slow.
+    pub fn wait<T>(&self, request: Pending<T>) -> Result<Result<T, Fault>> {
+        loop {
+            match request.0.recv_timeout(GRACE) {
+                Ok(outcome) => return Ok(outcome),
+                Err(RecvTimeoutError::Timeout) if self.cancelled.load(Relaxed) => {
+                    return Err(Error::Closed);
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(lost) => {
+                    let lost = object_store::Error::Generic { store: "S3", source: lost.into() };
+                    return Ok(Err(Fault(lost)));
+                }
+            }
+        }
+    }
+
     /// What went wrong, and what to check.
-    pub fn cause(&self, error: &object_store::Error) -> String {
-        let Some(code) = code(error) else {
-            let (cause, text) = (root_cause(error), error.to_string());
-            let unanswered = text.contains("HTTP error");
-            return if unanswered { format!("{cause} ({})", self.advice) } else { cause };
-        };
-        let meaning = match code.as_str() {
-            "NoSuchBucket" => "the bucket does not exist; create it, or check its name",
-            "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken" => {
-                "the credentials were refused; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-            }
-            "AccessDenied" => "access was denied; check the credentials and what they may do",
-            "PermanentRedirect" | "AuthorizationHeaderMalformed" => {
-                "the bucket is in another region; set AWS_REGION"
-            }
-            _ => &element(&error.to_string(), "Message").unwrap_or_default(),
-        };
-        format!("{meaning} ({code})")
+    pub fn cause(&self, fault: &Fault) -> String {
+        fault.explain(&self.advice)
     }
 }
 
 impl Drop for Client {
     fn drop(&mut self) {
         // A plain drop waits, which panics inside another runtime.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
-}
-
-/// The error code in the server's answer, which object_store gives only as text.
-pub(super) fn code(error: &object_store::Error) -> Option<String> {
-    element(&error.to_string(), "Code")
-}
-
-fn element(xml: &str, name: &str) -> Option<String> {
-    Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0.into())
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -4,17 +4,22 @@
 //! every finished write, and of the puts with `If-None-Match: *` for one name, one succeeds.
 
 mod client;
+mod fault;
+mod parts;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use client::{Client, Pending};
+use fault::Fault;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{GetOptions, MultipartUpload, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{GetOptions, PutMode, PutPayload};
+use parts::Parts;
 
 use super::destination::{Destination, LOCK, Listing, Sink};
 use super::version::number_in;
@@ -24,10 +29,11 @@ use crate::error::{Error, Result};
 /// Every part but the last has the same size, at least 5 MiB, and an upload has at most 10,000.
 const PART_BYTES_MIN: u64 = 5 << 20;
 const PARTS_MAX: u64 = 10_000;
-/// The parts in memory at once, if the memory limit allows.
-const PARTS_HELD_MAX: u64 = 4;
 /// Each request reads this much at most, so that one time limit suits objects of any size.
 const RANGE_BYTES: u64 = 8 << 20;
+const RANGE_BYTES_MIN: u64 = 1 << 20;
+/// One request deletes so many objects at most.
+const DELETES_MAX: usize = 1000;
 /// A listing gives up after so many names that are no part of a backup.
 const STRANGERS_MAX: usize = 1000;
 
@@ -35,7 +41,8 @@ pub(super) struct Bucket {
     client: Client,
     url: String,
     prefix: Path,
-    memory_limit: Option<u64>,
+    /// What the memory limit leaves for ranges and parts.
+    buffer_bytes: u64,
     /// The server is known to honour a put's condition.
     is_checked: AtomicBool,
 }
@@ -53,7 +60,8 @@ impl Bucket {
             Error::Invalid(format!("s3://{rest} is not of the form s3://bucket/prefix"))
         })?;
         let client = Client::connect(&url, bucket, settings)?;
-        Ok(Self { client, url, prefix, memory_limit: limit, is_checked: false.into() })
+        let buffer_bytes = limit.map_or(u64::MAX, |limit| limit / 8);
+        Ok(Self { client, url, prefix, buffer_bytes, is_checked: false.into() })
     }
 
     fn path(&self, name: &str) -> Path {
@@ -61,58 +69,27 @@ impl Bucket {
     }
 
     fn wait<T>(&self, action: &'static str, name: &str, request: Pending<T>) -> Result<T> {
-        request.wait().map_err(|error| self.failed(action, name, &error))
+        self.client.wait(request)?.map_err(|fault| self.failed(action, name, &fault))
     }
 
-    fn failed(&self, action: &'static str, name: &str, error: &object_store::Error) -> Error {
+    fn failed(&self, action: &'static str, name: &str, fault: &Fault) -> Error {
         Error::Remote {
             action,
             url: format!("{}/{name}", self.url),
-            cause: self.client.cause(error),
+            cause: self.client.cause(fault),
         }
     }
 
+    /// `false` if a conditional put finds the name taken, which its own first try may have done.
     fn put_whole(&self, name: &str, bytes: Vec<u8>, mode: PutMode) -> Result<bool> {
-        let (store, path) = (self.client.store.clone(), self.path(name));
-        let is_conditional = mode == PutMode::Create;
-        let put = async move { store.put_opts(&path, bytes.into(), mode.into()).await };
-        match self.client.start(put).wait() {
+        let (path, bytes) = (self.path(name), PutPayload::from(bytes));
+        let put =
+            self.client.start(|s3| async move { s3.put_opts(&path, bytes, mode.into()).await });
+        match self.client.wait(put)? {
             Ok(_) => Ok(true),
-            // Also the answer while another put of that name is under way.
-            Err(object_store::Error::AlreadyExists { .. }) if is_conditional => Ok(false),
-            Err(error) => Err(self.failed("write", name, &error)),
+            Err(fault) if fault.is_taken() => Ok(false),
+            Err(fault) => Err(self.failed("write", name, &fault)),
         }
-    }
-
-    fn put_parts(
-        &self,
-        name: &str,
-        upload: &mut dyn MultipartUpload,
-        part_bytes: usize,
-        fill: &mut dyn FnMut(Sink) -> Result<()>,
-    ) -> Result<()> {
-        let fit = self.memory_limit.map_or(PARTS_HELD_MAX, |limit| limit / 8 / part_bytes as u64);
-        let (mut part, mut sent) = (Vec::new(), VecDeque::new());
-        let mut send = |part: Vec<u8>, held_max: u64| {
-            if !part.is_empty() {
-                sent.push_back(self.client.start(upload.put_part(PutPayload::from(part))));
-            }
-            let finished = (sent.len() + 1).saturating_sub(held_max as usize);
-            sent.drain(..finished).try_for_each(|request| self.wait("write", name, request))
-        };
-        fill(&mut |mut bytes| {
-            while !bytes.is_empty() {
-                let (now, later) = bytes.split_at(bytes.len().min(part_bytes - part.len()));
-                part.reserve_exact(part_bytes - part.len());
-                part.extend_from_slice(now);
-                if part.len() == part_bytes {
-                    send(std::mem::take(&mut part), fit.clamp(1, PARTS_HELD_MAX))?;
-                }
-                bytes = later;
-            }
-            Ok(())
-        })?;
-        send(part, 1)
     }
 }
 
@@ -121,14 +98,18 @@ impl Destination for Bucket {
         self.url.clone()
     }
 
+    fn stop_when(&mut self, cancelled: Arc<AtomicBool>) {
+        self.client.stop_when(cancelled);
+    }
+
     fn list(&self, after: &str) -> Result<Listing> {
-        let (store, prefix) = (&self.client.store, self.prefix.clone());
-        // The stream asks for page after page, and need not be in order.
-        let mut objects = match after {
-            "" => store.list(Some(&prefix)),
-            _ => store.list_with_offset(Some(&prefix), &self.path(after)),
-        };
-        let list = async move {
+        let (prefix, after) = (self.prefix.clone(), (!after.is_empty()).then(|| self.path(after)));
+        let list = self.client.start(|s3| async move {
+            // The stream asks for page after page, and need not be in order.
+            let mut objects = match after {
+                None => s3.list(Some(&prefix)),
+                Some(after) => s3.list_with_offset(Some(&prefix), &after),
+            };
             let (mut listing, mut strangers) = (Listing::new(), 0);
             while let Some(object) = objects.try_next().await?.filter(|_| strangers < STRANGERS_MAX)
             {
@@ -140,33 +121,29 @@ impl Destination for Bucket {
                 listing.extend((!name.is_empty()).then(|| (name.to_owned(), object.size)));
             }
             Ok(listing)
-        };
-        self.wait("list", "", self.client.start(list))
+        });
+        self.wait("list", "", list)
     }
 
     fn get(&self, name: &str, sink: Sink) -> Result<bool> {
+        let range_bytes = self.buffer_bytes.clamp(RANGE_BYTES_MIN, RANGE_BYTES);
         let (mut start, mut len) = (0, u64::MAX);
         while start < len {
-            let (store, path) = (self.client.store.clone(), self.path(name));
-            let options = GetOptions::new().with_range(Some(start..start + RANGE_BYTES));
-            let got = self.client.start(async move { store.get_opts(&path, options).await });
-            let got = match got.wait() {
+            let path = self.path(name);
+            let options = GetOptions::new().with_range(Some(start..start + range_bytes));
+            let get = self.client.start(|s3| async move {
+                let got = s3.get_opts(&path, options).await?;
+                Ok((got.meta.size, got.bytes().await?))
+            });
+            let (size, bytes) = match self.client.wait(get)? {
                 Ok(got) => got,
-                Err(object_store::Error::NotFound { .. }) => return Ok(false),
+                Err(fault) if fault.is_missing() => return Ok(false),
                 // An empty object has no range to give.
-                Err(error) if client::code(&error).as_deref() == Some("InvalidRange") => break,
-                Err(error) => return Err(self.failed("read", name, &error)),
+                Err(fault) if fault.has_code("InvalidRange") => break,
+                Err(fault) => return Err(self.failed("read", name, &fault)),
             };
-            (start, len) = (start + RANGE_BYTES, got.meta.size);
-            let mut pieces = got.into_stream();
-            loop {
-                let next = async move { Ok(pieces.try_next().await?.map(|piece| (piece, pieces))) };
-                let Some((piece, rest)) = self.wait("read", name, self.client.start(next))? else {
-                    break;
-                };
-                sink(&piece)?;
-                pieces = rest;
-            }
+            sink(&bytes)?;
+            (start, len) = (start + range_bytes, size);
         }
         Ok(true)
     }
@@ -195,16 +172,12 @@ impl Destination for Bucket {
             })?;
             return self.put_whole(name, whole, PutMode::Overwrite).map(drop);
         }
-        let (store, path) = (self.client.store.clone(), self.path(name));
-        let begun = self.client.start(async move { store.put_multipart(&path).await });
-        let mut upload = self.wait("write", name, begun)?;
-        if let Err(error) = self.put_parts(name, &mut *upload, part_bytes as usize, fill) {
-            // Parts that stay are invisible, and the bucket's lifecycle rule is left to drop them.
-            let _ = self.client.start(async move { upload.abort().await }).wait();
+        let mut parts = Parts::begin(self, name)?;
+        if let Err(error) = parts.send(part_bytes as usize, fill) {
+            parts.abort();
             return Err(error);
         }
-        self.wait("write", name, self.client.start(async move { upload.complete().await }))
-            .map(drop)
+        parts.complete()
     }
 
     fn commit(&self, name: &str, bytes: &[u8]) -> Result<bool> {
@@ -212,8 +185,13 @@ impl Destination for Bucket {
     }
 
     fn remove(&self, names: &[&str]) -> Result<()> {
-        let paths: Vec<_> = names.iter().map(|name| Ok(self.path(name))).collect();
-        let deleted = self.client.store.delete_stream(stream::iter(paths).boxed());
-        self.wait("prune", "", self.client.start(deleted.try_collect::<Vec<_>>())).map(drop)
+        for names in names.chunks(DELETES_MAX) {
+            let paths: Vec<_> = names.iter().map(|name| self.path(name)).collect();
+            let delete = self.client.start(|s3| async move {
+                s3.delete_stream(stream::iter(paths).map(Ok).boxed()).try_collect::<Vec<_>>().await
+            });
+            self.wait("prune", "", delete)?;
+        }
+        Ok(())
     }
 }

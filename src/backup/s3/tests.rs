@@ -1,15 +1,16 @@
 //! The bucket's own logic, on object storage in memory.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use object_store::memory::InMemory;
 
 use super::*;
 
 fn bucket(store: &Arc<InMemory>, prefix: &str, memory_limit: Option<u64>) -> Bucket {
-    let client = Client::new(store.clone(), String::new()).unwrap();
+    let client = Client::new(store.clone(), Duration::ZERO, String::new()).unwrap();
     let (url, prefix) = (format!("s3://bucket/{prefix}"), Path::from(prefix));
-    Bucket { client, url, prefix, memory_limit, is_checked: false.into() }
+    let buffer_bytes = memory_limit.map_or(u64::MAX, |limit| limit / 8);
+    Bucket { client, url, prefix, buffer_bytes, is_checked: false.into() }
 }
 
 fn read(bucket: &Bucket, name: &str) -> Option<Vec<u8>> {

@@ -4,6 +4,8 @@ mod prune;
 mod upload;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use prune::Pruner;
@@ -27,11 +29,11 @@ pub(crate) struct Sender {
     options: BackupOptions,
     /// The last version that this sender committed.
     last: Option<BackupVersion>,
-    /// The versions since then whose commits failed, and may yet have gone through.
-    attempts: Vec<Stamp>,
+    /// In the stamp of each of its versions, so that it knows one whose commit seemed to fail.
+    id: u64,
     pruner: Pruner,
     /// Why the last version's pruning failed, if it did.
-    pub prune_error: Option<Error>,
+    prune_error: Option<Error>,
 }
 
 /// Gives readers of a version the time to finish.
@@ -48,21 +50,29 @@ impl Sender {
         require_store(&context.dir)?;
         let keep = options.keep.or(to.url().map(|_| KEEP_DEFAULT));
         let (to, options) = (to.connect(&context)?, BackupOptions { keep, ..options.clone() });
-        let (path, attempts, pruner) = (path.into(), Vec::new(), Pruner::default());
         Ok(Self {
             store_options,
-            path,
+            path: path.into(),
             to,
             options,
             last: None,
-            attempts,
-            pruner,
+            id: context.new_id()?,
+            pruner: Pruner::default(),
             prune_error: None,
         })
     }
 
     pub fn last(&self) -> Option<Stamp> {
         self.last.as_ref().map(|last| last.stamp)
+    }
+
+    pub fn prune_error(&self) -> Option<Error> {
+        self.prune_error.clone()
+    }
+
+    /// See [`Destination::stop_when`].
+    pub fn stop_when(&mut self, cancelled: Arc<AtomicBool>) {
+        self.to.stop_when(cancelled);
     }
 
     /// Fails as [`Sender::send`] would for the destination's sake, without copying anything.
@@ -97,7 +107,7 @@ impl Sender {
         let number = BackupVersion::numbers(&listing).next_back().unwrap_or(0) + 1;
         let newest = self.newest(&listing)?;
 
-        let stamp = Stamp { number, id: context.new_id()?, taken_micros: context.now() };
+        let stamp = Stamp { number, id: self.id, taken_micros: context.now() };
         let mut upload = Upload::new(&context, to, &listing, number, transfer);
         if let Some(newest) = &newest {
             self.check_history(newest, Version::open(&context)?.manifest())?;
@@ -111,14 +121,12 @@ impl Sender {
         drop(capture);
 
         let next = BackupVersion { stamp, manifest, pages, log, committed_micros: context.now() };
-        self.attempts.retain(|&earlier| newest.as_ref().is_some_and(|it| it.stamp == earlier));
-        self.attempts.push(stamp);
         let version_bytes = self.commit(&next)?;
         let pruned = self.pruner.prune(to, &listing, &next, self.options.keep.unwrap_or_default());
         self.prune_error = pruned.clone().err();
-        self.prune_error
-            .iter()
-            .for_each(|error| tracing::warn!(%error, "could not prune a backup"));
+        if let Some(error) = &self.prune_error {
+            tracing::warn!(%error, "could not prune a backup");
+        }
         let report = BackupReport {
             version: number,
             bytes: next.bytes() + version_bytes,
@@ -151,7 +159,7 @@ impl Sender {
         let is_ours = |last: &BackupVersion| {
             [run(&last.manifest), run(manifest)].contains(&run(&newest.manifest))
         };
-        if self.last.as_ref().is_none_or(is_ours) || self.attempts.contains(&newest.stamp) {
+        if self.last.as_ref().is_none_or(is_ours) || newest.stamp.id == self.id {
             Ok(())
         } else {
             Err(diverged(&*self.to, newest))
@@ -161,11 +169,12 @@ impl Sender {
     /// Tells the length of the version's object.
     fn commit(&self, next: &BackupVersion) -> Result<u64> {
         let (to, number, bytes) = (&*self.to, next.stamp.number, next.encode()?);
-        // The name is also taken when a request went through, and was repeated for a lost answer.
-        let won = to.commit(&BackupVersion::name(number), &bytes)?
-            || BackupVersion::read(to, number).is_ok_and(|found| found.stamp == next.stamp);
-        // The name is also free when others have since gone past it, and pruned it.
-        if won && BackupVersion::newest(to, number + 1)?.is_none() {
+        let was_free = to.commit(&BackupVersion::name(number), &bytes)?;
+        // The name is also free when others have since gone past it, and pruned it. And it is also
+        // taken when a request went through, and was repeated for a lost answer.
+        if BackupVersion::newest(to, number + 1)?.is_none()
+            && (was_free || BackupVersion::read(to, number)?.stamp == next.stamp)
+        {
             return Ok(bytes.len() as u64);
         }
         Err(Error::Busy(format!(

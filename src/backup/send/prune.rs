@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::backup::destination::{Destination, Listing};
 use crate::backup::version::{BackupVersion, Object, number_in};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Remembers when versions were committed, so that it reads each for that at most once.
 #[derive(Default)]
@@ -22,15 +22,12 @@ impl Pruner {
     ) -> Result<u64> {
         let now = newest.committed_micros;
         self.0.insert(newest.stamp.number, now);
-        let is_settled = |micros: u64| Duration::from_micros(now.saturating_sub(micros)) >= keep;
         // The oldest version to keep is the last one that replaced its predecessor long enough ago.
         let earlier;
         let oldest = if keep.is_zero() {
             newest
         } else {
-            let numbers: Vec<u64> = BackupVersion::numbers(listing).collect();
-            let settled = numbers.partition_point(|&n| self.committed(at, n).is_ok_and(is_settled));
-            let Some(&number) = numbers[..settled].last() else { return Ok(0) };
+            let Some(number) = self.last_settled(at, listing, now, keep)? else { return Ok(0) };
             earlier = BackupVersion::read(at, number)?;
             &earlier
         };
@@ -49,6 +46,28 @@ impl Pruner {
             at.remove(names)?;
         }
         Ok(versions.iter().chain(&objects).map(|&name| listing[name]).sum())
+    }
+
+    /// The last version that was committed at least `keep` before `now`, by bisection.
+    fn last_settled(
+        &mut self,
+        at: &dyn Destination,
+        listing: &Listing,
+        now: u64,
+        keep: Duration,
+    ) -> Result<Option<u64>> {
+        let numbers: Vec<u64> = BackupVersion::numbers(listing).collect();
+        let (mut unknown, mut last) = (numbers.as_slice(), None);
+        while let (earlier, [number, later @ ..]) = unknown.split_at(unknown.len() / 2) {
+            let is_settled = match self.committed(at, *number) {
+                Ok(micros) => Duration::from_micros(now.saturating_sub(micros)) >= keep,
+                // It goes once a later version has settled.
+                Err(Error::BackupDamaged(_)) => false,
+                Err(error) => return Err(error),
+            };
+            (unknown, last) = if is_settled { (later, Some(*number)) } else { (earlier, last) };
+        }
+        Ok(last)
     }
 
     fn committed(&mut self, at: &dyn Destination, number: u64) -> Result<u64> {

@@ -73,6 +73,71 @@ fn a_backup_beside_a_writer_survives_any_fault() {
 }
 
 #[test]
+fn pruning_with_a_grace_period_survives_any_fault() {
+    const MINUTE_MICROS: u64 = 60_000_000;
+    let options = BackupOptions::new().keep(Duration::from_mins(25));
+    let (base, store) = World::with_store();
+    // Version N has 320 + N keys. They are ten minutes apart, so the sixth expires two.
+    for number in 1..=6 {
+        base.ticks.fetch_add(10 * MINUTE_MICROS, Relaxed);
+        feed(&store, 1).unwrap();
+        store.checkpoint().unwrap();
+        if number < 6 {
+            store.backup(BACKUP, &BackupOptions::new().keep(Duration::MAX)).unwrap();
+        }
+    }
+    store.close().unwrap();
+    let versions = |world: &World| -> Vec<u64> {
+        let names = world.disk.files(BACKUP).into_iter();
+        names.filter_map(|path| path.to_str()?.split_once("version-")?.1.parse().ok()).collect()
+    };
+    let work = |world: &World, arm: &dyn Fn()| {
+        arm();
+        world.options().backup(STORE, BACKUP, &options)
+    };
+    at_every_operation(&base, work, |world, outcome| {
+        let kept = versions(world);
+        assert!((3..=5).all(|number| kept.contains(&number)), "{kept:?}");
+        if outcome.is_ok_and(|report| report.prune_error.is_none()) {
+            assert_eq!(kept, [3, 4, 5, 6]);
+        }
+        for number in kept {
+            let options = RestoreOptions::new().overwrite(true).version(number);
+            world.options().restore(BACKUP, COPY, &options).unwrap();
+            assert_eq!(world.keys_at(COPY).unwrap(), 320 + number);
+        }
+        world.options().backup(STORE, BACKUP, &options).unwrap();
+        assert_eq!(versions(world)[..4], [3, 4, 5, 6]);
+    });
+}
+
+#[test]
+fn a_publisher_knows_its_own_version_after_a_failed_commit_and_two_reopenings() {
+    let (world, store) = World::with_store();
+    let publisher = store.publish(BACKUP, Duration::from_secs(1), &BackupOptions::new()).unwrap();
+    publisher.publish_now().unwrap();
+    let start_a_new_log = || {
+        world.disk.schedule(0, Fault::Error);
+        feed(&store, 1).unwrap_err();
+        world.disk.calm();
+        store.reopen().unwrap();
+        feed(&store, 1).unwrap()
+    };
+    start_a_new_log();
+    let disk = world.disk.clone();
+    let fail_once_it_is_there = move |_: crate::disk::simulated::Operation| {
+        if disk.files(BACKUP).iter().any(|path| path.ends_with("version-000000000002")) {
+            disk.schedule(0, Fault::Error);
+        }
+    };
+    world.disk.with_hook(fail_once_it_is_there, || publisher.publish_now()).unwrap_err();
+    world.disk.calm();
+    let keys = start_a_new_log();
+    assert_eq!(publisher.publish_now().unwrap().version, 3);
+    assert_eq!(world.keys_in_backup().unwrap(), keys);
+}
+
+#[test]
 fn a_rollback_at_any_point_of_a_backup_mixes_nothing() {
     let base = backed_up();
     for at in 1.. {

@@ -1,21 +1,30 @@
 //! The table of commands, and what their handlers share.
 
 mod bloom;
+mod config;
+mod context;
+mod describe;
 mod general;
 mod glob;
+mod info;
 mod keyspace;
+mod scan;
+mod wanted;
 
 use std::str::FromStr;
 
 use self::Action::{Read, Write};
-use super::Shared;
+pub use self::context::Context;
+pub use self::general::modules;
+pub use self::scan::ScanOrder;
 use super::reply::{Refusal, Reply};
 use super::request::Request;
-use crate::engine::Ticket;
-use crate::{Error, Filter, Store};
+use crate::Error;
 
 /// The Redis release whose conventions the replies follow. Clients pick features by it.
 pub const REDIS_VERSION: &str = "7.2.0";
+/// The same for RedisBloom: 2.6.0.
+const BLOOM_VERSION: u32 = 20_600;
 
 pub struct Command {
     name: &'static str,
@@ -62,6 +71,8 @@ const COMMANDS: &[Command] = &[
     command("bf.reserve", -4, 1, Write(bloom::reserve)),
     command("bf.card", 2, 1, Read(bloom::card)),
     command("bf.info", -2, 1, Read(bloom::info)),
+    command("bf.del", -3, 1, Write(bloom::del)),
+    command("bf.cursor", 3, 1, Read(bloom::cursor)),
     command("multi", 1, 0, Action::Control(Control::Multi)),
     command("exec", 1, 0, Action::Control(Control::Exec)),
     command("discard", 1, 0, Action::Control(Control::Discard)),
@@ -72,12 +83,19 @@ const COMMANDS: &[Command] = &[
     command("ping", -1, 0, Read(general::ping)),
     command("echo", 2, 0, Read(general::echo)),
     command("select", 2, 0, Read(general::select)),
-    command("command", -1, 0, Read(general::command)),
-    command("info", -1, 0, Read(general::info)),
+    command("command", -1, 0, Read(describe::command)),
+    command("info", -1, 0, Read(info::info)),
+    command("config", -2, 0, Read(config::config)),
+    command("time", 1, 0, Read(general::time)),
+    command("module", -2, 0, Read(general::module)),
+    command("slowlog", -2, 0, Read(general::slowlog)),
+    command("latency", -2, 0, Read(general::latency)),
+    command("cluster", -2, 0, Read(general::cluster)),
+    command("memory", -2, 0, Read(keyspace::memory)),
     command("exists", -2, -1, Read(keyspace::exists)),
     command("type", 2, 1, Read(keyspace::kind)),
-    command("keys", 2, 0, Read(keyspace::keys)),
-    command("scan", -2, 0, Read(keyspace::scan)),
+    command("keys", 2, 0, Read(scan::keys)),
+    command("scan", -2, 0, Read(scan::scan)),
     command("dbsize", 1, 0, Read(keyspace::dbsize)),
     command("del", -2, -1, Write(keyspace::del)),
     command("unlink", -2, -1, Write(keyspace::del)),
@@ -88,6 +106,10 @@ const COMMANDS: &[Command] = &[
 impl Command {
     fn named(name: &[u8]) -> Option<&'static Self> {
         COMMANDS.iter().find(|command| name.eq_ignore_ascii_case(command.name.as_bytes()))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
     }
 
     pub fn precedes_auth(&self) -> bool {
@@ -121,45 +143,26 @@ fn parse<T: FromStr>(word: &[u8]) -> Option<T> {
     str::from_utf8(word).ok()?.parse().ok()
 }
 
+fn integer(word: &[u8]) -> Result<i64, Refusal> {
+    parse(word).ok_or_else(|| Refusal::new("value is not an integer or out of range"))
+}
+
 /// Why a handler has no reply to give.
 pub enum Failure {
     Refused(Refusal),
+    Store(Error),
     /// It needs the disk, and must run again where it may wait.
     WouldBlock,
 }
 
-impl<T: Into<Refusal>> From<T> for Failure {
-    fn from(refusal: T) -> Self {
-        Self::Refused(refusal.into())
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
     }
 }
 
-/// What the commands of one batch run with.
-pub struct Context<'a> {
-    shared: &'a Shared,
-    store: &'a Store,
-    may_block: bool,
-    /// The writes that must be durable before the batch is answered.
-    pub tickets: Vec<Ticket>,
-}
-
-impl<'a> Context<'a> {
-    pub fn new(shared: &'a Shared, may_block: bool) -> Self {
-        Self { shared, store: shared.store.as_sync(), may_block, tickets: Vec::new() }
-    }
-
-    /// Fails on a store that takes no writes, even for a write that would change nothing.
-    pub fn check_writable(&self) -> Outcome<()> {
-        Ok(self.store.check_writable()?)
-    }
-
-    /// The filter of this name, if there is one.
-    fn filter(&self, name: &[u8]) -> Outcome<Option<Filter>> {
-        let Ok(name) = str::from_utf8(name) else { return Ok(None) };
-        match self.store.open_filter(name) {
-            Ok(filter) => Ok(Some(filter)),
-            Err(Error::FilterNotFound(_)) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
     }
 }

@@ -140,10 +140,14 @@ impl Parser {
             self.parsed = span.end + 2;
             self.spans.push(span);
         }
-        Ok(Some(Request {
-            bytes: input[..self.parsed].to_vec(),
-            spans: mem::take(&mut self.spans),
-        }))
+        let bytes = if self.start == 0 && self.parsed > KEPT_BYTES_MAX {
+            // A large request takes the buffer along, so as not to be in memory twice.
+            let rest = self.buffer.split_off(mem::take(&mut self.parsed));
+            mem::replace(&mut self.buffer, rest)
+        } else {
+            input[..self.parsed].to_vec()
+        };
+        Ok(Some(Request { bytes, spans: mem::take(&mut self.spans) }))
     }
 
     fn line(&mut self, bytes_max: usize) -> Result<Option<Request>, ProtocolError> {

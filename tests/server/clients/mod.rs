@@ -2,12 +2,14 @@
 //!
 //! Those in other languages are ignored unless asked for: `.ci/run` installs and runs them.
 
+mod real_redis;
+
 use std::fs;
 use std::process::{Command, Stdio};
 
 use redis::Commands;
 
-use crate::support::{Served, encode};
+use crate::support::{ANY_PORT, Identity, Metrics, Process, Served, encode, serve};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/clients");
 /// Where `.ci/run` installs the client libraries.
@@ -66,23 +68,45 @@ fn redis_cli() {
     assert_eq!(cli("--scan", Stdio::null()), "urls\n");
 }
 
-/// Runs a script that checks its own answers, and then looks for what it must have left behind.
-fn run_script(program: &str, script: &str, variable: &str, libraries: &str) {
-    let served = Served::new(&[]);
-    let mut command = Command::new(program);
-    command.arg(format!("{HERE}/{script}")).arg(served.port());
-    stdout(command.env(variable, format!("{INSTALLED}/{libraries}")));
-    assert_eq!(served.client().call("BF.CARD urls"), ":15000");
-}
-
 #[test]
 #[ignore = "needs redis-py"]
 fn redis_py() {
-    run_script("python3", "redis_py.py", "PYTHONPATH", "python");
+    for protocol in ["2", "3"] {
+        let (dir, identity) = (tempfile::tempdir().unwrap(), Identity::new());
+        let passwords = [("EVERBLOOM_PASSWORD", "writer"), ("EVERBLOOM_READ_PASSWORD", "reader")];
+        let served =
+            Served::start(serve(dir.path(), ANY_PORT).args(identity.options()).envs(passwords));
+        let mut python = Command::new("python3");
+        python.arg(format!("{HERE}/redis_py.py")).env("PYTHONPATH", format!("{INSTALLED}/python"));
+        stdout(python.args([served.port(), &identity.certificate_file, protocol]));
+        let store = everbloom::Store::open_read_only(dir.path()).unwrap();
+        assert_eq!(store.open_filter("urls").unwrap().stats().count, 15_000);
+    }
 }
 
 #[test]
 #[ignore = "needs node-redis"]
 fn node_redis() {
-    run_script("node", "node_redis.cjs", "NODE_PATH", "node_modules");
+    let served = Served::new(&[]);
+    let mut node = Command::new("node");
+    node.arg(format!("{HERE}/node_redis.cjs")).arg(served.port());
+    stdout(node.env("NODE_PATH", format!("{INSTALLED}/node_modules")));
+    assert_eq!(served.client().call("BF.CARD urls"), ":15000");
+}
+
+#[test]
+#[ignore = "needs prometheus-redis-exporter"]
+fn redis_exporter() {
+    let (served, metrics) = (Served::new(&[]), Metrics::new());
+    served.client().call("BF.ADD f a");
+    let mut exporter = Command::new("prometheus-redis-exporter");
+    exporter.args(["-redis.addr", &served.address, "-web.listen-address", &metrics.address]);
+    let mut exporter = Process(exporter.stderr(Stdio::piped()).spawn().unwrap());
+    for name in ["up", "db_keys", "connected_clients", "commands_processed_total"] {
+        assert!(metrics.value(&format!("redis_{name}")) >= Some(1.0), "{name}");
+    }
+    assert!(metrics.value("redis_config_maxclients").is_some());
+    exporter.0.kill().unwrap();
+    let said = std::io::read_to_string(exporter.0.stderr.take().unwrap()).unwrap();
+    assert!(!said.contains("level=error"), "{said}");
 }

@@ -1,20 +1,27 @@
 //! One `serve --publish` and three `serve --follow`, through a directory and through S3.
 
+mod alerts;
+mod health;
+mod monitoring;
+#[cfg(feature = "s3")]
+mod proxy;
 #[cfg(feature = "s3")]
 mod refusals;
 #[cfg(feature = "s3")]
 mod s3;
 #[cfg(feature = "s3")]
 mod seaweed;
+#[cfg(feature = "s3")]
+mod weather;
 
 use std::ops::Range;
 use std::process::{Command, Output};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::support::{ANY_PORT, Served, refusal};
+use crate::support::{ANY_PORT, Served, refusal, wait_until};
 
 /// A scratch directory, and a backup that its commands know as `URL`.
 struct Site {
@@ -62,15 +69,6 @@ impl Site {
     fn serve(&self, store: &str, role: &str) -> Served {
         let line = format!("serve {store} --listen {ANY_PORT} {role} URL --every 50ms");
         Served::start(&mut self.command(&line))
-    }
-}
-
-#[track_caller]
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "never came about: {what}");
-        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

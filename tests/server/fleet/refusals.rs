@@ -2,9 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::mpsc;
 
 use super::Site;
-use crate::support::ANY_PORT;
+use super::proxy::{self, Fate};
+use crate::support::{ANY_PORT, free_port};
 
 fn site_with_store(port: u16) -> Site {
     let site = Site::s3(port, "s3://bucket/seen");
@@ -76,4 +78,89 @@ fn bad_settings_are_named_before_any_request() {
     site.assert_refused("backup db URL", "Missing SecretAccessKey");
     unused.set_nonblocking(true).unwrap();
     assert!(unused.accept().is_err());
+}
+
+#[test]
+fn a_redirect_names_the_region() {
+    let body = "<Error><Code>PermanentRedirect</Code></Error>";
+    answering("301 Moved Permanently", body.into()).assert_refused("backup db URL", "AWS_REGION");
+}
+
+#[test]
+fn a_lasting_refusal_is_given_up_on_and_named_by_its_status() {
+    let mut site = answering("502 Bad Gateway", "<html>\n<h1>Oops</h1>\n</html>".into());
+    site.env.push(("AWS_TIMEOUT", "1s".into()));
+    site.assert_refused("backup db URL", ": the server answered 502 Bad Gateway\n");
+}
+
+#[test]
+fn a_server_that_was_never_there_is_not_waited_for() {
+    let mut site = site_with_store(free_port());
+    site.env.push(("AWS_TIMEOUT", "1h".into()));
+    site.assert_refused("backup db URL", "gave no answer");
+}
+
+/// A stand-in that denies everything, and the heads of the requests that it got.
+fn recording() -> (u16, mpsc::Receiver<String>) {
+    let (heard, heads) = mpsc::channel();
+    let port = proxy::start(0, move |head| {
+        let _ = heard.send(head.to_owned());
+        Fate::Refuse(403, "AccessDenied")
+    });
+    (port, heads)
+}
+
+#[test]
+fn an_empty_variable_is_unset() {
+    let (port, heads) = recording();
+    let mut site = site_with_store(port);
+    for name in ["AWS_REGION", "AWS_SESSION_TOKEN", "AWS_TIMEOUT", "AWS_CHECKSUM_ALGORITHM"] {
+        site.env.push((name, String::new()));
+    }
+    site.env.push(("AWS_DEFAULT_REGION", "eu-north-1".into()));
+    site.assert_refused("backup db URL", "access was denied");
+    let head = heads.try_recv().unwrap();
+    assert!(head.contains("/eu-north-1/s3/") && !head.contains("security-token"), "{head}");
+}
+
+/// Runs itself again, to have an environment of its own.
+#[test]
+fn settings_in_code_win_over_the_environment() {
+    if let Ok(endpoint) = std::env::var("ENDPOINT_IN_CODE") {
+        let from = everbloom::Location::from("s3://bucket/seen")
+            .s3_setting("AWS_ENDPOINT_URL", endpoint)
+            .s3_setting("AWS_DEFAULT_REGION", "code-region")
+            .s3_setting("AWS_ACCESS_KEY_ID", "code-id")
+            .s3_setting("AWS_SECRET_ACCESS_KEY", "code-secret");
+        let error = everbloom::Store::restore(from, "copy", &Default::default()).unwrap_err();
+        return assert!(error.to_string().contains("access was denied"), "{error}");
+    }
+    let ((in_code, heads), (in_environment, strays)) = (recording(), recording());
+    let site = Site::s3(in_environment, "");
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.arg("settings_in_code_win").current_dir(site.dir.path()).env_clear();
+    again.envs(site.env.clone()).env("AWS_ENDPOINT_URL_S3", &site.env[0].1);
+    again.env("AWS_SESSION_TOKEN", "stale").env("AWS_REGION", "elsewhere");
+    let output = again.env("ENDPOINT_IN_CODE", format!("http://127.0.0.1:{in_code}")).output();
+    assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    assert!(strays.try_recv().is_err());
+    let head = heads.try_recv().unwrap();
+    assert!(head.contains("=code-id/") && head.contains("/code-region/s3/"), "{head}");
+    assert!(!head.contains("security-token"), "{head}");
+}
+
+#[test]
+fn a_follower_stops_without_waiting_out_an_outage() {
+    let (heard, requests) = mpsc::channel();
+    let port = proxy::start(0, move |_| {
+        let _ = heard.send(());
+        Fate::Refuse(503, "SlowDown")
+    });
+    let mut site = site_with_store(port);
+    site.env.push(("AWS_TIMEOUT", "1h".into()));
+    site.run("backup db local");
+    site.run("restore local copy");
+    let mut follower = site.serve("copy", "--follow");
+    requests.recv().unwrap();
+    assert!(follower.stop(rustix::process::Signal::TERM).success());
 }

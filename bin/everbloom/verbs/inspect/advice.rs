@@ -19,6 +19,10 @@ type Advice = (String, String);
 pub fn for_store(path: &Path, stats: &StoreStats) -> String {
     let store = &quoted(&path.to_string_lossy());
     let mut advice: Vec<Advice> = Vec::new();
+    if stats.writer_error.is_some() {
+        let finding = "The writer has an error. Mend its cause, and then look again:";
+        advice.push((finding.into(), format!("inspect {store}")));
+    }
     if stats.health == Health::Damaged {
         let finding = "The store is damaged. See what a repair would do:";
         advice.push((finding.into(), format!("recover {store} --dry-run")));

@@ -21,6 +21,7 @@ pub fn store(path: &Path, stats: &StoreStats, measured: bool) -> String {
         fact("disk", disk),
         fact("writer", stats.writer.as_deref().unwrap_or("none")),
     ];
+    rows.extend(stats.writer_error.iter().map(|error| fact("writer's error", error)));
     rows.extend(stats.cursors.iter().map(|(name, value)| fact("cursor", cursor(name, value))));
     rows.extend(stats.damage.iter().map(|damage| fact("damage", damage)));
     rows.extend(stats.repairs.iter().map(|repair| fact("repaired", repair)));

@@ -1,0 +1,83 @@
+//! What the commands of a batch run with.
+
+use super::{Failure, Outcome};
+use crate::engine::Ticket;
+use crate::server::name;
+use crate::server::reply::Refusal;
+use crate::server::state::{Loaded, State};
+use crate::{Error, Filter, Store};
+
+/// Each try after the first means that another writer dropped the filter within microseconds.
+const TRIES_MAX: usize = 100;
+
+pub struct Context<'a> {
+    state: &'a State,
+    loaded: Option<&'a Loaded>,
+    may_block: bool,
+    /// The writes that must be durable before the batch is answered.
+    tickets: Vec<Ticket>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(state: &'a State, loaded: Option<&'a Loaded>, may_block: bool) -> Self {
+        Self { state, loaded, may_block, tickets: Vec::new() }
+    }
+
+    pub fn into_tickets(self) -> Vec<Ticket> {
+        self.tickets
+    }
+
+    /// Fails on a store that takes no writes, even for a write that would change nothing.
+    pub fn check_writable(&self) -> Outcome<()> {
+        Ok(self.store()?.check_writable()?)
+    }
+
+    pub(super) fn state(&self) -> &'a State {
+        self.state
+    }
+
+    pub(super) fn loaded(&self) -> Outcome<&'a Loaded> {
+        self.loaded.ok_or_else(|| Refusal::coded("LOADING", "the store is being opened").into())
+    }
+
+    pub(super) fn store(&self) -> Outcome<&'a Store> {
+        Ok(self.loaded()?.store.as_sync())
+    }
+
+    pub(super) fn may_block(&self) -> bool {
+        self.may_block
+    }
+
+    /// Work that grows with the number of filters stays off the runtime's threads.
+    pub(super) fn store_to_walk(&self) -> Outcome<&'a Store> {
+        let store = self.store()?;
+        if self.may_block { Ok(store) } else { Err(Failure::WouldBlock) }
+    }
+
+    pub(super) fn wait_for(&mut self, ticket: Ticket) {
+        self.tickets.push(ticket);
+    }
+
+    /// The filter of this name, if there is one.
+    pub(super) fn filter(&self, name: &[u8]) -> Outcome<Option<Filter>> {
+        let store = self.store()?;
+        let Ok(name) = name::stored(name) else { return Ok(None) };
+        match store.open_filter(&name) {
+            Ok(filter) => Ok(Some(filter)),
+            Err(Error::FilterNotFound(_)) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Runs a command again if its filter went between being found and being used. The name may
+    /// be free by then, but may as well have a new filter, for which "absent" would be a guess.
+    pub fn retrying<T>(&mut self, run: impl Fn(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        for _ in 1..TRIES_MAX {
+            match run(self) {
+                Err(Failure::Store(Error::FilterNotFound(_))) => {}
+                outcome => return outcome,
+            }
+        }
+        run(self)
+    }
+}

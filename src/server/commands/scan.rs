@@ -1,0 +1,97 @@
+//! Listing names: `KEYS`, and `SCAN` a page at a time.
+//!
+//! A scan goes through the names in the order of their hashes, and its cursor is the next hash.
+//! So a cursor holds on any connection, after a restart, and while filters come and go.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::keyspace::TYPE_NAME;
+use super::{Context, Outcome, glob, integer, keyword, parse};
+use crate::Store;
+use crate::server::name;
+use crate::server::reply::{Refusal, Reply};
+use crate::server::request::Request;
+
+/// As long as the longest name, which keeps matching quick.
+const PATTERN_BYTES_MAX: usize = 1024;
+const COUNT_DEFAULT: usize = 1000;
+/// Matters only for a cursor from another server, such as a second follower.
+const ORDER_LIFE: Duration = Duration::from_secs(5);
+
+/// The names in order, kept so that not every page has to sort them. Each new scan makes it
+/// afresh, so it has every name that has been there since any running scan began.
+#[derive(Default)]
+pub struct ScanOrder(Mutex<Option<Sorted>>);
+
+struct Sorted {
+    made: Instant,
+    names: Vec<(u64, String)>,
+}
+
+impl ScanOrder {
+    /// About `count` names from `cursor` on, and the next cursor, which is 0 at the end.
+    fn page(&self, store: &Store, cursor: u64, count: usize) -> (Vec<String>, u64) {
+        let mut kept = self.0.lock();
+        let usable = kept.take().filter(|it| cursor != 0 && it.made.elapsed() < ORDER_LIFE);
+        let sorted = usable.unwrap_or_else(|| Sorted::new(store));
+        let rest = &sorted.names[sorted.names.partition_point(|&(place, _)| place < cursor)..];
+        // Names that share a hash go into one page.
+        let last = rest.get(count - 1).map_or(u64::MAX, |&(place, _)| place);
+        let (page, later) = rest.split_at(rest.partition_point(|&(place, _)| place <= last));
+        let page = page.iter().map(|(_, name)| name.clone()).collect();
+        let Some(&(next, _)) = later.first() else { return (page, 0) };
+        *kept = Some(sorted);
+        (page, next)
+    }
+}
+
+impl Sorted {
+    fn new(store: &Store) -> Self {
+        let made = Instant::now();
+        // 53 bits, since JavaScript clients hold a cursor in a float.
+        let placed = |name: String| (xxh3_64(name.as_bytes()) >> 11, name);
+        let mut names: Vec<_> = store.filter_names().into_iter().map(placed).collect();
+        names.sort_unstable();
+        Self { made, names }
+    }
+}
+
+pub fn keys(context: &mut Context, request: &Request) -> Outcome {
+    matching(context.store_to_walk()?.filter_names(), request.word(1))
+}
+
+pub fn scan(context: &mut Context, request: &Request) -> Outcome {
+    let cursor = parse(request.word(1)).ok_or_else(|| Refusal::new("invalid cursor"))?;
+    let (mut pattern, mut wants_filters, mut count) = (b"*".as_slice(), true, COUNT_DEFAULT);
+    let mut words = request.words_from(2);
+    while let Some(option) = words.next() {
+        let value = words.next().ok_or_else(Refusal::syntax)?;
+        match keyword(option).as_slice() {
+            b"match" => pattern = value,
+            b"type" => wants_filters = value.eq_ignore_ascii_case(TYPE_NAME.as_bytes()),
+            b"count" if integer(value)? > 0 => count = parse(value).unwrap_or(usize::MAX),
+            _ => return Err(Refusal::syntax().into()),
+        }
+    }
+    let store = context.store_to_walk()?;
+    let (mut names, next) = if wants_filters {
+        context.loaded()?.scan_order.page(store, cursor, count)
+    } else {
+        (vec![], 0)
+    };
+    names.retain(|name| store.open_filter(name).is_ok());
+    names.sort_unstable();
+    Ok(Reply::Array(vec![Reply::bulk(next.to_string()), matching(names, pattern)?]))
+}
+
+fn matching(names: Vec<String>, pattern: &[u8]) -> Outcome {
+    if pattern.len() > PATTERN_BYTES_MAX {
+        let problem = format!("a pattern is at most {PATTERN_BYTES_MAX} bytes");
+        return Err(Refusal::new(problem).into());
+    }
+    let names = names.into_iter().map(name::shown).filter(|name| glob::matches(pattern, name));
+    Ok(Reply::Array(names.map(Reply::Bulk).collect()))
+}

@@ -1,0 +1,88 @@
+//! What a client asks of a new filter.
+
+use std::time::Duration;
+
+use super::{Context, Outcome, keyword, parse};
+use crate::server::name;
+use crate::server::reply::Refusal;
+use crate::{Error, Filter, FilterConfig};
+
+/// What it leaves out comes from the server's settings.
+#[derive(Default)]
+pub struct Wanted {
+    config: FilterConfig,
+    expansion: Option<u32>,
+    nonscaling: bool,
+}
+
+impl Wanted {
+    pub fn with_capacity(self, word: &[u8], context: &Context) -> Result<Self, Refusal> {
+        let max = context.state().options().capacity_max;
+        let capacity: i128 = parse(word).ok_or_else(|| Refusal::new("bad capacity"))?;
+        if !(1..=max.into()).contains(&capacity) {
+            let option = if capacity > 0 { " (--max-capacity)" } else { "" };
+            let problem = format!("capacity must be in the range [1, {max}]{option}");
+            return Err(Refusal::new(problem));
+        }
+        Ok(Self { config: self.config.capacity(capacity as u64), ..self })
+    }
+
+    pub fn with_fp_rate(self, word: &[u8]) -> Result<Self, Refusal> {
+        let rate: f64 = parse(word).ok_or_else(|| Refusal::new("bad error rate"))?;
+        if rate > 0.0 && rate < 1.0 {
+            return Ok(Self { config: self.config.fp_rate(rate), ..self });
+        }
+        Err(Refusal::new("error rate must be in the range (0, 1)"))
+    }
+
+    /// Takes one of the options that `BF.RESERVE` and `BF.INSERT` share.
+    pub fn with_option<'a>(
+        mut self,
+        option: &[u8],
+        words: &mut impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Self, Refusal> {
+        match keyword(option).as_slice() {
+            b"nonscaling" => self.nonscaling = true,
+            b"expansion" => {
+                let expansion = words.next().and_then(parse);
+                self.expansion = Some(expansion.ok_or_else(|| Refusal::new("bad expansion"))?);
+            }
+            b"window" => {
+                let seconds = words.next().and_then(parse);
+                let window = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+                let window =
+                    window.ok_or_else(|| Refusal::new("bad window; give it in seconds"))?;
+                self.config = self.config.window(window);
+            }
+            b"keepdigests" => self.config = self.config.keep_digests(true),
+            _ => return Err(Refusal::unknown("argument", option)),
+        }
+        Ok(self)
+    }
+
+    pub fn contradicts_itself(&self) -> bool {
+        self.nonscaling && self.expansion.is_some_and(|expansion| expansion > 0)
+    }
+
+    /// Creates the filter unless it exists, and tells whether it did.
+    pub fn create(&self, context: &mut Context, name: &[u8]) -> Outcome<bool> {
+        let config = match (self.nonscaling, self.expansion) {
+            (true, _) | (_, Some(0)) => self.config.clone().fixed(true),
+            (false, Some(growth)) => self.config.clone().fixed(false).growth(growth),
+            (false, None) => self.config.clone(),
+        };
+        let config = config.over(context.state().options().filter_config.clone());
+        let creation = context.store()?.submit_creation(&name::stored(name)?, &config)?;
+        context.wait_for(creation.ticket);
+        Ok(creation.is_new)
+    }
+
+    pub fn open_or_create(&self, context: &mut Context, name: &[u8]) -> Outcome<Filter> {
+        if let Some(filter) = context.filter(name)? {
+            return Ok(filter);
+        }
+        self.create(context, name)?;
+        let gone = || Error::FilterNotFound(String::from_utf8_lossy(name).into());
+        Ok(context.filter(name)?.ok_or_else(gone)?)
+    }
+}

@@ -1,0 +1,63 @@
+//! The batches that write, handed to the store's commit thread a group at a time.
+//!
+//! Waking another thread costs more than an insert. A group takes one wake-up each way and one
+//! sync, however many clients are in it. Its batches run one after another on that one thread,
+//! which is what keeps a transaction apart from other clients' writes.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::batch::{Batch, Replies};
+use super::commands::Context;
+use super::state::State;
+use crate::AsyncStore;
+
+/// Unbounded, since a connection waits for each batch before it sends the next.
+pub struct Writes(mpsc::UnboundedSender<Waiting>);
+
+pub struct Queue(mpsc::UnboundedReceiver<Waiting>);
+
+type Waiting = (Batch, oneshot::Sender<Replies>);
+
+pub fn queue() -> (Writes, Queue) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (Writes(sender), Queue(receiver))
+}
+
+impl Writes {
+    /// Gives the replies once the batch's writes are durable.
+    pub async fn run(&self, batch: Batch) -> Replies {
+        let (reply, replied) = oneshot::channel();
+        self.0.send((batch, reply)).ok()?;
+        replied.await.ok()?
+    }
+}
+
+impl Queue {
+    /// Runs until it is dropped.
+    pub async fn work_off(mut self, state: Arc<State>, store: AsyncStore) {
+        let mut waiting = Vec::new();
+        while self.0.recv_many(&mut waiting, usize::MAX).await > 0 {
+            let (batches, clients): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
+            let replies = commit(&state, &store, Arc::new(batches)).await;
+            for (client, replies) in clients.into_iter().zip(replies) {
+                // The client may have gone.
+                let _ = client.send(replies);
+            }
+        }
+    }
+}
+
+async fn commit(state: &Arc<State>, store: &AsyncStore, batches: Arc<Vec<Batch>>) -> Vec<Replies> {
+    let (state, group) = (state.clone(), batches.clone());
+    let apply = move || {
+        let mut context = Context::new(&state, state.loaded(), true);
+        let replies = group.iter().map(|batch| batch.execute(&mut context).ok().flatten());
+        Ok((replies.collect(), context.into_tickets()))
+    };
+    match store.write(apply).await {
+        Ok(replies) => replies,
+        Err(error) => batches.iter().map(|batch| batch.refuse(error.clone())).collect(),
+    }
+}
