@@ -147,7 +147,7 @@ impl FilterConfig {
     #[cfg(feature = "server")]
     pub(crate) fn over(self, mut defaults: Self) -> Self {
         if self.keep_digests == Some(true) || self.fixed == Some(true) {
-            (defaults.window, defaults.event_time) = (None, None);
+            (defaults.window, defaults.event_time, defaults.renew) = (None, None, None);
         }
         if self.window.is_some() {
             (defaults.fixed, defaults.keep_digests) = (None, None);

@@ -40,6 +40,16 @@ impl Store {
         self.engine().disk_and_log_bytes()
     }
 
+    /// All the filters, and those of them that have an expiry time.
+    pub(crate) fn count_filters(&self) -> (usize, usize) {
+        let (mut filters, mut expiring) = (0, 0);
+        for view in self.engine().directory().views() {
+            filters += 1;
+            expiring += usize::from(view.head().expiry_micros().is_some());
+        }
+        (filters, expiring)
+    }
+
     pub(crate) fn submit_creation(&self, name: &str, config: &FilterConfig) -> Result<Creation> {
         engine::create_filter(self.engine(), name, config)
     }

@@ -5,7 +5,7 @@ use everbloom::{AsyncStore, FilterConfig, Server, Store};
 use crate::support::{ANY_PORT, Client};
 
 /// Serves `store` on the test's own single-threaded runtime for as long as `talk` takes.
-async fn converse(store: &AsyncStore, talk: impl FnOnce(&mut Client) + Send + 'static) {
+pub async fn converse(store: &AsyncStore, talk: impl FnOnce(&mut Client) + Send + 'static) {
     let server = Server::bind(ANY_PORT).await.unwrap();
     let mut client = Client::connect(server.address()).unwrap();
     let talking = tokio::task::spawn_blocking(move || talk(&mut client));

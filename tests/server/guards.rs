@@ -46,8 +46,16 @@ fn the_second_password_can_only_read() {
     assert_eq!(client.call("AUTH peek"), "+OK");
     assert_eq!(client.call("AUTH guess"), WRONGPASS);
     let adds = ["BF.ADD f b", "BF.MADD f b", "BF.INSERT f ITEMS b", "BF.RESERVE g 0.1 1"];
-    for write in adds.into_iter().chain(["BF.DEL f a", "DEL f", "UNLINK f", "FLUSHDB", "FLUSHALL"])
-    {
+    for write in adds.into_iter().chain([
+        "BF.DEL f a",
+        "EXPIRE f 0",
+        "PERSIST f",
+        "RENAME f g",
+        "DEL f",
+        "UNLINK f",
+        "FLUSHDB",
+        "FLUSHALL",
+    ]) {
         assert!(client.call(write).starts_with("-NOPERM "), "{write}");
         let replies = ["MULTI", write, "EXEC"].map(|command| client.call(command));
         assert!(replies[2].starts_with("-EXECABORT"), "{replies:?}");

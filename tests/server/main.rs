@@ -7,6 +7,7 @@ mod commands;
 mod embedded;
 mod fleet;
 mod guards;
+mod keys;
 mod lifecycle;
 mod settings;
 mod support;

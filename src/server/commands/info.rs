@@ -111,6 +111,6 @@ fn keyspace(context: &Context) -> Outcome<Vec<String>> {
     if context.store().is_err() {
         return Ok(Vec::new());
     }
-    let filters = context.store_to_walk()?.filter_names().len();
-    Ok(vec![format!("db0:keys={filters},expires=0,avg_ttl=0")])
+    let (filters, expiring) = context.store_to_walk()?.count_filters();
+    Ok(vec![format!("db0:keys={filters},expires={expiring},avg_ttl=0")])
 }

@@ -22,7 +22,7 @@ pub fn kind(context: &mut Context, request: &Request) -> Outcome {
 }
 
 pub fn dbsize(context: &mut Context, _: &Request) -> Outcome {
-    Ok(Reply::count(context.store_to_walk()?.filter_names().len()))
+    Ok(Reply::count(context.store_to_walk()?.count_filters().0))
 }
 
 pub fn memory(context: &mut Context, request: &Request) -> Outcome {
@@ -45,6 +45,25 @@ pub fn del(context: &mut Context, request: &Request) -> Outcome {
     Ok(Reply::Integer(dropped))
 }
 
+pub fn rename(context: &mut Context, request: &Request) -> Outcome {
+    move_filter(context, request, true).map(|_| Reply::OK)
+}
+
+pub fn rename_if_free(context: &mut Context, request: &Request) -> Outcome {
+    move_filter(context, request, false).map(|moved| Reply::Integer(moved.into()))
+}
+
+fn move_filter(context: &mut Context, request: &Request, overwrite: bool) -> Outcome<bool> {
+    let (from, to) = (name::stored(request.word(1))?, name::stored(request.word(2))?);
+    match context.store()?.submit_rename(&from, &to, overwrite) {
+        Ok(ticket) => context.wait_for(ticket),
+        Err(Error::FilterExists(_)) => return Ok(false),
+        Err(Error::FilterNotFound(_)) => return Err(Refusal::new("no such key").into()),
+        Err(error) => return Err(error.into()),
+    }
+    Ok(true)
+}
+
 pub fn flush(context: &mut Context, request: &Request) -> Outcome {
     let is_mode = |word| matches!(keyword(word).as_slice(), b"sync" | b"async");
     if request.word_count() > 2 || !request.words_from(1).all(is_mode) {
@@ -57,7 +76,7 @@ pub fn flush(context: &mut Context, request: &Request) -> Outcome {
 }
 
 /// Tells whether there was such a filter.
-pub fn drop_filter(context: &mut Context, name: &str) -> Outcome<bool> {
+fn drop_filter(context: &mut Context, name: &str) -> Outcome<bool> {
     match context.store()?.submit_drop(name) {
         Ok(ticket) => context.wait_for(ticket),
         Err(Error::FilterNotFound(_)) => return Ok(false),

@@ -4,6 +4,7 @@ mod bloom;
 mod config;
 mod context;
 mod describe;
+mod expiry;
 mod general;
 mod glob;
 mod info;
@@ -15,6 +16,7 @@ use std::str::FromStr;
 
 use self::Action::{Read, Write};
 pub use self::context::Context;
+use self::expiry::{MILLIS, SECONDS};
 pub use self::general::modules;
 pub use self::scan::ScanOrder;
 use super::reply::{Refusal, Reply};
@@ -99,6 +101,17 @@ const COMMANDS: &[Command] = &[
     command("dbsize", 1, 0, Read(keyspace::dbsize)),
     command("del", -2, -1, Write(keyspace::del)),
     command("unlink", -2, -1, Write(keyspace::del)),
+    command("rename", 3, 2, Write(keyspace::rename)),
+    command("renamenx", 3, 2, Write(keyspace::rename_if_free)),
+    command("expire", -3, 1, Write(expiry::expire_in::<SECONDS>)),
+    command("pexpire", -3, 1, Write(expiry::expire_in::<MILLIS>)),
+    command("expireat", -3, 1, Write(expiry::expire_at::<SECONDS>)),
+    command("pexpireat", -3, 1, Write(expiry::expire_at::<MILLIS>)),
+    command("persist", 2, 1, Write(expiry::persist)),
+    command("ttl", 2, 1, Read(expiry::time_left::<SECONDS>)),
+    command("pttl", 2, 1, Read(expiry::time_left::<MILLIS>)),
+    command("expiretime", 2, 1, Read(expiry::time::<SECONDS>)),
+    command("pexpiretime", 2, 1, Read(expiry::time::<MILLIS>)),
     command("flushdb", -1, 0, Write(keyspace::flush)),
     command("flushall", -1, 0, Write(keyspace::flush)),
 ];

@@ -54,6 +54,7 @@ impl Wanted {
                     window.ok_or_else(|| Refusal::new("bad window; give it in seconds"))?;
                 self.config = self.config.window(window);
             }
+            b"norenew" => self.config = self.config.renew(false),
             b"keepdigests" => self.config = self.config.keep_digests(true),
             _ => return Err(Refusal::unknown("argument", option)),
         }

@@ -70,6 +70,22 @@ assert call("BF.CURSOR", "jobs", "at") == b"7" and call("BF.CURSOR", "jobs", "no
 assert call("BF.DEL", "jobs", "a", "c") == [True, False]
 assert bloom.mexists("jobs", "a", "b") == [False, True]
 
+assert call("BF.RESERVE", "alerts", 1e-9, 100, "WINDOW", 3600, "NORENEW")
+assert bloom.add("alerts", "a") and call("BF.DEL", "alerts", "a") == [True]
+assert bloom.add("alerts", "a")
+
+# Expiry and renaming.
+pipeline = db.pipeline()
+pipeline.execute_command("BF.ADD", "day", "a").expire("day", 1000)
+assert pipeline.execute() == [True, True]
+assert 900 < db.ttl("day") <= 1000 and 900_000 < db.pttl("day") <= 1_000_000
+assert not db.expire("day", 10, gt=True) and db.expireat("day", 4_000_000_000)
+assert db.rename("day", "today") and db.expiretime("today") == 4_000_000_000
+assert db.info("keyspace")["db0"]["expires"] == 1
+assert not db.renamenx("today", "urls") and bloom.exists("today", "a")
+assert db.persist("today") and db.ttl("today") == -1
+assert db.pexpire("today", -1) and db.ttl("today") == -2
+
 # Names as Java's serializer makes them, a page at a time.
 names = {b"\xac\xed\x00\x05t" + bytes([n]) for n in range(100)}
 assert all(bloom.add(name, "a") for name in names)
