@@ -35,7 +35,7 @@ const WORK: [Work; 6] = [
     work("look up, 50 clients", false, 50, 1, 10_000),
     work("look up, batches of 1,000", false, 1, 1000, 100_000),
     work("add, 1 client", true, 1, 1, 300),
-    work("add, 50 clients", true, 50, 1, 5000),
+    Work { target: 1.2, ..work("add, 50 clients", true, 50, 1, 5000) },
     work("add, batches of 1,000", true, 1, 1000, 50_000),
 ];
 

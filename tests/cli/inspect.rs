@@ -9,8 +9,8 @@ fn the_json_fields_are_pinned() {
     let store = dir.run("inspect s.db --json").ok().json();
     assert_fields(
         &store,
-        "format version health disk_bytes log_bytes memory_bytes torn_tail writer snapshots \
-         damage repairs cursors filters",
+        "format version health disk_bytes log_bytes memory_bytes torn_tail writer writer_error \
+         snapshots damage repairs cursors filters",
     );
     let filter = &store["filters"][0];
     assert_fields(

@@ -188,26 +188,3 @@ fn a_filter_that_grew_reports_its_new_capacity() {
     assert!(figure("CAPACITY") >= figure("ITEMS"));
     assert!(figure("FILTERS") > 1);
 }
-
-#[test]
-fn no_other_write_comes_between_a_transactions_commands() {
-    let served = Served::new(&[]);
-    let mut other = served.client();
-    other.call("BF.RESERVE f 1e-9 1000000");
-    thread::scope(|scope| {
-        let checker = scope.spawn(|| {
-            let mut client = served.client();
-            for round in 0..100 {
-                let adds: String = (0..20).map(|key| format!("BF.ADD f {round}-{key}\n")).collect();
-                client.send(format!("MULTI\nBF.CARD f\n{adds}BF.CARD f\nEXEC\n")).unwrap();
-                let exec = (0..24).map(|_| client.reply().unwrap()).last().unwrap();
-                let counts: Vec<u64> =
-                    exec.split(['[', ':', ',', ' ', ']']).filter_map(|n| n.parse().ok()).collect();
-                assert_eq!(counts[21] - counts[0], 20);
-            }
-        });
-        for key in (0..).take_while(|_| !checker.is_finished()) {
-            other.call(&format!("BF.ADD f other-{key}"));
-        }
-    });
-}

@@ -12,3 +12,4 @@ mod lifecycle;
 mod settings;
 mod support;
 mod tls;
+mod transactions;

@@ -107,13 +107,25 @@ pub struct Limits {
 
 impl Limits {
     pub fn apply(&self, mut options: ServerOptions) -> ServerOptions {
-        let size =
-            |limit: Option<u64>| limit.map(|n| n.try_into().unwrap_or(usize::MAX)).into_iter();
-        options = size(self.max_connections).fold(options, ServerOptions::max_connections);
-        options = size(self.max_request).fold(options, ServerOptions::max_request_bytes);
-        options = size(self.max_replies).fold(options, ServerOptions::max_reply_bytes);
-        options = size(self.max_buffers).fold(options, ServerOptions::max_buffer_bytes);
-        options = self.max_capacity.into_iter().fold(options, ServerOptions::max_capacity);
-        self.stall_timeout.into_iter().fold(options, ServerOptions::stall_timeout)
+        let size = |limit: u64| limit.try_into().unwrap_or(usize::MAX);
+        if let Some(connections) = self.max_connections {
+            options = options.max_connections(size(connections));
+        }
+        if let Some(bytes) = self.max_request {
+            options = options.max_request_bytes(size(bytes));
+        }
+        if let Some(bytes) = self.max_replies {
+            options = options.max_reply_bytes(size(bytes));
+        }
+        if let Some(bytes) = self.max_buffers {
+            options = options.max_buffer_bytes(size(bytes));
+        }
+        if let Some(capacity) = self.max_capacity {
+            options = options.max_capacity(capacity);
+        }
+        if let Some(timeout) = self.stall_timeout {
+            options = options.stall_timeout(timeout);
+        }
+        options
     }
 }
