@@ -33,10 +33,20 @@ impl Directory {
 
     /// The slot of a filter that exists.
     pub fn get(&self, name: &str) -> Result<Arc<Slot>> {
-        let slot = self.slots.read().get(name).cloned();
-        slot.filter(|slot| slot.is_present()).ok_or_else(|| {
-            self.journal.check_open().err().unwrap_or_else(|| Error::FilterNotFound(name.into()))
-        })
+        let mut found = self.find(name);
+        while let Some(slot) = found {
+            if slot.is_present() {
+                return Ok(slot);
+            }
+            // A filter with another hasher may just have taken the name, in a new slot.
+            found = self.find(name).filter(|now| !Arc::ptr_eq(now, &slot));
+        }
+        self.journal.check_open()?;
+        Err(Error::FilterNotFound(name.into()))
+    }
+
+    fn find(&self, name: &str) -> Option<Arc<Slot>> {
+        self.slots.read().get(name).cloned()
     }
 
     /// By name, with those whose first filter is still being built.

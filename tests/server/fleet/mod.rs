@@ -126,11 +126,12 @@ fn grow_compact_and_roll_back(site: &Site) -> (Served, [Served; 3]) {
     assert_followed(&followers, publish(&publisher, 500..5000), 5000);
     site.run("snapshot create db small");
     assert_followed(&followers, publish(&publisher, 5000..20_000), 20_000);
-    let layers = |server: &Served| server.client().call("BF.INFO f FILTERS");
-    assert_ne!(layers(&followers[1]), "[:1]");
-    site.run("compact db");
+    let size = |server: &Served| server.client().call("BF.INFO f SIZE");
+    let before = size(&followers[1]);
+    site.run("compact db f --fp-rate 1e-12");
     assert_followed(&followers, publish(&publisher, 0..1), 20_000);
-    assert_eq!(layers(&followers[1]), "[:1]");
+    assert_ne!(size(&followers[1]), before);
+    assert_eq!(followers[1].client().call("BF.INFO f FILTERS"), "[:1]");
 
     assert!(publisher.stop(Signal::TERM).success());
     site.run("snapshot rollback db small --yes");
