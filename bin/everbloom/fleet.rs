@@ -45,7 +45,9 @@ impl FleetOptions {
             let follower = store.locking(|options, path| options.follow(url, path, self.every))?;
             return Ok((follower.store().clone(), Role::Follower(follower.into())));
         }
-        let store = store.locking(|options, path| options.accept_edits(true).durability(durability).open(path))?;
+        let store = store.locking(|options, path| {
+            options.accept_edits(true).durability(durability).open(path)
+        })?;
         let Some(url) = &self.publish else { return Ok((store, Role::Alone)) };
         let options = self.keep.into_iter().fold(BackupOptions::new(), BackupOptions::keep);
         let publisher = store.publish(url, self.every, &options)?;
