@@ -19,8 +19,8 @@ const FINDINGS_MAX: usize = 100;
 #[derive(Clone)]
 pub(crate) struct Env {
     pub disk: Arc<dyn Disk>,
-    /// Microseconds since 1970.
-    pub clock: Arc<dyn Fn() -> u64 + Send + Sync>,
+    /// Microseconds since 1970, in place of the system's clock.
+    pub clock: Option<Arc<dyn Fn() -> u64 + Send + Sync>>,
     pub random: Arc<dyn Fn() -> Result<u64> + Send + Sync>,
     /// Without threads, whoever opened the store calls its background work.
     pub threads: bool,
@@ -47,7 +47,7 @@ impl Default for Env {
         let random = || getrandom::u64().map_err(std::io::Error::other);
         Self {
             disk: Arc::new(RealDisk),
-            clock: Arc::new(|| micros(SystemTime::now())),
+            clock: None,
             random: Arc::new(move || random().map_err(|e| Error::io("read", "random bytes", e))),
             threads: true,
             tuning: Tuning {
@@ -125,7 +125,22 @@ impl Context {
     }
 
     pub fn now(&self) -> u64 {
-        (self.env.clock)()
+        self.env.clock.as_ref().map_or_else(|| micros(SystemTime::now()), |clock| clock())
+    }
+
+    /// Whether the clock is surely short of this time. Reading the exact time waits for all earlier
+    /// loads, which would keep the cache misses of one lookup and the next from overlapping.
+    #[inline]
+    pub fn is_well_before(&self, micros: u64) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.env.clock.is_none() {
+            /// The coarse clock lags by one tick of the kernel, which is 10 ms at most.
+            const LAG_MICROS_MAX: i64 = 100_000;
+            let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+            return ((now.tv_sec * 1_000_000 + now.tv_nsec / 1000 + LAG_MICROS_MAX) as u64)
+                < micros;
+        }
+        self.now() < micros
     }
 
     /// The value of the `store` label on metrics.

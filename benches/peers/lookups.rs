@@ -2,7 +2,7 @@
 
 use everbloom::{Filter, FilterConfig, Store};
 
-use crate::common::{ABSENT, BATCH, count_true, fill, key, race, scratch, verdict};
+use crate::common::{ABSENT, BATCH, count_true, key, race, scratch, verdict};
 use crate::rivals::{Sbbf, fastbloom};
 
 pub const PROBES: usize = 2_000_000;

@@ -20,6 +20,19 @@ fn zeroed_file(dir: &std::path::Path, bytes: usize) -> fs::File {
     file
 }
 
+/// The seconds a digest that the disk takes, if it is synced after each batch.
+fn bare_appends(digests: usize, batches: u64) -> f64 {
+    let dir = scratch_dir();
+    let (file, batch) = (zeroed_file(dir.path(), 0), vec![1; digests * 16]);
+    let took = seconds(|| {
+        for number in 0..batches {
+            file.write_all_at(&batch, number * batch.len() as u64).unwrap();
+            file.sync_data().unwrap();
+        }
+    });
+    took / (batches * digests as u64) as f64
+}
+
 pub fn batched() {
     for keys in [KEYS / 100, KEYS / 10] {
         println!("  {keys} keys: {:.2} times fastbloom", batched_beside_fastbloom(keys));
@@ -30,7 +43,7 @@ pub fn batched() {
 fn batched_beside_fastbloom(keys: u64) -> f64 {
     let mut fast = fastbloom(keys as usize, 0.01);
     let theirs = seconds(|| batches(0..keys).flatten().for_each(|key| _ = fast.insert(&key)));
-    let (filter, store, dir) = scratch(Store::options(), FilterConfig::new(keys, 0.01));
+    let (filter, store, _dir) = scratch(Store::options(), FilterConfig::new(keys, 0.01));
     let before = proc_figure("io", "write_bytes");
     let ours = seconds(|| {
         fill(&filter, 0..keys);
@@ -38,16 +51,9 @@ fn batched_beside_fastbloom(keys: u64) -> f64 {
     });
     let written = proc_figure("io", "write_bytes") - before;
 
-    let (file, batch, rounds) = (zeroed_file(dir.path(), 0), vec![1; BATCH * 16], 300);
-    let bare = seconds(|| {
-        for round in 0..rounds {
-            file.write_all_at(&batch, round * batch.len() as u64).unwrap();
-            file.sync_data().unwrap();
-        }
-    });
     nanos("everbloom insert_many, synced, with close", ours, keys);
     nanos("fastbloom insert, in memory", theirs, keys);
-    nanos("a bare append and sync of the same digests", bare, rounds * BATCH as u64);
+    nanos("a bare append and sync of the same digests", bare_appends(BATCH, 300), 1);
     verdict("bytes written over 16 a key", written as f64 / (16 * keys) as f64, ..=2.5);
     theirs / ours
 }
@@ -117,6 +123,7 @@ pub fn writers() {
         println!("  {each} keys into each of two filters that are sized for {capacity}");
         nanos("one thread", one, 2 * each);
         nanos("two threads", two, 2 * each);
+        nanos("a bare append and sync of their digests", bare_appends(1 << 18, 64), 1);
         verdict("two threads over one", one / two, 1.5..);
     }
 }

@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use super::journal::{Journal, PanicWatch};
 use super::successor::Successor;
 use crate::error::{Error, Result};
-use crate::filter::{CHUNK, Digest, Hasher, Shortcut};
+use crate::filter::{Aim, CHUNK, Digest, Hasher, Shortcut};
 use crate::live::{View, Writer};
 use crate::pages::FilterDefinition;
 use crate::sync::{Mutex, MutexGuard};
@@ -25,6 +25,7 @@ pub(crate) struct Slot {
     journal: Arc<Journal>,
     view: ArcSwap<View>,
     shortcut: Shortcut,
+    aim: Aim,
     switches: AtomicU64,
     writers: Mutex<Writers>,
 }
@@ -58,13 +59,15 @@ impl Slot {
     }
 
     fn new(journal: &Arc<Journal>, view: View, current: Option<Writer>) -> Arc<Self> {
-        let shown = Arc::new(view);
+        let (shown, aim) = (Arc::new(view), Aim::default());
+        aim.set(shown.newest_bits());
         Arc::new(Self {
             name: shown.head().name(),
             hasher: shown.head().settings().hasher(),
             journal: journal.clone(),
             view: ArcSwap::new(shown.clone()),
             shortcut: Shortcut::new(shown.number()),
+            aim,
             switches: 0.into(),
             writers: Mutex::new(Writers { current, successor: None, shown, retired: false }),
         })
@@ -110,6 +113,11 @@ impl Slot {
     }
 
     #[inline]
+    pub(super) fn prefetch(&self, digest: Digest) {
+        self.aim.prefetch(digest);
+    }
+
+    #[inline]
     pub fn lock(&self) -> SlotGuard<'_> {
         SlotGuard { writers: self.writers.lock(), _watch: self.journal.watch(), slot: self }
     }
@@ -123,18 +131,23 @@ impl Slot {
     #[inline(always)]
     pub fn contains(&self, key: &[u8], may_read: bool) -> Result<Option<bool>> {
         let digest = self.hasher.digest(key);
-        match self.shortcut.contains(digest) {
+        match self.shortcut.contains(digest).or_else(|| self.contains_in_chain(digest)) {
             Some(found) => Ok(Some(found)),
             None => self.contains_in_view(digest, may_read),
         }
     }
 
     #[inline(never)]
+    fn contains_in_chain(&self, digest: Digest) -> Option<bool> {
+        self.shortcut.chain_contains(digest, |micros| self.journal.context().is_well_before(micros))
+    }
+
+    #[inline(never)]
     fn contains_in_view(&self, digest: Digest, may_read: bool) -> Result<Option<bool>> {
         let view = self.view.load();
         view.check_present()?;
-        if let Some(bits) = view.only_bits() {
-            self.shortcut.hold(view.number(), bits);
+        if let Some(chain) = view.chain() {
+            self.shortcut.hold(view.number(), chain);
         }
         let found = view.contains_in_memory(digest);
         if found.is_some() || !may_read {
@@ -304,6 +317,7 @@ impl SlotGuard<'_> {
     fn publish(&mut self, view: View) {
         let view = Arc::new(view);
         self.slot.shortcut.renumber(view.number());
+        self.slot.aim.set(view.newest_bits());
         self.slot.view.store(view.clone());
         self.writers.shown = view;
     }

@@ -51,19 +51,18 @@ pub(super) fn lock<'a>(engine: &Engine, _pass: &'a Pass, slot: &'a Slot) -> Resu
 /// Inserts one digest, and returns when that may be acknowledged.
 #[inline]
 pub(crate) fn insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Result<bool> {
+    slot.prefetch(digest);
     let (new, ticket) = {
         let pass = admit(engine)?;
         let mut guard = lock(engine, &pass, slot)?;
+        let log = |record| pass.append(&[record]);
+        let digests = [digest];
         let new = if let (writer, None) = guard.both()?
-            && let Some((new, record)) = Insertion::one(writer, &[digest])
+            && let Some(new) = Insertion::one(writer, &digests, log)
         {
-            if let Some(record) = record {
-                pass.append(&[record]);
-            }
             new
         } else {
-            insert_locked(&pass, &mut guard, &Write { digests: vec![digest], ..Write::default() })?
-                [0]
+            insert_one_slowly(&pass, &mut guard, digest)?
         };
         (new, pass.ticket_to_sync())
     };
@@ -76,6 +75,7 @@ pub(crate) fn insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Result
 /// Like [`insert_one`], but `None`, with nothing changed, if it might have to wait.
 #[inline]
 pub(crate) fn try_insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Result<Option<bool>> {
+    slot.prefetch(digest);
     let Some(pass) = engine.journal().try_enter() else { return Ok(None) };
     let Some(mut guard) = slot.try_lock() else { return Ok(None) };
     engine.journal().check_writable()?;
@@ -84,11 +84,12 @@ pub(crate) fn try_insert_one(engine: &Engine, slot: &Slot, digest: Digest) -> Re
     }
     let digests = [digest];
     let (writer, None) = guard.both()? else { return Ok(None) };
-    let Some((new, record)) = Insertion::one(writer, &digests) else { return Ok(None) };
-    if let Some(record) = record {
-        pass.append(&[record]);
-    }
-    Ok(Some(new))
+    Ok(Insertion::one(writer, &digests, |record| pass.append(&[record])))
+}
+
+#[inline(never)]
+fn insert_one_slowly(pass: &Pass, guard: &mut SlotGuard, digest: Digest) -> Result<bool> {
+    Ok(insert_locked(pass, guard, &Write { digests: vec![digest], ..Write::default() })?[0])
 }
 
 /// Inserts a batch, and tells for each digest that was taken whether it was new.

@@ -8,6 +8,9 @@ use super::kernel::{self, Blocks, CHAIN, CHUNK, Kernel};
 use super::memory::{Line, Lines};
 use super::{Digest, Hash, Hasher, Kind, LINE_WORDS, Mark, Page, Shape, dispatch};
 
+/// With fewer digests than this, setting up a batch costs more than it saves.
+const DIGESTS_MIN: usize = 8;
+
 /// Any number of threads may read while one writes. Bits are only ever set.
 pub(crate) struct Bits {
     lines: Lines,
@@ -32,7 +35,7 @@ impl Bits {
     }
 
     #[inline(always)]
-    fn blocks(&self) -> Option<Blocks<'_>> {
+    pub(super) fn blocks(&self) -> Option<Blocks<'_>> {
         let shape = dispatch!(self.shape, kind => kind.as_blocked())?;
         Some(Blocks { pages: &self.lines, shape })
     }
@@ -66,6 +69,28 @@ impl Bits {
         let has = |index| self.kernel.has_line(blocks, digest, index);
         // The later lines all at once, so that their cache misses overlap.
         has(0) && (1..blocks.shape.lines).fold(true, |all, index| all & has(index))
+    }
+
+    /// Whether any of the layers has the digest. It counts as a use of each.
+    #[inline(always)]
+    pub fn any_has(layers: &[Arc<Self>], digest: Digest) -> bool {
+        let Some(oldest) = layers.first() else { return false };
+        // They age together, so one look tells whether any needs a touch.
+        if oldest.idle_ticks.load(Relaxed) != 0 {
+            for bits in layers {
+                bits.touch();
+            }
+        }
+        let in_kernel = oldest.kernel.any_has(layers, |bits: &Arc<Self>| bits.blocks(), digest);
+        in_kernel.unwrap_or_else(|| Self::any_has_in_steps(layers, digest))
+    }
+
+    #[inline(never)]
+    fn any_has_in_steps(layers: &[Arc<Self>], digest: Digest) -> bool {
+        for bits in layers {
+            bits.prefetch(digest);
+        }
+        layers.iter().rev().any(|bits| bits.contains(digest))
     }
 
     /// Asks for the first line that a lookup of this digest will read.
@@ -119,8 +144,29 @@ impl Bits {
 
     /// Sets `found` for each digest that is present in any of the layers, and clears none.
     pub fn any_contains(layers: &[&Self], digests: &[Digest], found: &mut [bool]) {
-        /// With less work than this, setting up costs more than it saves.
-        const DIGESTS_MIN: usize = 8;
+        // The last two layers of a grown chain hold three keys in four, which need no other.
+        let (older, newer) = layers.split_at(layers.len().saturating_sub(2));
+        let has_grown = older.last().is_some_and(|old| 3 * old.lines.len() < newer[1].lines.len());
+        if !has_grown || digests.len() < DIGESTS_MIN {
+            return Self::any_at_once(layers, digests, found);
+        }
+        let mut open = [Digest::default(); CHUNK];
+        for (digests, found) in digests.chunks(CHUNK).zip(found.chunks_mut(CHUNK)) {
+            let (mut places, mut count) =
+                (std::array::from_fn::<_, CHUNK, _>(|i| i), digests.len());
+            open[..count].copy_from_slice(digests);
+            for group in newer.rchunks(1).chain([older]) {
+                let mut hits = [false; CHUNK];
+                Self::any_at_once(group, &open[..count], &mut hits[..count]);
+                kernel::for_each_hit_backwards(&hits, |i| {
+                    (found[places[i]], count) = (true, count - 1);
+                    (open[i], places[i]) = (open[count], places[count]);
+                });
+            }
+        }
+    }
+
+    fn any_at_once(layers: &[&Self], digests: &[Digest], found: &mut [bool]) {
         for group in layers.chunks(CHAIN) {
             let is_worth_it = group.len() > 1 && digests.len() >= DIGESTS_MIN;
             let blocked = is_worth_it.then(|| group.iter().map(|bits| bits.blocks()).collect());
@@ -283,6 +329,17 @@ mod tests {
                 let (empty, mut in_chain) = (BitsMut::zeroed(shape).unwrap(), vec![false; count]);
                 Bits::any_contains(&[bits, empty.shared()], &pool, &mut in_chain);
                 prop_assert!(in_chain == found, "{name} chains");
+                let tiny = BitsMut::zeroed(Blocked { unfolded_pages: 1, folds: 0, lines }.into()).unwrap();
+                let huge = BitsMut::zeroed(Blocked { unfolded_pages: 20, folds: 0, lines }.into()).unwrap();
+                let (tiny, huge) = (tiny.shared(), huge.shared());
+                for grown in [[bits, tiny, huge], [tiny, bits, huge]] {
+                    in_chain.fill(false);
+                    Bits::any_contains(&grown.map(|bits| &**bits), &pool, &mut in_chain);
+                    prop_assert!(in_chain == found, "{name} grown chains");
+                }
+                let chain = [bits.clone(), empty.shared().clone(), bits.clone()];
+                let each: Vec<_> = pool.iter().map(|&digest| Bits::any_has(&chain, digest)).collect();
+                prop_assert!(each == found, "{name} chains, singly");
                 let single: Vec<_> = pool.iter().map(|&digest| bits.contains(digest)).collect();
                 let set: BTreeSet<_> = (0..shape.bits()).filter(|&bit| bits.has_mark(Mark::bit(bit))).collect();
                 prop_assert!(set == model && new == expected_new, "{name} inserts");

@@ -1,6 +1,8 @@
 //! The filter's mathematics and bit work. Nothing here does I/O.
 
+mod aim;
 mod bits;
+mod chain;
 mod config;
 mod digest;
 mod kernel;
@@ -17,7 +19,9 @@ mod sizing;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use aim::Aim;
 pub(crate) use bits::{Bits, BitsMut};
+pub(crate) use chain::Chain;
 pub use config::FilterConfig;
 pub(crate) use config::check_fp_rate;
 pub(crate) use digest::{Digest, Hash, Hasher};

@@ -1,4 +1,4 @@
-//! Each thread's own hold on a filter that is one resident layer, for single lookups.
+//! Each thread's own hold on a filter whose layers are in memory, for single lookups.
 //!
 //! A lookup in a large filter is one cache miss, and how many of those overlap depends on how few
 //! instructions lie between them. Taking hold of the shared view doubles that number. With a hold of
@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 
-use super::{Bits, Digest};
+use super::{Bits, Chain, Digest};
 
 /// Filters that share a place take turns, which costs time only.
 const PLACES: usize = 16;
 const EMPTY: (u64, *const Bits) = (0, std::ptr::null());
 
-/// Keeps alive what [`NUMBERED`] points to.
-struct Holds([Option<Arc<Bits>>; PLACES]);
+/// Each with its view's number. They keep alive what [`NUMBERED`] points to.
+struct Holds([Option<(u64, Arc<Chain>)>; PLACES]);
 
 impl Drop for Holds {
     fn drop(&mut self) {
@@ -28,7 +28,7 @@ impl Drop for Holds {
 }
 
 thread_local! {
-    /// Apart from the holds, since a value with nothing to drop needs no check that it is alive.
+    /// The holds that are one layer. A value with nothing to drop needs no check that it is alive.
     static NUMBERED: [Cell<(u64, *const Bits)>; PLACES] = const { [const { Cell::new(EMPTY) }; PLACES] };
     static HOLDS: RefCell<Holds> = const { RefCell::new(Holds([const { None }; PLACES])) };
 }
@@ -61,7 +61,7 @@ impl Shortcut {
         self.number.store(number.0, SeqCst);
     }
 
-    /// `None` if this thread has no hold on the current view.
+    /// `None` unless this thread has a hold on the current view, and that is one layer.
     #[inline(always)]
     pub fn contains(&self, digest: Digest) -> Option<bool> {
         let (number, bits) = NUMBERED.with(|places| places[self.place % PLACES].get());
@@ -76,13 +76,35 @@ impl Shortcut {
         (self.number.load(Relaxed) == number).then_some(found)
     }
 
-    /// Gives this thread a hold on the layer that is all of that view.
-    pub fn hold(&self, number: ViewNumber, bits: &Arc<Bits>) {
+    /// `None` if this thread has no hold on the current view, or [`Chain::contains`] gives none.
+    #[inline(always)]
+    pub fn chain_contains(
+        &self,
+        digest: Digest,
+        is_before: impl FnOnce(u64) -> bool,
+    ) -> Option<bool> {
+        let in_hold = |holds: &RefCell<Holds>| {
+            let holds = holds.borrow();
+            let (number, chain) = holds.0[self.place % PLACES].as_ref()?;
+            if self.number.load(Acquire) != *number {
+                return None;
+            }
+            let found = chain.contains(digest, is_before);
+            fence(Acquire);
+            found.filter(|_| self.number.load(Relaxed) == *number)
+        };
+        HOLDS.try_with(in_hold).ok()?
+    }
+
+    /// Gives this thread a hold on that view.
+    pub fn hold(&self, number: ViewNumber, chain: &Arc<Chain>) {
         // A thread that is ending takes no hold, and needs none.
         let _ = HOLDS.try_with(|holds| {
             let hold = &mut holds.borrow_mut().0[self.place % PLACES];
-            NUMBERED.with(|places| places[self.place % PLACES].set((number.0, Arc::as_ptr(bits))));
-            *hold = Some(bits.clone());
+            let layer =
+                chain.only_layer().map_or(EMPTY, |bits| (number.0, std::ptr::from_ref(bits)));
+            NUMBERED.with(|places| places[self.place % PLACES].set(layer));
+            *hold = Some((number.0, chain.clone()));
         });
     }
 }

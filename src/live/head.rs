@@ -114,6 +114,11 @@ impl FilterHead {
         &self.removals
     }
 
+    #[inline]
+    pub(super) fn has_removals(&self) -> bool {
+        self.tombstones.len() > 0 || self.removals.len() > 0
+    }
+
     /// When the whole filter is gone, by the store's clock.
     #[inline]
     pub fn expiry_micros(&self) -> Option<u64> {

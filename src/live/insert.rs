@@ -2,6 +2,7 @@
 //! no answer. Applying cannot fail. So a batch goes in whole or not at all.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::layer::{Layer, Outcome};
 use super::{LayerView, Writer};
@@ -36,6 +37,22 @@ struct Open<'d> {
 impl Open<'_> {
     fn place(&self, index: usize) -> usize {
         self.places.as_ref().map_or(index, |places| places[index] as usize)
+    }
+
+    /// Copies a flag for each of these digests to its place in the batch.
+    fn spread(&self, flags: &[bool], batch: &mut [bool]) {
+        let Some(places) = &self.places else { return batch[..flags.len()].copy_from_slice(flags) };
+        for (&place, &flag) in places.iter().zip(flags) {
+            batch[place as usize] = flag;
+        }
+    }
+
+    fn without(digests: &[Digest], held: &[bool]) -> Open<'static> {
+        let mut places = Vec::with_capacity(digests.len());
+        for run in runs_of(held, false) {
+            places.extend(run.start as u32..run.end as u32);
+        }
+        Open { digests: Cow::Owned(chosen(digests, held, false)), places: Some(places) }
     }
 
     fn only(&self, indexes: impl Iterator<Item = usize>) -> Open<'static> {
@@ -78,7 +95,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
                     *held |= seen;
                 }
             }
-            open = open.only((0..digests.len()).filter(|&place| !held[place]));
+            open = Open::without(digests, &held);
         }
 
         let settings = writer.head().settings();
@@ -125,9 +142,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
             let layer = newest_mut(writer);
             let (definition, outcome) =
                 (*layer.definition(), layer.insert(&open.digests, rehearsed));
-            for (index, &new) in outcome.new.iter().enumerate() {
-                set_a_bit[open.place(index)] = new;
-            }
+            open.spread(&outcome.new, &mut set_a_bit);
             applied.inserted.push((definition.number, chosen(&open.digests, &outcome.new, true)));
             if outcome.overflow.is_empty() {
                 break;
@@ -159,13 +174,17 @@ impl<'w, 'd> Insertion<'w, 'd> {
         applied
     }
 
-    /// Both steps for one digest, with nothing allocated. Tells whether it is new, and what the log
-    /// must say. `None`, with nothing changed, if it needs the disk, a new layer or a removal.
+    /// Both steps for one digest, with nothing allocated. Tells whether it is new, and gives `log`
+    /// what it must say. `None`, with nothing changed, if it needs the disk, a new layer or a removal.
     #[inline]
-    pub fn one(writer: &mut Writer, digest: &'d [Digest; 1]) -> Option<(bool, Option<Record<'d>>)> {
+    pub fn one(
+        writer: &mut Writer,
+        digest: &'d [Digest; 1],
+        log: impl FnOnce(Record<'d>),
+    ) -> Option<bool> {
         let (layers, head) = writer.layers_mut();
         let (newest, older) = layers.split_last_mut()?;
-        newest.view().bits()?.prefetch(digest[0]);
+        newest.view().bits()?;
         let now = head.now();
         let generation_is_open = now < newest.definition().end_micros && now.is_some();
         if newest.room() == 0
@@ -192,15 +211,16 @@ impl<'w, 'd> Insertion<'w, 'd> {
         if !held {
             newest.insert_in_memory(digest, &mut set_a_bit);
         }
-        let record = if set_a_bit[0] {
-            Some(Record::Insert { filter, layer, digests: digest })
-        } else {
-            head.settings().keep_digests.then_some(Record::Keep { filter, digests: digest })
-        };
-        if head.settings().keep_digests {
+        let keeps = head.settings().keep_digests;
+        if keeps {
             writer.keep(digest, Vec::new());
         }
-        Some((set_a_bit[0] && !seen_earlier, record))
+        if set_a_bit[0] {
+            log(Record::Insert { filter, layer, digests: digest });
+        } else if keeps {
+            log(Record::Keep { filter, digests: digest });
+        }
+        Some(set_a_bit[0] && !seen_earlier)
     }
 }
 
@@ -230,12 +250,18 @@ fn any_contains(layers: &[Layer], digests: &[Digest]) -> Result<Vec<bool>> {
 /// The digests whose flag is `wanted`.
 pub(super) fn chosen(digests: &[Digest], flags: &[bool], wanted: bool) -> Vec<Digest> {
     let mut chosen = Vec::with_capacity(flags.iter().filter(|&&flag| flag == wanted).count());
-    for (&digest, &flag) in digests.iter().zip(flags) {
-        if flag == wanted {
-            chosen.push(digest);
-        }
+    for run in runs_of(flags, wanted) {
+        chosen.extend_from_slice(&digests[run]);
     }
     chosen
+}
+
+/// Where the flags are `wanted`. In a usual batch nearly all are alike, so the runs are long.
+fn runs_of(flags: &[bool], wanted: bool) -> impl Iterator<Item = Range<usize>> {
+    let others = memchr::memchr_iter(u8::from(!wanted), bytemuck::cast_slice(flags));
+    let mut start = 0;
+    let run_up_to = move |end| std::mem::replace(&mut start, end + 1)..end;
+    others.chain([flags.len()]).map(run_up_to).filter(|run| !run.is_empty())
 }
 
 impl Applied {

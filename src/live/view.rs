@@ -1,11 +1,11 @@
 //! A filter's layers at one moment, for lookups and reports.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{FilterHead, LayerView};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::filter::{Bits, CHUNK, Digest, ViewNumber};
+use crate::filter::{Bits, CHUNK, Chain, Digest, ViewNumber};
 use crate::pages::{Files, FilterDefinition, FilterEntry};
 
 /// It goes on seeing inserts until the filter's layers change, which makes a new view.
@@ -14,7 +14,10 @@ pub(crate) struct View {
     head: Arc<FilterHead>,
     /// Oldest first.
     layers: Box<[LayerView]>,
-    had_tombstones: bool,
+    had_removals: bool,
+    /// How many of the layers had expired by the logged time.
+    expired: usize,
+    chain: OnceLock<Option<Arc<Chain>>>,
     /// Why the filter cannot be used.
     gone: Option<Error>,
 }
@@ -24,11 +27,14 @@ impl View {
         head: &Arc<FilterHead>,
         layers: impl Iterator<Item = &'a LayerView>,
     ) -> Self {
+        let layers: Box<[_]> = layers.cloned().collect();
         Self {
             number: ViewNumber::new(),
             head: head.clone(),
-            layers: layers.cloned().collect(),
-            had_tombstones: head.tombstones().len() > 0,
+            had_removals: head.has_removals(),
+            expired: expired_by(&layers, head.logged_time()),
+            layers,
+            chain: OnceLock::new(),
             gone: None,
         }
     }
@@ -47,7 +53,8 @@ impl View {
         layers: impl ExactSizeIterator<Item = &'a LayerView>,
     ) -> bool {
         Arc::ptr_eq(&self.head, head)
-            && self.had_tombstones == (head.tombstones().len() > 0)
+            && self.had_removals == head.has_removals()
+            && self.expired == expired_by(&self.layers, head.logged_time())
             && self.layers.len() == layers.len()
             && self.layers.iter().zip(layers).all(|(shown, layer)| shown.is_same(layer))
     }
@@ -81,8 +88,7 @@ impl View {
     /// The layers that have not expired, oldest first.
     #[inline]
     pub fn layers(&self) -> &[LayerView] {
-        let Some(now) = self.head.now() else { return &self.layers };
-        &self.layers[self.layers.partition_point(|layer| layer.expiry() <= now)..]
+        &self.layers[expired_by(&self.layers, self.head.now())..]
     }
 
     /// The keys that it holds, as far as they were told apart.
@@ -91,14 +97,21 @@ impl View {
         inserted.saturating_sub(self.head.tombstones().len() + self.head.removals().len())
     }
 
-    /// The bits that alone decide every answer, if there are such: no clock or tombstone has a say.
-    pub fn only_bits(&self) -> Option<&Arc<Bits>> {
-        let has_clock =
-            self.head.settings().window.is_some() || self.head.expiry_micros().is_some();
-        match &*self.layers {
-            [only] if !has_clock && !self.had_tombstones => only.bits(),
-            _ => None,
-        }
+    pub fn newest_bits(&self) -> Option<&Bits> {
+        self.layers.last()?.bits().map(|bits| &**bits)
+    }
+
+    /// `None` if an answer may need the disk, or a removal has a say.
+    pub fn chain(&self) -> Option<&Arc<Chain>> {
+        let make = || {
+            let layers = &self.layers[self.expired..];
+            let bits = layers.iter().map(|layer| layer.bits().cloned()).collect::<Option<_>>()?;
+            let on_clock = self.head.settings().window.is_some_and(|window| !window.event_time);
+            let oldest = layers.first().filter(|_| on_clock).map(LayerView::expiry);
+            let until_micros = oldest.into_iter().chain(self.head.expiry_micros()).min();
+            (!self.had_removals).then(|| Arc::new(Chain::new(bits, until_micros)))
+        };
+        self.chain.get_or_init(make).as_ref()
     }
 
     /// `None` if the answer needs the disk.
@@ -169,4 +182,9 @@ impl View {
         }
         loaded
     }
+}
+
+#[inline]
+fn expired_by(layers: &[LayerView], micros: Option<u64>) -> usize {
+    micros.map_or(0, |micros| layers.partition_point(|layer| layer.expiry() <= micros))
 }

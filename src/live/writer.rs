@@ -227,8 +227,20 @@ impl Writer {
     /// Counts a use of so many digests in each current layer, and loads those that it pays for.
     pub fn use_layers(&mut self, digests: usize) {
         let now = self.head.now().unwrap_or(0);
-        for layer in self.layers.iter_mut().filter(|layer| layer.view().expiry() > now) {
-            layer.use_for(digests);
+        let Some((newest, older)) = self.layers.split_last_mut() else { return };
+        if newest.view().expiry() > now {
+            newest.use_for(digests);
+        }
+        // Each time that the buffers of a layer on disk fill, all its pages are written. Room for
+        // them, or for that layer, saves more than room for an older one, which is only read.
+        let budget = self.account.budget();
+        let small_bytes = budget.parts(1).filter(|_| !newest.view().is_resident());
+        for layer in older.iter_mut().filter(|layer| layer.view().expiry() > now) {
+            if small_bytes.is_none_or(|small| layer.view().shape().bytes() <= small) {
+                layer.use_for(digests);
+            } else if budget.buffered() > budget.buffered_max() / 2 {
+                layer.evict();
+            }
         }
     }
 

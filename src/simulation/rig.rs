@@ -49,7 +49,7 @@ impl Rig {
         let (clock, random) = (self.clock_micros.clone(), self.random.clone());
         let env = Env {
             disk: Arc::new(process.clone()),
-            clock: Arc::new(move || clock.load(Relaxed)),
+            clock: Some(Arc::new(move || clock.load(Relaxed))),
             random: Arc::new(move || Ok(random.lock().u64(..))),
             threads: false,
             tuning: TUNING,

@@ -96,7 +96,7 @@ impl Options {
     /// Takes the time for windows and expiry from this clock, in place of the system's.
     pub fn clock(mut self, clock: &ManualClock) -> Self {
         let clock = clock.clone();
-        self.env.clock = Arc::new(move || clock.micros());
+        self.env.clock = Some(Arc::new(move || clock.micros()));
         self
     }
 

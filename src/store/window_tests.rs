@@ -26,7 +26,7 @@ fn thirty_days_stay_flat_through_restarts_and_a_clock_that_steps_back() {
     let (dir, clock) = (tempfile::tempdir().unwrap(), Arc::new(AtomicU64::new(0)));
     let open = || {
         let (mut options, clock) = (Store::options(), clock.clone());
-        options.env.clock = Arc::new(move || clock.load(Relaxed));
+        options.env.clock = Some(Arc::new(move || clock.load(Relaxed)));
         options.env.threads = false;
         let store = options.open(dir.path()).unwrap();
         let config = FilterConfig::new(24 * KEYS_AN_HOUR, FP_RATE).seed(1);

@@ -43,7 +43,7 @@ impl World {
     fn options(&self) -> Options {
         let (mut options, clock, random) = (Store::options(), self.clone(), self.clone());
         options.env.disk = Arc::new(self.disk.start_process());
-        options.env.clock = Arc::new(move || clock.tick());
+        options.env.clock = Some(Arc::new(move || clock.tick()));
         options.env.random = Arc::new(move || Ok(fastrand::Rng::with_seed(random.tick()).u64(..)));
         options.env.threads = false;
         options.env.tuning.segment_bytes_min = 1024;

@@ -7,7 +7,7 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use super::{Job, Lanes, Line, Probe};
 
 #[inline(always)]
-pub(super) fn prefetch(line: &Line) {
+pub(super) fn prefetch(line: *const Line) {
     // SAFETY: a prefetch reads nothing that the program can see.
     unsafe {
         asm!("prfm pldl1keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags))

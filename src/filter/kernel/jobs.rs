@@ -18,6 +18,50 @@ impl Job for Has<'_> {
     }
 }
 
+/// Tests one digest's first line in every layer before it looks at any result, so that their cache
+/// misses overlap.
+pub(super) struct AnyHas<'a, T, F> {
+    pub layers: &'a [T],
+    pub blocks: F,
+    pub digest: Digest,
+}
+
+impl<T, F: Fn(&T) -> Option<Blocks>> Job for AnyHas<'_, T, F> {
+    type Output = Option<bool>;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> Option<bool> {
+        let Self { layers, blocks, digest } = self;
+        if layers.len() > u64::BITS as usize {
+            return None;
+        }
+        /// Nearly all keys are in so many of the newest layers.
+        const LIKELY_LAYERS: usize = 3;
+        let (first, mut found, mut unsure) = (Probe::new(digest, 0), false, 0u64);
+        for (age, layer) in layers.iter().rev().enumerate() {
+            let layer = blocks(layer)?;
+            let passes = lanes.has(layer.line(digest, first), first);
+            if layer.shape.lines == 1 {
+                found |= passes;
+                continue;
+            }
+            if age < LIKELY_LAYERS {
+                layer.prefetch(digest, 1);
+            }
+            unsure |= u64::from(passes) << age;
+        }
+        while unsure != 0 {
+            let layer = blocks(&layers[layers.len() - 1 - unsure.trailing_zeros() as usize])?;
+            let mut passes = true;
+            for probe in (1..layer.shape.lines).map(|index| Probe::new(digest, index)) {
+                passes &= lanes.has(layer.line(digest, probe), probe);
+            }
+            (found, unsure) = (found | passes, unsure & (unsure - 1));
+        }
+        Some(found)
+    }
+}
+
 /// Tests one line of each of at most [`CHUNK`] digests, and counts them. It draws digests ahead of
 /// testing them, so that hashing, fetching and testing overlap. Hits past the count mean nothing.
 pub(super) struct TestLines<'a, F> {
@@ -104,7 +148,7 @@ impl Job for TestChain<'_> {
         for (lines, &digest) in waiting.iter_mut().zip(digests) {
             for (line, layer) in lines.iter_mut().zip(layers) {
                 *line = layer.line(digest, Probe::new(digest, 0));
-                prefetch(line);
+                prefetch(*line);
             }
         }
         for (i, &digest) in digests.iter().enumerate().take(CHUNK) {
@@ -112,7 +156,7 @@ impl Job for TestChain<'_> {
             for ((line, layer), hits) in waiting[i % LEAD].iter_mut().zip(layers).zip(&mut *hits) {
                 hits[i] = lanes.has(line, probe);
                 *line = layer.line(ahead, Probe::new(ahead, 0));
-                prefetch(line);
+                prefetch(*line);
             }
         }
     }

@@ -12,7 +12,7 @@ mod x86;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use jobs::{Has, Insert, TestChain, TestKeys, TestLines};
+use jobs::{AnyHas, Has, Insert, TestChain, TestKeys, TestLines};
 
 use super::kind::blocked::Probe;
 use super::memory::{Line, PageLines};
@@ -42,14 +42,13 @@ impl<'a> Blocks<'a> {
     }
 }
 
+/// The address need not be valid any more.
 #[inline(always)]
-pub(crate) fn prefetch(line: &Line) {
+pub(crate) fn prefetch(_line: *const Line) {
     #[cfg(target_arch = "x86_64")]
-    x86::prefetch(line);
+    x86::prefetch(_line);
     #[cfg(target_arch = "aarch64")]
-    arm::prefetch(line);
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    std::hint::black_box(line.0[0].load(Relaxed));
+    arm::prefetch(_line);
 }
 
 /// An instruction set. A value proves that this CPU has it.
@@ -102,6 +101,18 @@ fn packed(hits: &[bool; 64]) -> u64 {
     const GATHER: u64 = 0x0102_0408_1020_4080;
     let words = bytemuck::cast_slice::<bool, u8>(hits).as_chunks().0.iter().rev();
     words.fold(0, |mask, &bytes| mask << 8 | u64::from_le_bytes(bytes).wrapping_mul(GATHER) >> 56)
+}
+
+/// With no branch on each answer, which would be guessed wrong half of the time.
+#[inline]
+pub(super) fn for_each_hit_backwards(hits: &[bool; CHUNK], mut visit: impl FnMut(usize)) {
+    for (group, hits) in hits.as_chunks().0.iter().enumerate().rev() {
+        let mut mask = packed(hits);
+        while let Some(last) = mask.checked_ilog2() {
+            visit(group * 64 + last as usize);
+            mask ^= 1 << last;
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -169,6 +180,17 @@ impl Kernel {
     pub fn has_line(self, blocks: Blocks, digest: Digest, index: u8) -> bool {
         let probe = Probe::new(digest, index);
         self.run(Has(blocks.line(digest, probe), probe))
+    }
+
+    /// Whether any of the layers has the digest. `None` if they are too many, or not all blocked.
+    #[inline(always)]
+    pub fn any_has<T>(
+        self,
+        layers: &[T],
+        blocks: impl Fn(&T) -> Option<Blocks>,
+        digest: Digest,
+    ) -> Option<bool> {
+        self.run(AnyHas { layers, blocks, digest })
     }
 
     /// Tests the first line of up to [`CHUNK`] digests.

@@ -12,9 +12,9 @@ use std::arch::x86_64::*;
 use super::{Job, Lanes, Line, Probe};
 
 #[inline(always)]
-pub(super) fn prefetch(line: &Line) {
+pub(super) fn prefetch(line: *const Line) {
     // SAFETY: SSE is part of x86-64, and a prefetch reads nothing that the program can see.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(line).cast()) }
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) }
 }
 
 /// Defines a proof that the CPU has some features, and the way to run a job with them.
