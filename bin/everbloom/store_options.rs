@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use everbloom::{Editor, Error, Options, Store};
+use everbloom::{Editor, Error, FilterStats, Options, Store};
 
 use crate::failure::Result;
 use crate::{output, parse};
@@ -77,6 +77,15 @@ impl WriteStore {
 
     pub fn open_existing(&self) -> Result<Store> {
         self.locking(|options, path| options.auto_compact(false).open_existing(path))
+    }
+
+    /// A filter's figures in full, which a store that another process holds must be read for.
+    pub fn stats(&self, editor: &Editor, filter: &str) -> Result<FilterStats> {
+        let store = match editor.store() {
+            Some(store) => store.clone(),
+            None => self.options().open_read_only(&self.path)?,
+        };
+        Ok(store.open_filter(filter)?.stats())
     }
 
     /// Opens the store, or reaches the service that holds it.

@@ -3,9 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use everbloom::{
-    Durability, Edit, Editor, Error, Filter, FilterConfig, FilterStats, Options, Store,
-};
+use everbloom::{Durability, Edit, Editor, Error, Filter, FilterConfig, Options, Store};
 
 use crate::failure::{Failure, Result};
 use crate::filter_options::FilterOptions;
@@ -18,7 +16,7 @@ const DURABILITY: Durability = Durability::Interval(Duration::from_millis(100));
 #[derive(clap::Args)]
 pub struct Target {
     #[command(flatten)]
-    store: WriteStore,
+    pub store: WriteStore,
 
     /// The filter's name
     #[arg(value_name = "FILTER", value_parser = parse::name)]
@@ -48,15 +46,6 @@ impl Target {
         let hold = |options: Options, path: &Path| options.open_existing(path).map(Editor::from);
         let (editor, config) = self.open(hold, || self.refuse_file_as_name())?;
         Ok((editor.store().expect("it was opened here").clone(), config))
-    }
-
-    /// The filter's figures in full, which a store that another process holds must be read for.
-    pub fn stats(&self, editor: &Editor) -> Result<FilterStats> {
-        let store = match editor.store() {
-            Some(store) => store.clone(),
-            None => self.store.options().open_read_only(&self.store.path)?,
-        };
-        Ok(store.open_filter(&self.name)?.stats())
     }
 
     /// The filter if it exists, read-only, and the settings to make it with. It refuses what

@@ -61,6 +61,11 @@ impl ImportOptions {
         self.terms.expected.push(key.as_ref().into());
         self
     }
+
+    /// What the three methods above were given.
+    pub(crate) fn parts(&self) -> (Option<ImportSource>, bool, Vec<Vec<u8>>) {
+        (self.source, self.terms.replace, self.terms.expected.clone())
+    }
 }
 
 /// On which a filter is taken in.

@@ -29,11 +29,16 @@ pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
 /// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either
 /// mode of durability.
 pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<()> {
-    tracing::info!("carrying out a request from another process");
     let (journal, mut session) = (compactor.engine().journal(), Session::new(compactor));
-    let mut is_first = true;
+    let (mut is_first, mut logged) = (true, None);
     while let Some(request) = channel.receive(|| journal.check_open().is_ok())? {
-        let result = decode(&request).and_then(|request| {
+        let result = decode(&request).and_then(|request: Request| {
+            if let Some(asked @ (action, name)) = &request.describe()
+                && logged.as_ref() != Some(asked)
+            {
+                tracing::info!(action, name, "carrying out a request from another process");
+                logged = Some(asked.clone());
+            }
             let (result, ticket) = session.carry_out(request)?;
             ticket.map_or(Ok(()), |ticket| journal.sync(ticket)).map(|()| result)
         });

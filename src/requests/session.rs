@@ -8,16 +8,18 @@ use crate::context::micros;
 use crate::engine::{self, Slot, Staged, Ticket, Write, snapshots};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::import::{ImportOptions, Input, Spool, import};
 use crate::report::{FilterStats, filter_stats};
 
 pub(crate) struct Session {
     compactor: Arc<Compactor>,
     replacement: Option<(Staged, Hasher)>,
+    upload: Option<Spool>,
 }
 
 impl Session {
     pub fn new(compactor: &Arc<Compactor>) -> Self {
-        Self { compactor: compactor.clone(), replacement: None }
+        Self { compactor: compactor.clone(), replacement: None, upload: None }
     }
 
     /// The encoded result, which holds once the ticket has been waited for.
@@ -41,8 +43,28 @@ impl Session {
                 let (changed, ticket) = self.write(&filter, remove, hasher, digests)?;
                 (encode(&changed.iter().filter(|&&changed| changed).count()), ticket)
             }
+            Request::Upload(bytes) => {
+                let mut upload = self.take_upload()?;
+                upload.append(&bytes)?;
+                self.upload = Some(upload);
+                (encode(&()), None)
+            }
+            Request::Import { filter, file, source, replace, expected } => {
+                let options = source.into_iter().fold(ImportOptions::new(), ImportOptions::source);
+                let options = expected.iter().fold(options.replace(replace), ImportOptions::expect);
+                let input = Input::file(self.take_upload()?.into_file(), file.as_ref())?;
+                // In turn, since the store may be rebuilding the filter.
+                let compactor = &self.compactor;
+                compactor.in_turn(|| import(compactor.engine(), &filter, input, &options))?;
+                (encode(&()), None)
+            }
         };
         Ok((result?, ticket))
+    }
+
+    fn take_upload(&mut self) -> Result<Spool> {
+        let context = self.compactor.engine().context();
+        self.upload.take().map_or_else(|| Spool::new(context, context.dir.clone()), Ok)
     }
 
     fn edit(&mut self, name: String, edit: Edit) -> Result<(FilterSummary, Option<Ticket>)> {

@@ -7,16 +7,59 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::filter::{Digest, FilterConfig, Hasher, ImportSource};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
     Hello,
     CreateSnapshot(String),
     DeleteSnapshot(String),
-    Compact { filter: Option<String>, shrink: bool, fp_rate: Option<f64> },
+    Compact {
+        filter: Option<String>,
+        shrink: bool,
+        fp_rate: Option<f64>,
+    },
     Edit(String, Edit),
-    Keys { filter: String, remove: bool, hasher: Hasher, digests: Vec<Digest> },
+    Keys {
+        filter: String,
+        remove: bool,
+        hasher: Hasher,
+        digests: Vec<Digest>,
+    },
+    /// More of the file that is to be imported.
+    Upload(Vec<u8>),
+    Import {
+        filter: String,
+        file: String,
+        source: Option<ImportSource>,
+        replace: bool,
+        expected: Vec<Vec<u8>>,
+    },
+}
+
+impl Request {
+    /// For the writer's log: what is asked, and of which filter or snapshot. `None` for a mere step.
+    pub fn describe(&self) -> Option<(&'static str, String)> {
+        let (action, name) = match self {
+            Self::Hello | Self::Upload(_) => return None,
+            Self::CreateSnapshot(name) => ("snapshot create", name),
+            Self::DeleteSnapshot(name) => ("snapshot delete", name),
+            Self::Compact { filter, .. } => ("compact", &filter.clone().unwrap_or_default()),
+            Self::Keys { filter, remove: false, .. } => ("add", filter),
+            Self::Keys { filter, remove: true, .. } => ("remove", filter),
+            Self::Import { filter, .. } => ("import", filter),
+            Self::Edit(name, edit) => match edit {
+                Edit::Look | Edit::Open(_) | Edit::Stage(_) | Edit::SetCursor(..) => return None,
+                Edit::Create(_) => ("create", name),
+                Edit::TakeOver => ("replace", name),
+                Edit::Drop => ("drop", name),
+                Edit::Clear => ("clear", name),
+                Edit::Rename(_) => ("rename", name),
+                Edit::Expire(_) => ("expire", name),
+            },
+        };
+        Some((action, name.clone()))
+    }
 }
 
 /// A change to one filter, for an [`Editor`](crate::Editor).

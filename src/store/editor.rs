@@ -1,5 +1,6 @@
 //! Changing a store whether or not another process holds it.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,10 +9,12 @@ use serde::de::DeserializeOwned;
 use super::filter::digests;
 use super::{Options, Store};
 use crate::error::{Error, Result};
+use crate::import::ImportOptions;
 use crate::requests::{self, Channel, EDITS, Edit, FilterSummary, Request, Session};
 
 /// The least that a writer is given to answer: several of its looks.
 const PICKUP: Duration = Duration::from_secs(1);
+const UPLOAD_BYTES: u64 = 1 << 20;
 
 /// The command line's way to change filters: in a store of its own, or through the process that
 /// holds the store. It is no part of the stable interface.
@@ -56,6 +59,28 @@ impl Editor {
     /// Tells how many of the keys were present.
     pub fn remove(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
         self.ask(hashed(filter, keys, true))
+    }
+
+    /// As [`Store::import_from`]. The bytes are sent, since the writer may have other rights to
+    /// `file`, which only names them in errors.
+    pub fn import(
+        &mut self,
+        filter: &str,
+        mut reader: impl Read,
+        file: &Path,
+        options: &ImportOptions,
+    ) -> Result<()> {
+        loop {
+            let mut bytes = Vec::new();
+            let read = reader.by_ref().take(UPLOAD_BYTES).read_to_end(&mut bytes);
+            if read.map_err(|error| Error::io("read", file, error))? == 0 {
+                break;
+            }
+            self.ask::<()>(Request::Upload(bytes))?;
+        }
+        let (source, replace, expected) = options.parts();
+        let (filter, file) = (filter.into(), file.display().to_string());
+        self.ask(Request::Import { filter, file, source, replace, expected })
     }
 
     /// Once this succeeds, every change is durable.

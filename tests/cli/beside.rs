@@ -153,6 +153,29 @@ fn keys_that_were_hashed_for_another_seed_are_refused() {
 }
 
 #[test]
+fn an_export_is_swapped_in_whole_or_not_at_all() {
+    let dir = Scratch::new();
+    let service = service(&dir);
+    blocklist(&service);
+    // With its digests, the file takes several messages.
+    dir.pipe("add other.db f --keep-digests --fp-rate 1e-9", keys(0..150_000)).ok();
+    dir.run("export other.db f f.ebf --digests").ok();
+    let file = std::fs::read(dir.path("f.ebf")).unwrap();
+    dir.run("import s.db f f.ebf").fails("--replace");
+    dir.run("import s.db f f.ebf --replace --expect other").fails("absent from f.ebf");
+    dir.run("import s.db f f.ebf --replace --from guava").fails("f.ebf");
+    dir.pipe("import s.db f - --replace", &file[..file.len() - 1]).fails("the input");
+    dir.run("check s.db f --key old --key key-7").prints("old\n");
+
+    dir.run("import s.db f f.ebf --replace --expect key-7").ok().says("150,000 keys");
+    dir.pipe("import s.db g -", &file).ok();
+    for name in ["f", "g"] {
+        let found = service.open_filter(name).unwrap().contains_many(["old", "key-149999"]);
+        assert_eq!(found.unwrap(), [false, true]);
+    }
+}
+
+#[test]
 fn a_slow_pipe_holds_up_no_other_command() {
     let dir = Scratch::new();
     let service = service(&dir);
@@ -190,6 +213,8 @@ fn a_killed_server_has_every_change_that_a_verb_reported_and_no_half_replacement
     server.kill().unwrap();
     server.wait().unwrap();
     added.ok();
+    let log = std::io::read_to_string(server.stderr.take().unwrap()).unwrap();
+    assert!(log.contains(r#"action="add" name="f""#), "{log}");
     fails(replacing, "stopped without an answer");
     dir.run("check s.db f --key old --key key-0").prints("old\n");
     dir.run("verify s.db").ok();

@@ -26,7 +26,7 @@ impl Args {
     pub fn run(self) -> Result {
         let (mut editor, config) = self.target.open_to_create()?;
         editor.apply(&self.target.name, Edit::Create(config))?;
-        let stats = self.target.stats(&editor)?;
+        let stats = self.target.store.stats(&editor, &self.target.name)?;
         editor.close()?;
         let (keys, rate) =
             (text::counted(stats.initial_capacity, "key"), text::rate(stats.fp_rate));

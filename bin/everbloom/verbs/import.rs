@@ -1,12 +1,14 @@
 //! `everbloom import`
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use everbloom::{Error, ImportOptions, ImportSource, Store};
+use everbloom::{Editor, Error, ImportOptions, ImportSource, Store};
 
 use crate::failure::{Failure, Outcome, Result};
 use crate::output::Format;
@@ -69,15 +71,27 @@ impl Args {
         if !from_stdin {
             self.check_file(&options)?;
         }
-        let store = self.store.locking(|options, path| options.auto_compact(false).open(path))?;
+        let mut editor = self.store.locking(|options, path| {
+            let options = options.auto_compact(false);
+            match Editor::open(options.clone(), path) {
+                Err(Error::StoreNotFound(_)) => options.open(path).map(Editor::from),
+                reached => reached,
+            }
+        })?;
         let spinner = progress::spinner("Importing");
-        let imported = if from_stdin {
-            store.import_from(&self.filter, Patient(io::stdin()), &options)
-        } else {
-            store.import(&self.filter, &self.file, &options)
+        let (name, path, stdin) = (&self.filter, &self.file, Patient(io::stdin()));
+        let imported = match editor.store() {
+            Some(store) if from_stdin => store.import_from(name, stdin, &options).map(drop),
+            Some(store) => store.import(name, path, &options).map(drop),
+            None if from_stdin => editor.import(name, stdin, "the input".as_ref(), &options),
+            None => {
+                let file = File::open(path).map_err(|error| self.refuse(error))?;
+                editor.import(name, file, path, &options)
+            }
         };
-        let stats = imported.map_err(explained)?.stats();
-        store.close()?;
+        imported.map_err(explained)?;
+        let stats = self.store.stats(&editor, name)?;
+        editor.close()?;
         drop(spinner);
 
         let line = format!(
@@ -107,15 +121,18 @@ impl Args {
         Ok(options)
     }
 
+    fn refuse(&self, why: impl Display) -> Failure {
+        Failure::new(format_args!("cannot import {}: {why}", self.file.display()))
+    }
+
     /// A wrong file should leave no empty store behind, so a small one is tried elsewhere first.
     fn check_file(&self, options: &ImportOptions) -> Result<()> {
         let path = &self.file;
-        let refuse = |why| Failure::new(format_args!("cannot import {}: {why}", path.display()));
-        let file = path.metadata().map_err(|error| refuse(error.to_string()))?;
+        let file = path.metadata().map_err(|error| self.refuse(error))?;
         if file.is_dir() {
-            return Err(refuse(
-                "it is a directory; `everbloom export` makes a store's filter a file".into(),
-            ));
+            return Err(
+                self.refuse("it is a directory; `everbloom export` makes a store's filter a file")
+            );
         }
         if file.is_file()
             && file.len() <= REHEARSED_BYTES_MAX
