@@ -42,9 +42,12 @@ pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<
             let (result, ticket) = session.carry_out(request)?;
             ticket.map_or(Ok(()), |ticket| journal.sync(ticket)).map(|()| result)
         });
+        if let Err(Error::Closed) = result {
+            break;
+        }
         channel.send(&wire::encode_answer(result)?)?;
         is_first = false;
     }
-    // Nothing was begun, so the asker may go on to whoever holds the store next.
+    // An asker that has had no answer yet may go on to whoever holds the store next.
     if is_first { channel.send(&wire::encode_answer(Err(Error::Closed))?) } else { Ok(()) }
 }
