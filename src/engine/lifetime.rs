@@ -11,7 +11,7 @@ use crate::log::Record;
 use crate::pages::FilterDefinition;
 
 /// The end of the year 9999, in microseconds since 1970.
-const EXPIRY_MICROS_MAX: u64 = 253_402_300_799_999_999;
+pub(crate) const EXPIRY_MICROS_MAX: u64 = 253_402_300_799_999_999;
 
 /// With `overwrite`, a filter that has the new name is dropped in the same step.
 pub(crate) fn rename_filter(

@@ -43,6 +43,8 @@ pub(crate) use commit::commit;
 pub(crate) use edit::{Creation, advance_time, create_filter, drop_filter, remove};
 pub use journal::Durability;
 pub(crate) use journal::Ticket;
+#[cfg(feature = "server")]
+pub(crate) use lifetime::EXPIRY_MICROS_MAX;
 pub(crate) use lifetime::{clear_filter, rename_filter, set_expiry};
 pub(crate) use load::beside_writer;
 #[cfg(feature = "tokio")]

@@ -10,6 +10,7 @@ use super::commands::{Context, Failure, Handler};
 use super::reply::{Protocol, Reply, array_header};
 use super::request::Request;
 use super::state::State;
+use super::transfers::Caller;
 use crate::Error;
 
 /// Bounds the time for which one client's pipeline keeps the others waiting.
@@ -29,8 +30,8 @@ pub enum Step {
     Transaction(Vec<Call>),
 }
 
-#[derive(Default)]
 pub struct Batch {
+    caller: Caller,
     steps: Vec<(Step, Protocol)>,
     writes: bool,
     /// The most bytes that the replies may take.
@@ -44,6 +45,10 @@ pub type Replies = Option<Vec<u8>>;
 pub struct WouldBlock;
 
 impl Batch {
+    pub fn new(caller: Caller) -> Self {
+        Self { caller, steps: Vec::new(), writes: false, room: 0 }
+    }
+
     pub fn push(&mut self, step: Step, protocol: Protocol) {
         self.writes |= match &step {
             Step::Reply(_) => false,
@@ -77,6 +82,7 @@ impl Batch {
     }
 
     pub fn execute(&self, context: &mut Context) -> Result<Replies, WouldBlock> {
+        context.set_caller(&self.caller);
         let mut out = Vec::new();
         for (step, protocol) in &self.steps {
             let calls = match step {

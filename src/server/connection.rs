@@ -19,6 +19,7 @@ use super::reply::{Protocol, Refusal, Reply};
 use super::request::{Parser, ProtocolError};
 use super::session::Session;
 use super::state::State;
+use super::transfers::Caller;
 
 /// What a connection may buffer without drawing on the shared limit.
 const FREE_BYTES: usize = 64 << 10;
@@ -76,6 +77,8 @@ struct Connection {
     unflushed: bool,
     /// This connection's part of the limit on all buffers.
     charged: usize,
+    /// Ends with the connection, which is how a load knows that its client has gone.
+    life: Arc<()>,
 }
 
 /// Serves a client until either side is done, or the sender of `stop` is dropped.
@@ -100,6 +103,7 @@ pub async fn serve(socket: Accepted, id: u64, state: Arc<State>, mut stop: watch
         sent: 0,
         unflushed: false,
         charged: 0,
+        life: Arc::default(),
     };
     let Err(end) = connection.converse(pin!(stop.changed())).await;
     connection.close(end).await;
@@ -150,7 +154,7 @@ impl Connection {
     /// Runs every whole request that has arrived.
     async fn answer(&mut self) -> Result<(), End> {
         loop {
-            let mut batch = Batch::default();
+            let mut batch = Batch::new(Caller::new(&self.life));
             let more = self.gather(&mut batch);
             let room =
                 self.session.reply_bytes_max().saturating_sub(self.replies.len() - self.sent);

@@ -21,6 +21,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod transfers;
 mod writes;
 
 use std::fmt;
@@ -109,9 +110,10 @@ impl Server {
             writes,
             scan_order: ScanOrder::default(),
         });
-        // A set, so that the task ends even if this future is dropped.
+        // A set, so that the tasks end even if this future is dropped.
         let mut writing = JoinSet::new();
         writing.spawn(queue.work_off(state.clone(), store.clone()));
+        writing.spawn(transfers::keep_tidy(state.clone(), store.clone()));
         clients.accept_until(&listener, shutdown).await;
         drop(listener);
         clients.drain().await;

@@ -8,6 +8,7 @@ use super::ServerOptions;
 use super::commands::ScanOrder;
 use super::figures::Figures;
 use super::remote::Remote;
+use super::transfers::Transfers;
 use super::writes::Writes;
 use crate::AsyncStore;
 
@@ -17,6 +18,7 @@ pub struct State {
     /// What connections have charged against `options.buffer_bytes_max`.
     buffer_bytes: AtomicUsize,
     loaded: OnceLock<Loaded>,
+    transfers: Transfers,
 }
 
 /// What there is once the store has been opened.
@@ -29,7 +31,13 @@ pub struct Loaded {
 
 impl State {
     pub fn new(options: ServerOptions) -> Self {
-        Self { options, figures: Figures::new(), buffer_bytes: 0.into(), loaded: OnceLock::new() }
+        Self {
+            options,
+            figures: Figures::new(),
+            buffer_bytes: 0.into(),
+            loaded: OnceLock::new(),
+            transfers: Transfers::default(),
+        }
     }
 
     pub fn options(&self) -> &ServerOptions {
@@ -38,6 +46,10 @@ impl State {
 
     pub fn figures(&self) -> &Figures {
         &self.figures
+    }
+
+    pub fn transfers(&self) -> &Transfers {
+        &self.transfers
     }
 
     pub fn loaded(&self) -> Option<&Loaded> {

@@ -75,12 +75,19 @@ impl Store {
         self.import_input(name, Input::stream(reader, Path::new("the input"))?, options)
     }
 
-    pub(crate) fn import_input(
+    /// The filter is durable once the ticket has been waited for.
+    #[cfg(feature = "server")]
+    pub(crate) fn submit_import(
         &self,
         name: &str,
         input: Input,
-        options: &ImportOptions,
-    ) -> Result<Filter> {
+        format: crate::import::Format,
+        terms: &crate::import::Terms,
+    ) -> Result<crate::engine::Ticket> {
+        Ok(crate::import::stage(self.engine(), name, input, format, terms)?.take_over()?.1)
+    }
+
+    fn import_input(&self, name: &str, input: Input, options: &ImportOptions) -> Result<Filter> {
         Ok(self.handle(import(self.engine(), name, input, options)?))
     }
 }

@@ -4,6 +4,7 @@
 
 mod clients;
 mod commands;
+mod dumps;
 mod embedded;
 mod fleet;
 mod guards;

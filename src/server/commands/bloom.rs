@@ -96,7 +96,7 @@ fn submit<'a>(
 
 pub fn del(context: &mut Context, request: &Request) -> Outcome {
     let keys = request.words_from(2);
-    let Some(filter) = context.filter(request.word(1))? else {
+    let Some(filter) = context.filter_to_read(request.word(1))? else {
         return Ok(Reply::Answers { answers: vec![false; keys.len()], full: false });
     };
     let (answers, ticket) = filter.submit_removal(&digests(filter.hasher(), keys))?;
@@ -105,7 +105,7 @@ pub fn del(context: &mut Context, request: &Request) -> Outcome {
 }
 
 pub fn cursor(context: &mut Context, request: &Request) -> Outcome {
-    let Some(filter) = context.filter(request.word(1))? else { return Ok(Reply::Null) };
+    let Some(filter) = context.filter_to_read(request.word(1))? else { return Ok(Reply::Null) };
     Ok(filter.cursor(&name::stored(request.word(2))?)?.map_or(Reply::Null, Reply::Bulk))
 }
 
@@ -120,7 +120,7 @@ pub fn mexists(context: &mut Context, request: &Request) -> Outcome {
 }
 
 fn look_up(context: &Context, name: &[u8], keys: &[&[u8]]) -> Outcome<Vec<bool>> {
-    match context.filter(name)? {
+    match context.filter_to_read(name)? {
         None => Ok(vec![false; keys.len()]),
         Some(filter) if context.may_block() => Ok(filter.contains_many(keys)?),
         Some(filter) => filter.try_contains_many(keys)?.ok_or(Failure::WouldBlock),
@@ -128,7 +128,9 @@ fn look_up(context: &Context, name: &[u8], keys: &[&[u8]]) -> Outcome<Vec<bool>>
 }
 
 pub fn card(context: &mut Context, request: &Request) -> Outcome {
-    Ok(Reply::count(context.filter(request.word(1))?.map_or(0, |filter| filter.stats().count)))
+    Ok(Reply::count(
+        context.filter_to_read(request.word(1))?.map_or(0, |filter| filter.stats().count),
+    ))
 }
 
 pub fn info(context: &mut Context, request: &Request) -> Outcome {

@@ -5,6 +5,7 @@ use crate::engine::Ticket;
 use crate::server::name;
 use crate::server::reply::Refusal;
 use crate::server::state::{Loaded, State};
+use crate::server::transfers::Caller;
 use crate::{Error, Filter, Store};
 
 /// Each try after the first means that another writer dropped the filter within microseconds.
@@ -14,13 +15,23 @@ pub struct Context<'a> {
     state: &'a State,
     loaded: Option<&'a Loaded>,
     may_block: bool,
+    caller: Caller,
     /// The writes that must be durable before the batch is answered.
     tickets: Vec<Ticket>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(state: &'a State, loaded: Option<&'a Loaded>, may_block: bool) -> Self {
-        Self { state, loaded, may_block, tickets: Vec::new() }
+        Self { state, loaded, may_block, caller: Caller::default(), tickets: Vec::new() }
+    }
+
+    /// Whose commands come next.
+    pub fn set_caller(&mut self, caller: &Caller) {
+        self.caller = caller.clone();
+    }
+
+    pub(super) fn caller(&self) -> &Caller {
+        &self.caller
     }
 
     pub fn into_tickets(self) -> Vec<Ticket> {
@@ -67,6 +78,16 @@ impl<'a> Context<'a> {
             Err(Error::FilterNotFound(_)) => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// The same, for a command that would take no filter to mean no keys.
+    pub(super) fn filter_to_read(&self, name: &[u8]) -> Outcome<Option<Filter>> {
+        if let Some(filter) = self.filter(name)? {
+            return Ok(Some(filter));
+        }
+        self.state.transfers().check_not_loading(name)?;
+        // A load may have ended since the first look.
+        self.filter(name)
     }
 
     /// Runs a command again if its filter went between being found and being used. The name may

@@ -4,6 +4,7 @@ mod bloom;
 mod config;
 mod context;
 mod describe;
+mod dump;
 mod expiry;
 mod general;
 mod glob;
@@ -75,6 +76,8 @@ const COMMANDS: &[Command] = &[
     command("bf.info", -2, 1, Read(bloom::info)),
     command("bf.del", -3, 1, Write(bloom::del)),
     command("bf.cursor", 3, 1, Read(bloom::cursor)),
+    command("bf.scandump", 3, 1, Read(dump::scan_dump)),
+    command("bf.loadchunk", 4, 1, Write(dump::load_chunk)),
     command("multi", 1, 0, Action::Control(Control::Multi)),
     command("exec", 1, 0, Action::Control(Control::Exec)),
     command("discard", 1, 0, Action::Control(Control::Discard)),
@@ -112,6 +115,10 @@ const COMMANDS: &[Command] = &[
     command("pttl", 2, 1, Read(expiry::time_left::<MILLIS>)),
     command("expiretime", 2, 1, Read(expiry::time::<SECONDS>)),
     command("pexpiretime", 2, 1, Read(expiry::time::<MILLIS>)),
+    command("dump", 2, 1, Read(dump::dump)),
+    command("restore", -4, 1, Write(dump::restore)),
+    // What `MIGRATE` sends from a cluster.
+    command("restore-asking", -4, 1, Write(dump::restore)),
     command("flushdb", -1, 0, Write(keyspace::flush)),
     command("flushall", -1, 0, Write(keyspace::flush)),
 ];
@@ -133,13 +140,7 @@ impl Command {
 /// The command that a request names, if it has a fitting number of arguments.
 pub fn find(request: &Request) -> Result<&'static Command, Refusal> {
     let name = request.word(0);
-    let command = Command::named(name).ok_or_else(|| match keyword(name).as_slice() {
-        b"bf.scandump" | b"bf.loadchunk" => Refusal::new(
-            "RedisBloom's dumps are not supported; copy a store with `everbloom backup`, \
-             or fill a filter from its keys",
-        ),
-        _ => Refusal::unknown("command", name),
-    })?;
+    let command = Command::named(name).ok_or_else(|| Refusal::unknown("command", name))?;
     let (given, wanted) = (request.word_count(), usize::from(command.arity.unsigned_abs()));
     if given < wanted || (given > wanted && command.arity > 0) {
         return Err(Refusal::arity(command.name));

@@ -67,6 +67,7 @@ impl Wanted {
 
     /// Creates the filter unless it exists, and tells whether it did.
     pub fn create(&self, context: &mut Context, name: &[u8]) -> Outcome<bool> {
+        context.state().transfers().check_not_loading(name)?;
         let config = match (self.nonscaling, self.expansion) {
             (true, _) | (_, Some(0)) => self.config.clone().fixed(true),
             (false, Some(growth)) => self.config.clone().fixed(false).growth(growth),
