@@ -46,7 +46,13 @@ impl ExportFile {
             newer @ Unreadable::Newer(_) => newer.at(path, offset),
         };
         let len = file.len().map_err(|e| Error::io("measure", path, e))?;
-        let (header_bytes, end) = (Header::BYTES as u64, len.saturating_sub(Header::BYTES as u64));
+        let header_bytes = Header::BYTES as u64;
+        let mut end = len.saturating_sub(header_bytes);
+        // `redis-cli --raw DUMP` ends the server's reply with a line break.
+        let shifted = read(end.saturating_sub(1), header_bytes + 1)?;
+        if shifted.starts_with(&TRAILER_MAGIC) && shifted.ends_with(b"\n") {
+            end = end.saturating_sub(1);
+        }
         let (start, trailer) = (read(0, header_bytes)?, read(end, header_bytes)?);
         if !start.starts_with(&MAGIC) && !trailer.starts_with(&TRAILER_MAGIC) {
             return Ok(None);

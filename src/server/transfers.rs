@@ -96,7 +96,7 @@ impl Transfers {
         Ok(())
     }
 
-    /// The caller must hand it to [`Transfers::put_load`].
+    /// The caller must put it back, or end it.
     pub fn take_load(&self, name: &[u8], sender: &Caller) -> Result<Load, Refusal> {
         let mut loads = self.loads.lock();
         let unknown =
@@ -109,15 +109,15 @@ impl Transfers {
         loading.load.take().ok_or_else(unknown)
     }
 
-    /// `None` ends the load.
-    pub fn put_load(&self, name: &[u8], load: Option<Load>) {
-        let mut loads = self.loads.lock();
-        match loads.get_mut(name) {
-            Some(loading) if load.is_some() => {
-                (loading.load, loading.used) = (load, Instant::now())
-            }
-            _ => drop(loads.remove(name)),
+    pub fn put_load(&self, name: &[u8], load: Load) {
+        if let Some(loading) = self.loads.lock().get_mut(name) {
+            (loading.load, loading.used) = (Some(load), Instant::now());
         }
+    }
+
+    pub fn end_load(&self, name: &[u8]) {
+        // Its spool is freed after the lock.
+        let _ended = self.loads.lock().remove(name);
     }
 
     /// For before the work of an export.

@@ -60,6 +60,8 @@ fn it_goes_through_a_pipe_into_another_store() {
     dir.shell("set -o pipefail; everbloom export s.db f - | everbloom import t.db g -").ok();
     dir.pipe("check t.db g --count", keys(0..9000)).prints("5000\n");
     assert_eq!(dir.filter("t.db g")["keep_digests"], false);
+    // As `redis-cli --raw DUMP` saves it.
+    dir.shell("(cat f.ebf; echo) | everbloom import t.db h -").ok();
     dir.to_closed_pipe("export s.db f -", "").fails("reader went away");
 }
 

@@ -122,6 +122,9 @@ fn a_half_loaded_filter_never_answers_absent_and_a_vanished_client_leaves_nothin
         }
         assert_eq!((client.call("EXISTS f").as_str(), spools(&served)), (":0", 1));
     }
+    client.call("DEL f");
+    assert_eq!((client.call("BF.EXISTS f key-1").as_str(), spools(&served)), (":0", 0));
+    load(&mut db, "f", &chunks[0]).unwrap();
     drop(db);
     wait_until("the name is free", || client.call("BF.RESERVE f 0.01 10") == "+OK");
     wait_until("the chunks are gone", || spools(&served) == 0);

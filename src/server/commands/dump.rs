@@ -201,7 +201,7 @@ pub fn load_chunk(context: &mut Context, request: &Request) -> Outcome {
         return Ok(Reply::OK);
     }
     if exists {
-        transfers.put_load(name, None);
+        transfers.end_load(name);
         return Err(Refusal::new("item exists").into());
     }
     let outcome = if given == 1 || Place::of(given).is_some_and(|place| place.chunk == 0) {
@@ -215,9 +215,10 @@ pub fn load_chunk(context: &mut Context, request: &Request) -> Outcome {
         next_chunk(context, name, load, given, data)
     };
     match outcome {
-        Ok(unfinished) => transfers.put_load(name, unfinished),
+        Ok(Some(unfinished)) => transfers.put_load(name, unfinished),
+        Ok(None) => transfers.end_load(name),
         Err(failure) => {
-            transfers.put_load(name, None);
+            transfers.end_load(name);
             return Err(failure);
         }
     }

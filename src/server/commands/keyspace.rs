@@ -39,6 +39,9 @@ pub fn memory(context: &mut Context, request: &Request) -> Outcome {
 
 pub fn del(context: &mut Context, request: &Request) -> Outcome {
     let mut dropped = 0;
+    for name in request.words_from(1) {
+        context.state().transfers().end_load(name);
+    }
     for name in request.words_from(1).filter_map(|name| name::stored(name).ok()) {
         dropped += i64::from(drop_filter(context, &name)?);
     }
