@@ -24,8 +24,8 @@ pub(crate) struct Goal {
 }
 
 impl Goal {
-    fn settings(self, view: &View) -> Settings {
-        let settings = view.head().settings().clone();
+    fn settings(self, filter: &FilterHead) -> Settings {
+        let settings = filter.settings().clone();
         Settings { fp_rate: self.fp_rate.unwrap_or(settings.fp_rate), ..settings }
     }
 
@@ -35,7 +35,7 @@ impl Goal {
         let held = layers.iter().map(|l| l.definition().spec.capacity).fold(0, u64::saturating_add);
         let reserved =
             if self.shrink { 1 } else { view.head().settings().capacity.min(held).max(1) };
-        let settings = Settings { capacity: reserved, ..self.settings(view) };
+        let settings = Settings { capacity: reserved, ..self.settings(view.head()) };
         match next_layer(&settings, &[])? {
             Some(first) if keys < reserved => Ok(first),
             _ => rebuilt_layer(&settings, keys, room),
@@ -54,12 +54,15 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
                 "filter {name:?} was replaced or rolled back during the compaction; try again"
             )));
         }
-        Ok((old.view(), old.head().kept().stored(), old.removed()))
+        Ok((old.head().clone(), old.head().kept().stored(), old.removed()))
     })?;
 
+    // A view that was held all along would keep layers in memory after their eviction.
+    let layer_for = |keys| goal.layer(&*slot.view()?, keys, room);
+    let held = slot.view()?.count();
     // A filter that has only grown has few digests to drop, so its list stays as it is.
-    let (mut spec, mut built, mut tidied) = (goal.layer(&old, old.count(), room)?, None, None);
-    let is_lean = list.len() <= spec.capacity.min(old.count().saturating_add(old.count() / 2));
+    let (mut spec, mut built, mut tidied) = (layer_for(held)?, None, None);
+    let is_lean = list.len() <= spec.capacity.min(held.saturating_add(held / 2));
     if room == Room::ToGrow && removed.is_empty() && is_lean {
         built = build_in_memory(engine, &list, spec.shape)?;
     }
@@ -67,22 +70,19 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
         Some(built) => built,
         None => {
             let list = tidied.insert(tidy(engine, &list, &removed)?);
-            spec = goal.layer(&old, list.len(), room)?;
+            spec = layer_for(list.len())?;
             (build_sorted(engine, list, spec.shape)?, list.len().min(spec.shape.bits()))
         }
     };
 
     // Until the new filter is attached, a checkpoint could move pages that it shares with the old.
     let version = engine.versions().lock();
-    let kept = tidied.map_or_else(|| first_stored(engine, old.head(), list.len()), Ok)?;
-    let definition = FilterDefinition {
-        id: staged.id(),
-        settings: goal.settings(&old),
-        ..old.head().definition()
-    };
+    let kept = tidied.map_or_else(|| first_stored(engine, &old, list.len()), Ok)?;
+    let definition =
+        FilterDefinition { id: staged.id(), settings: goal.settings(&old), ..old.definition() };
     let layer = LayerDefinition { number: 0, end_micros: None, spec };
     let entry = FilterEntry {
-        lossy: old.head().is_lossy(),
+        lossy: old.is_lossy(),
         next_layer: 1,
         layers: vec![LayerEntry { definition: layer, count, table: bits.spec.clone() }],
         kept: kept.entry(),
@@ -90,7 +90,8 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
     };
     let files: Files = bits.files.clone().into_iter().chain(kept.table().files.clone()).collect();
     // Otherwise some insert or lookup would have to load it.
-    let load = old.layers().iter().any(|layer| layer.is_resident() && layer.shape().pages() > 16);
+    let load =
+        slot.view()?.layers().iter().any(|layer| layer.is_resident() && layer.shape().pages() > 16);
     let (kept_now, removed_now) = staged
         .attach(&version, entry, &files, load, |old| (old.head().kept().now(), old.removed()))?;
     drop(version);

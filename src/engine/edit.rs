@@ -10,7 +10,7 @@ use super::write::{admit, check_batch, check_name, define, lock};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, next_layer};
-use crate::live::{WindowRemovals, Writer};
+use crate::live::{FilterHead, WindowRemovals, Writer};
 use crate::log::Record;
 use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
 
@@ -177,13 +177,32 @@ fn remove_from_window(
     Ok(found)
 }
 
-/// Moves a window's logged time forward, which drops the generations that have expired.
-pub(crate) fn advance_time(engine: &Engine, slot: &Slot, micros: u64) -> Result<Ticket> {
+pub(crate) fn advance_event_time(engine: &Engine, slot: &Slot, micros: u64) -> Result<Ticket> {
+    log_time(engine, slot, |filter| {
+        if filter.settings().is_on_event_time() {
+            return Ok(Some(micros));
+        }
+        Err(Error::Unsupported(format!(
+            "filter {:?} does not run on event time; create it with a window and event time",
+            filter.name()
+        )))
+    })
+}
+
+/// Moves a window's logged time forward, which drops the generations that have expired. `time` sees
+/// the filter under its lock, since one on another clock may take the slot at any other moment.
+pub(super) fn log_time(
+    engine: &Engine,
+    slot: &Slot,
+    time: impl FnOnce(&FilterHead) -> Result<Option<u64>>,
+) -> Result<Ticket> {
     let pass = engine.journal().enter()?;
     let mut guard = lock(engine, &pass, slot)?;
     let (writer, successor) = guard.both()?;
+    let Some(micros) = time(writer.head())? else { return Ok(pass.ticket()) };
+    let clock = |writer: &Writer| writer.head().settings().window.map(|window| window.event_time);
     let mirror = successor.map_or(Ok(None), |successor| successor.mirror(writer))?;
-    let mirror = mirror.filter(|next| next.head().settings().window.is_some());
+    let mirror = mirror.filter(|next| clock(next) == clock(writer));
     let mut records = Vec::new();
     for writer in [writer].into_iter().chain(mirror) {
         let (layers, record) =

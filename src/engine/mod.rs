@@ -40,7 +40,7 @@ mod write;
 
 pub(crate) use catch_up::catch_up;
 pub(crate) use commit::commit;
-pub(crate) use edit::{Creation, advance_time, create_filter, drop_filter, remove};
+pub(crate) use edit::{Creation, advance_event_time, create_filter, drop_filter, remove};
 pub use journal::Durability;
 pub(crate) use journal::Ticket;
 #[cfg(feature = "server")]

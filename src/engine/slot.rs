@@ -306,6 +306,15 @@ impl SlotGuard<'_> {
         (self.writers.current, self.writers.successor, self.writers.retired) = (None, None, true);
     }
 
+    #[inline]
+    pub(super) fn show_changes(&mut self) {
+        if let Some(current) = &self.writers.current
+            && !current.is_shown_by(&self.writers.shown)
+        {
+            self.publish(current.view());
+        }
+    }
+
     /// Shows the filter now, and ends every thread's shortcut to its bits.
     pub(super) fn republish(&mut self) {
         if let Some(current) = &self.writers.current {
@@ -326,10 +335,6 @@ impl SlotGuard<'_> {
 impl Drop for SlotGuard<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(current) = &self.writers.current
-            && !current.is_shown_by(&self.writers.shown)
-        {
-            self.publish(current.view());
-        }
+        self.show_changes();
     }
 }

@@ -1,7 +1,7 @@
 //! What a store does once a second: expire filters and generations, evict idle layers, free space, and rewrite
 //! files that were healed.
 
-use super::edit::advance_time;
+use super::edit::log_time;
 use super::lifetime::drop_if_expired;
 use super::open::Engine;
 use super::slot::Slot;
@@ -51,7 +51,7 @@ fn expire(engine: &Engine, slot: &Slot) -> Result<()> {
     if view.all_layers().first().map(LayerView::expiry).is_none_or(|expiry| expiry > now) {
         return Ok(());
     }
-    match advance_time(engine, slot, now) {
+    match log_time(engine, slot, |filter| Ok(filter.now())) {
         Ok(_) | Err(Error::FilterNotFound(_) | Error::Busy(_)) => Ok(()),
         Err(error) => Err(error),
     }

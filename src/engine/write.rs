@@ -109,11 +109,14 @@ fn insert_locked(pass: &Pass, guard: &mut SlotGuard, write: &Write) -> Result<Ve
     let taken = &write.digests[..applied.taken()];
 
     // From here on nothing may fail, since the filter's memory is ahead of the log.
-    let (mut cursors, mut copied) = (set_cursors(writer, write), Applied::default());
-    if let Some(successor) = successor {
-        copied = copy_to_successor(pass, writer, successor, taken);
-        if let Ok(Some(next)) = successor.mirror(writer) {
-            cursors.extend(set_cursors(next, write));
+    let copied =
+        successor.map(|next| copy_to_successor(pass, writer, next, taken)).unwrap_or_default();
+    let mut cursors = Vec::new();
+    if !write.cursors.is_empty() {
+        // Whoever sees a cursor then finds the keys that came with it.
+        guard.show_changes();
+        for writer in guard.all() {
+            cursors.extend(set_cursors(writer, write));
         }
     }
     #[cfg(test)]

@@ -82,7 +82,9 @@ impl DigestsEntry {
     }
 
     fn is_valid(&self) -> bool {
-        self.table.is_valid(self.pages()) && self.pages() <= self.table.root.len() as u64 * 256
+        // The last leaf takes no space if all that it holds is the digest of zeros.
+        let leaves = self.table.root.len() as u64 + 1;
+        self.table.is_valid(self.pages()) && self.pages() <= leaves * 256
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::{Batch, Store};
 use crate::context::{micros, system_time};
 use crate::engine::{self, BATCH_KEYS_MAX, Slot, Ticket, Write};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::filter::{Digest, FilterConfig, Hasher};
 use crate::merge::merge;
 use crate::report::{FilterStats, filter_stats, measured_stats};
@@ -70,7 +70,7 @@ impl Filter {
 
     /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
     ///
-    /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`].
+    /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`](crate::Error::Full).
     pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
         self.write(Write { digests: digests(self.hasher(), keys), ..Write::default() })
     }
@@ -146,13 +146,13 @@ impl Filter {
     }
 
     /// Takes out every key and cursor, atomically. Settings, expiry and event time stay, and so do
-    /// the handles. A rebuild or a replacement that is under way fails with [`Error::Busy`].
+    /// the handles. A rebuild or a replacement that is under way fails with [`Error::Busy`](crate::Error::Busy).
     pub fn clear(&self) -> Result<()> {
         self.store.wait(self.submit_clear()?)
     }
 
     /// Sets the time at which the whole filter is dropped, or with `None` takes that away. From
-    /// then on its handles fail with [`Error::FilterNotFound`], and its name is free.
+    /// then on its handles fail with [`Error::FilterNotFound`](crate::Error::FilterNotFound), and its name is free.
     ///
     /// It goes by the store's clock, even with event time, and also while the store is closed. It
     /// stays through a rename, a clear and a compaction, but a replacement has none.
@@ -219,13 +219,7 @@ impl Filter {
     }
 
     pub(crate) fn submit_time(&self, time: SystemTime) -> Result<Ticket> {
-        if !self.slot.view()?.head().settings().is_on_event_time() {
-            return Err(Error::Unsupported(format!(
-                "filter {:?} does not run on event time; create it with a window and event time",
-                self.name()
-            )));
-        }
-        engine::advance_time(self.store.engine(), &self.slot, micros(time))
+        engine::advance_event_time(self.store.engine(), &self.slot, micros(time))
     }
 
     pub(crate) fn submit_clear(&self) -> Result<Ticket> {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, UNIX_EPOCH};
 
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, FailurePersistence, Runner, thread};
@@ -12,7 +13,7 @@ use super::held;
 use crate::engine::{Staged, tick};
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::sync::checked;
-use crate::{CompactOptions, Error, Filter, FilterConfig, Store};
+use crate::{Batch, CompactOptions, Error, Filter, FilterConfig, ManualClock, Store};
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -185,6 +186,37 @@ fn a_reader_with_an_older_manifest_does_not_replay_a_take_over() {
             assert_ne!(filter.contains_many(["unlogged", "later"]).unwrap(), [false, true]);
         });
         together([finisher, reader]);
+    });
+}
+
+#[test]
+fn whoever_sees_a_cursor_finds_the_keys_that_came_with_it() {
+    explore(|| {
+        let filter = Rig::new(7).options().open(STORE).unwrap().filter("f", tiny()).unwrap();
+        let batch = Batch::new().keys(["key"]).cursor("offset", "1");
+        let reader = with(&filter, |filter| {
+            assert!(filter.cursor("offset").unwrap().is_none() || filter.contains("key").unwrap());
+        });
+        together([with(&filter, |filter| drop(filter.commit(batch).unwrap())), reader]);
+    });
+}
+
+#[test]
+fn the_clock_never_ages_a_filter_on_event_time_that_takes_a_name() {
+    explore(|| {
+        let (rig, hour) = (Rig::new(8), Duration::from_secs(3600));
+        let clock = ManualClock::new(UNIX_EPOCH + 1000 * hour);
+        let store = rig.options().clock(&clock).open(STORE).unwrap();
+        let window = tiny().window(hour).seed(1);
+        store.filter("f", window.clone()).unwrap().insert("old").unwrap();
+        let history = store.filter("history", window.event_time(true)).unwrap();
+        history.advance_time(UNIX_EPOCH).unwrap();
+        history.insert("key").unwrap();
+        clock.advance(2 * hour);
+        let renamer =
+            with(&store, |store| drop(store.submit_rename("history", "f", true).unwrap()));
+        together([with(&store, |store| tick(store.insides()).unwrap()), renamer]);
+        assert!(store.open_filter("f").unwrap().contains("key").unwrap());
     });
 }
 

@@ -1,5 +1,6 @@
 //! What only a test inside the engine can arrange: a panic at the worst moment, or a lock held.
 
+mod corners;
 mod interleavings;
 mod panics;
 mod waits;

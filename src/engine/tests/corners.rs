@@ -1,0 +1,38 @@
+//! Rare keys and settings.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::simulation::rig::{Rig, STORE};
+use crate::{FilterConfig, Layout};
+
+/// MurmurHash3 gives the empty key that digest under seed 0, and a page of zeros is not stored.
+#[test]
+fn a_list_may_end_in_a_digest_of_zeros() {
+    let rig = Rig::new(1);
+    let config = FilterConfig::new(100, 1e-9).layout(Layout::Classic).seed(0).keep_digests(true);
+    let store = rig.options().open(STORE).unwrap();
+    let [only, removed] =
+        ["only", "removed"].map(|name| store.filter(name, config.clone()).unwrap());
+    only.insert("").unwrap();
+    removed.insert_many(["", "a"]).unwrap();
+    removed.remove("").unwrap();
+    store.close().unwrap();
+
+    let store = rig.options().open(STORE).unwrap();
+    for _ in 0..2 {
+        let answers = |name| store.open_filter(name).unwrap().contains_many(["", "a"]).unwrap();
+        assert_eq!(["only", "removed"].map(answers), [[true, false], [false, true]]);
+        store.compact(&crate::CompactOptions::new()).unwrap();
+    }
+}
+
+#[test]
+fn event_time_does_not_age_a_replacement_that_runs_on_the_clock() {
+    let store = Rig::new(2).options().open(STORE).unwrap();
+    let window = FilterConfig::new(100, 1e-9).window(Duration::from_secs(3600));
+    let old = store.filter("f", window.clone().event_time(true)).unwrap();
+    let replacement = store.replace_filter("f", window.event_time(false)).unwrap();
+    replacement.insert_many(["a"]).unwrap();
+    old.advance_time(UNIX_EPOCH + Duration::from_secs(1 << 36)).unwrap();
+    assert!(replacement.commit().unwrap().contains("a").unwrap());
+}
