@@ -35,7 +35,8 @@ fn links_consumed(store: &Store) -> usize {
         (stream_consumer::offset(store).unwrap() as usize, link(0).len() + 1);
     assert_eq!(offset % line_bytes, 0);
     let consumed = offset / line_bytes;
-    let key_of: [(_, fn(usize) -> Key); 3] = [
+    type KeyOf = fn(usize) -> Key;
+    let key_of: [(_, KeyOf); 3] = [
         ("urls", |n| link(n).into()),
         ("hosts", |n| format!("h{n:05}.example").into()),
         ("sections", |n| (format!("h{n:05}.example"), format!("s{n:05}")).into()),
