@@ -28,7 +28,7 @@ impl Capture {
     pub fn new(context: &Arc<Context>, held: impl Fn(&Manifest) -> Vec<Chunk>) -> Result<Self> {
         beside_writer(context, |version| {
             version.files().values().try_for_each(|file| file.check_length())?;
-            let held = held(&version.manifest());
+            let held = held(version.manifest());
             let start = held.last().map(|chunk| chunk.end).or(version.manifest().log);
             let mut capture = Self { version, held, rest: None, rest_bytes: 0 };
             capture.hold_log(context, start)?;

@@ -60,9 +60,17 @@ fn the_runs_that_a_scan_finds_merge_into_the_whole_list() {
             all.extend(run);
         }
         let (mut runs, mut merged) = (Vec::new(), Vec::new());
-        list.for_each_run(|range| Ok(runs.push(Run::stored(&list, range)))).unwrap();
+        list.for_each_run(|range| {
+            runs.push(Run::stored(&list, range));
+            Ok(())
+        })
+        .unwrap();
         assert!(runs.len() <= appends);
-        merge(runs, rng.usize(1..5000), |block| Ok(merged.append(block))).unwrap();
+        merge(runs, rng.usize(1..5000), |block| {
+            merged.append(block);
+            Ok(())
+        })
+        .unwrap();
         assert!(merged.iter().eq(&all), "round {round}");
     }
 }

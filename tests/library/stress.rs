@@ -11,6 +11,8 @@ use fastrand::Rng;
 use crate::support::*;
 
 /// Keys from here on are inserted only to be removed.
+type Repeated<'a> = Box<dyn Fn(&mut Rng) + Sync + 'a>;
+
 const PASSING: u64 = 1 << 40;
 const RATE: f64 = 1e-12;
 
@@ -88,7 +90,7 @@ fn stress(durability: Durability) {
         (Instant::now(), AtomicBool::new(false), AtomicU64::new(PASSING));
 
     let turn = || (started.elapsed().as_secs() / 4 % 2) as usize;
-    let mut steps: Vec<Box<dyn Fn(&mut Rng) + Sync>> = Vec::new();
+    let mut steps: Vec<Repeated> = Vec::new();
     for feed in &feeds {
         steps.push(Box::new(|rng| feed.write(rng)));
     }

@@ -23,7 +23,7 @@ fn lookups_take_none_of_the_locks_that_a_batch_or_a_checkpoint_holds() {
     for layers_are_in_memory in [false, true] {
         let _held = (engine.versions().lock(), engine.journal().alone(), slot.lock());
         let key = 500u64.to_le_bytes();
-        assert_eq!(filter.try_contains(&key).unwrap(), layers_are_in_memory.then_some(true));
+        assert_eq!(filter.try_contains(key).unwrap(), layers_are_in_memory.then_some(true));
         assert!(filter.contains(key).unwrap());
         assert_eq!(held(&store.open_filter("f").unwrap(), 0..2000), 990);
         assert_eq!(filter.stats().count, 990);
