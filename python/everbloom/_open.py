@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sys
 from datetime import timedelta
 
@@ -29,6 +30,11 @@ def open(
     create: if false, raise StoreNotFoundError in place of creating a store.
     lock_wait: how many seconds to wait for another writer to let go.
     """
+    if isinstance(path, str) and re.match(r"[\w+.-]+://", path):
+        raise ValueError(
+            f"a store is a local directory, and {path} is a URL; fetch a backup with "
+            "`everbloom restore`, or use everbloom.spark.SeenSet"
+        )
     if "multiprocessing.util" in sys.modules:
         _close_with_worker(os.getpid())
     return _native.open(path, sync_every, memory, read_only, create, lock_wait)

@@ -127,6 +127,13 @@ def test_a_filter_that_has_gone_never_passes_for_empty(store, keys, use):
         use(keys)
 
 
+def test_a_url_does_not_become_a_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="is a URL"):
+        everbloom.open("s3://bucket/seen")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_reader_works_beside_the_writer(store, keys, path):
     keys.add("a")
     store.flush()
