@@ -8,6 +8,10 @@ with everbloom.open("seen.db") as store:
     seen = "https://example.com/" in urls
 """
 
+# The native code uses these. If it were the first to import one, on a daemon thread at exit, Python
+# would end that thread in the middle of a Rust call, which aborts the process.
+import json as _json  # noqa: F401
+
 from . import _columns as _columns
 from ._errors import (
     BusyError,

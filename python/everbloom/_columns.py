@@ -31,7 +31,7 @@ def prepare(keys: Any) -> tuple[Any, ToMask | None]:
         return keys.to_list(), _to_mask()
     if hasattr(keys, "__arrow_c_array__") or hasattr(keys, "__arrow_c_stream__"):
         return keys, _to_mask()
-    return keys, None
+    return iter(keys), None
 
 
 def _is(keys: object, module: str, *classes: str) -> bool:

@@ -1,5 +1,6 @@
 """Opening a store, and what that means for the processes that Python starts."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -64,3 +65,5 @@ def _let_go_of_locks() -> None:
 
 
 os.register_at_fork(after_in_child=_let_go_of_locks)
+# Stores close at the very end, and the interpreter's teardown may crash before that.
+atexit.register(_native.flush_all)

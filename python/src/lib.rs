@@ -24,7 +24,7 @@ mod _native {
     #[pymodule_export]
     use crate::filter::Filter;
     #[pymodule_export]
-    use crate::opened::{close_all, open_paths};
+    use crate::opened::{close_all, flush_all, open_paths};
     #[pymodule_export]
     use crate::store::{Store, open};
 

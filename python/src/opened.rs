@@ -95,6 +95,14 @@ pub fn close_all(py: Python<'_>) {
     }
 }
 
+/// Syncs every store that this process has open. A failure is told when the store closes.
+#[pyfunction]
+pub fn flush_all(py: Python<'_>) {
+    for opened in all().iter().filter(|opened| !opened.is_inherited()) {
+        let _ = py.detach(|| opened.store.flush());
+    }
+}
+
 /// The directories of the stores that have handles, inherited ones too.
 #[pyfunction]
 pub fn open_paths() -> Vec<PathBuf> {

@@ -100,21 +100,36 @@ def test_a_signal_ends_what_would_not_end(python, call):
         # The handle is never freed.
         ("keys.add('last'); ctypes.pythonapi.Py_IncRef(ctypes.py_object(keys))", 0),
         ("keys.add('last'); threading.Thread(target=add_for_ever, daemon=True).start()", 0),
+        ("keys.add('last'); crash = Crash(); crash.keys = keys", 4),
     ],
 )
 def test_exit_without_close_loses_nothing(python, path, ending, status):
     script = f"""
-        import atexit, ctypes, sys, threading
+        import atexit, ctypes, os, sys, threading
         keys = everbloom.open("seen.db", sync_every=3600).filter("keys")
         def add_for_ever():
             while True:
                 keys.add_many(number for number in range(100))
                 keys.stats()
+        class Crash:
+            def __del__(self, exit=os._exit):
+                exit(4)
         keys.add("first")
         {ending}
     """
     python(script, status)
     assert holds(path, ["first", "last"]) == [True, True]
+
+
+def test_the_native_code_is_never_the_first_to_import_a_module(python):
+    script = """
+        import sys
+        before = set(sys.modules)
+        keys = everbloom.open("seen.db").filter("keys")
+        keys.add_many(range(3)), keys.stats()
+        print(set(sys.modules) - before)
+    """
+    assert python(script) == "set()\n"
 
 
 def test_the_end_of_a_worker_loses_nothing(python, path):
