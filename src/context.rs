@@ -12,6 +12,8 @@ use crate::disk::{Dir, Disk, RealDisk};
 use crate::error::{Damage, Error, Result};
 use crate::report::Health;
 
+/// The last time that RFC 3339 can show, in microseconds.
+pub(crate) const YEAR_9999: u64 = 253_402_300_799_999_999;
 /// The most findings of each kind that are remembered.
 const FINDINGS_MAX: usize = 100;
 

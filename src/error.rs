@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use crate::litter::what_is_in_the_way;
+
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -74,7 +76,7 @@ pub enum Error {
     #[error("there is no store at {}; check the path", .0.display())]
     StoreNotFound(PathBuf),
     /// The path holds something else.
-    #[error("{} is not an Everbloom store; a new store needs an empty or missing directory", .0.display())]
+    #[error("{} is not an Everbloom store{}; a new store needs an empty or missing directory", .0.display(), what_is_in_the_way(.0))]
     NotAStore(PathBuf),
     /// Another writer holds the store.
     #[error("{} is held by another writer ({holder}); wait for it, or open the store read-only", path.display())]

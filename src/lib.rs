@@ -65,6 +65,7 @@ mod format;
 mod gate;
 mod import;
 mod key;
+mod litter;
 mod live;
 mod log;
 mod merge;

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::{output, text};
+
 /// Up to here a float holds every whole number.
 const EXACT_MAX: f64 = (1u64 << 53) as f64;
 
@@ -54,8 +56,17 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 /// `500ms`, `10s`, `24h` or `7d`.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text)
-        .map_err(|_| "expected a time with its unit, such as 10s, 15min, 24h or 7d".into())
+    let duration = humantime::parse_duration(text)
+        .map_err(|_| "expected a time with its unit, such as 10s, 15min, 24h or 7d")?;
+    // No other unit has a capital letter.
+    if text.contains('M') {
+        let days = text::counted(duration.as_secs() / (24 * 3600), "day");
+        output::alert(
+            "warning",
+            format_args!("M means months, so {text} is {days}; minutes are m or min"),
+        );
+    }
+    Ok(duration)
 }
 
 /// `2027-01-31T00:00:00Z`, or the same with a space and no zone.

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::disk::Dir;
 use crate::engine::{RESTORING, Version, WriterLock, holds_store};
 use crate::error::{Error, Result};
-use crate::log::{Log, SegmentId};
+use crate::log::{Log, run_in_name};
 use crate::pages::{LogStart, MANIFESTS, Manifest, Origin, PageFile};
 
 pub(crate) struct LocalCopy {
@@ -149,7 +149,9 @@ impl LocalCopy {
             log.flush()?;
         }
         // Without a mark, damage to the last frames would pass for a torn tail.
-        prepared.log.as_ref().map_or(Ok(()), |log| log.mark())
+        let Some(log) = &prepared.log else { return Ok(()) };
+        log.note_end();
+        log.mark()
     }
 
     /// Makes the prepared version the store, and deletes what was there.
@@ -174,7 +176,7 @@ impl LocalCopy {
         let dir = &self.context.dir;
         for name in dir.list()?.unwrap_or_default() {
             let is_data = PageFile::id_in(Dir::unfinished(&name).unwrap_or(&name)).is_some()
-                || SegmentId::in_name(&name).is_some();
+                || run_in_name(&name).is_some();
             if is_data && !keep(&name) {
                 dir.remove(&name)?;
             }

@@ -31,7 +31,7 @@ impl Destination for Directory {
     fn list(&self, after: &str) -> Result<Listing> {
         let mut listing = Listing::new();
         let names = self.names()?.into_iter().filter(|name| name.as_str() > after);
-        for name in names.filter(|name| !is_unfinished(name) && name != "lost+found") {
+        for name in names.filter(|name| !is_unfinished(name)) {
             // What is not ours is not opened. What has been pruned meanwhile shows as empty.
             let file = number_in(&name).map(|_| self.0.open(&name)).transpose()?.flatten();
             listing.insert(name, file.map_or(Ok(0), |file| file.len())?);
@@ -46,8 +46,9 @@ impl Destination for Directory {
     }
 
     fn claim(&self) -> Result<Option<File>> {
-        self.0.make()?;
-        let lock = self.0.lock(LOCK)?.ok_or_else(|| {
+        // The last claim has ended, so it is no loss if the directory has changed since.
+        self.0.unheld().make()?;
+        let lock = self.0.hold(LOCK)?.ok_or_else(|| {
             Error::Busy(format!("another backup to {} is running; wait for it", self.location()))
         })?;
         let names = self.names()?;

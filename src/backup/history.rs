@@ -3,13 +3,13 @@
 use super::destination::{Destination, LOCK, Listing};
 use super::version::{BackupVersion, number_in};
 use crate::error::{Error, Result};
+use crate::litter::is_litter;
 use crate::pages::Manifest;
 
 /// Lists a destination, which must hold nothing but a backup.
 pub(super) fn survey(at: &dyn Destination) -> Result<Listing> {
     let mut listing = at.list("")?;
-    // The others are left by a file manager, and by NFS for a deleted file that is still open.
-    listing.retain(|name, _| name != LOCK && name != ".DS_Store" && !name.starts_with(".nfs"));
+    listing.retain(|name, _| name != LOCK && !is_litter(name));
     match listing.keys().find(|name| number_in(name).is_none()) {
         None => Ok(listing),
         Some(name) => Err(Error::Conflict(format!(

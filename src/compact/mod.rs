@@ -4,6 +4,7 @@ mod build;
 mod fold;
 mod plan;
 mod rebuild;
+mod redate;
 mod tidy;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use fold::fold;
 use plan::{Garbage, Step, plan_step, rebuild_pays};
 pub(crate) use rebuild::Goal;
 use rebuild::rebuild;
+use redate::redate;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Engine;
@@ -102,6 +104,8 @@ pub enum CompactAction {
     Folded,
     /// They are replaced by one layer, built from the kept digests.
     Rebuilt,
+    /// Their dates, which were in the future, are brought back to the system's clock.
+    Redated,
 }
 
 /// Lets one compaction of a store run at a time.
@@ -159,6 +163,7 @@ impl Compactor {
             for Step { filter, .. } in &mut steps {
                 match filter.action {
                     CompactAction::Unchanged => continue,
+                    CompactAction::Redated => redate(engine, &filter.name)?,
                     CompactAction::Folded => fold(engine, &filter.name)?,
                     CompactAction::Rebuilt => {
                         rebuild(engine, &filter.name, options.goal, Room::Little)?

@@ -89,7 +89,10 @@ pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions
     };
     let stored: u64 = view.all_layers().iter().map(LayerView::stored_bytes).sum();
     let (mut needed_bytes, mut dropped_bytes) = (0, 0);
-    if view.head().can_rebuild() {
+    // Only by name, since it may be the system's clock that is wrong.
+    if stats.clock_ahead.is_some() && options.filter.is_some() {
+        filter.action = CompactAction::Redated;
+    } else if view.head().can_rebuild() {
         let new_bytes = goal.layer(view, stats.count, Room::Little)?.shape.bytes();
         if layers > 1
             || stats.kept_digests > stats.count

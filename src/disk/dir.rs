@@ -4,11 +4,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::tenure::Tenure;
 use super::{Disk, DiskFile};
 use crate::error::{Error, Result};
 
 /// Ends the name of a file that is still being written.
 const TEMPORARY: &str = ".tmp";
+const NOT_OURS: [ErrorKind; 3] =
+    [ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem, ErrorKind::Unsupported];
 
 #[derive(Clone)]
 pub(crate) struct Dir {
@@ -17,18 +20,21 @@ pub(crate) struct Dir {
     path: Arc<Path>,
     /// For the disk, so that a change of the working directory does not move it.
     absolute: Arc<Path>,
+    tenure: Arc<Tenure>,
 }
 
 pub(crate) struct File {
     file: Box<dyn DiskFile>,
     path: PathBuf,
+    tenure: Arc<Tenure>,
 }
 
 impl Dir {
     pub fn new(disk: Arc<dyn Disk>, path: &Path) -> Self {
         // Without a working directory, the first operation fails and says so.
         let absolute = std::path::absolute(path).map_or_else(|_| path.into(), Arc::from);
-        Self { disk, path: path.into(), absolute }
+        let path = path.into();
+        Self { tenure: Tenure::new(&disk, &path), disk, path, absolute }
     }
 
     pub fn path(&self) -> &Path {
@@ -46,13 +52,14 @@ impl Dir {
 
     pub fn subdir(&self, name: &str) -> Self {
         let (path, absolute) = (self.join(name).into(), self.absolute.join(name).into());
-        Self { disk: self.disk.clone(), path, absolute }
+        Self { path, absolute, ..self.clone() }
     }
 
     /// Makes the directory and any missing parents, durably.
     pub fn make(&self) -> Result<()> {
         let Some(parent) = self.absolute.parent() else { return Ok(()) };
         let parent = Self::new(self.disk.clone(), parent);
+        self.check_held()?;
         let mut made = self.disk.create_dir(&self.absolute);
         if made.as_ref().is_err_and(|e| e.kind() == ErrorKind::NotFound) {
             parent.make()?;
@@ -63,7 +70,11 @@ impl Dir {
                 Err(Error::io("create", self.path(), e))
             }
             // Whoever made it may have died before syncing its name.
-            _ => parent.sync(),
+            _ => match parent.sync() {
+                // A service's directory, or a mount point, in one that is not ours to read or sync.
+                Err(Error::Io { cause, .. }) if NOT_OURS.contains(&cause.kind()) => Ok(()),
+                synced => synced,
+            },
         }
     }
 
@@ -82,20 +93,25 @@ impl Dir {
         }
     }
 
+    fn file(&self, file: Box<dyn DiskFile>, path: PathBuf) -> File {
+        File { file, path, tenure: self.tenure.clone() }
+    }
+
     pub fn create(&self, name: &str) -> Result<File> {
+        self.check_held()?;
         let path = self.join(name);
         let file = self
             .disk
             .create(&self.absolute.join(name))
             .map_err(|e| Error::io("create", &path, e))?;
-        Ok(File { file, path })
+        Ok(self.file(file, path))
     }
 
     /// Opens a file for reading, or gives `None` if it does not exist.
     pub fn open(&self, name: &str) -> Result<Option<File>> {
         let path = self.join(name);
         match self.disk.open(&self.absolute.join(name)) {
-            Ok(file) => Ok(Some(File { file, path })),
+            Ok(file) => Ok(Some(self.file(file, path))),
             Err(e) if e.kind() == ErrorKind::NotFound => Ok(None),
             Err(e) => Err(Error::io("open", path, e)),
         }
@@ -103,10 +119,39 @@ impl Dir {
 
     /// Locks a file until the handle is dropped, or gives `None` if someone else holds it.
     pub fn lock(&self, name: &str) -> Result<Option<File>> {
+        self.check_held()?;
+        self.try_lock(name)
+    }
+
+    /// Like [`Dir::lock`], for the right to change the directory. From then on, every change through
+    /// this handle, its clones and their files fails unless the locked file still has its name.
+    pub fn hold(&self, name: &str) -> Result<Option<File>> {
+        let Some(lock) = self.try_lock(name)? else { return Ok(None) };
+        let id = lock.file.id().map_err(|e| Error::io("check", &lock.path, e))?;
+        self.tenure.begin(self.absolute.join(name), id);
+        Ok(Some(lock))
+    }
+
+    /// Fails if the directory was held, and has been lost since.
+    pub fn check_held(&self) -> Result<()> {
+        self.tenure.check()
+    }
+
+    /// Whether a check has found the directory lost. It does not look itself.
+    pub fn is_lost(&self) -> bool {
+        self.tenure.is_lost()
+    }
+
+    /// The same directory, for changes that do not depend on holding it.
+    pub fn unheld(&self) -> Self {
+        Self { tenure: Tenure::new(&self.disk, &self.path), ..self.clone() }
+    }
+
+    fn try_lock(&self, name: &str) -> Result<Option<File>> {
         let path = self.join(name);
         let file =
             self.disk.lock(&self.absolute.join(name)).map_err(|e| Error::io("lock", &path, e))?;
-        Ok(file.map(|file| File { file, path }))
+        Ok(file.map(|file| self.file(file, path)))
     }
 
     /// Puts a file in place whole and durably, or leaves what had that name before.
@@ -131,6 +176,7 @@ impl Dir {
     }
 
     pub fn rename(&self, name: &str, to: &Dir, new_name: &str) -> Result<()> {
+        self.check_held()?;
         let path = self.join(name);
         self.disk
             .rename(&self.absolute.join(name), &to.absolute.join(new_name))
@@ -139,6 +185,7 @@ impl Dir {
 
     /// Removes a file, if it is there.
     pub fn remove(&self, name: &str) -> Result<()> {
+        self.check_held()?;
         let path = self.join(name);
         match self.disk.remove(&self.absolute.join(name)) {
             Err(e) if e.kind() != ErrorKind::NotFound => Err(Error::io("remove", path, e)),
@@ -149,11 +196,15 @@ impl Dir {
     /// Removes this directory and the files in it, if it is there.
     pub fn remove_all(&self) -> Result<()> {
         let Some(names) = self.list()? else { return Ok(()) };
-        names.iter().try_for_each(|name| self.remove(name))?;
+        self.check_held()?;
+        // The lock's own file goes too.
+        let unheld = self.unheld();
+        names.iter().try_for_each(|name| unheld.remove(name))?;
         self.disk.remove_dir(&self.absolute).map_err(|e| Error::io("remove", self.path(), e))
     }
 
     pub fn sync(&self) -> Result<()> {
+        self.check_held()?;
         self.disk.sync_dir(&self.absolute).map_err(|e| Error::io("sync", self.path(), e))
     }
 
@@ -199,6 +250,7 @@ impl File {
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.tenure.check()?;
         self.file.write_at(bytes, offset).map_err(|e| Error::io("write", &self.path, e))
     }
 
@@ -207,6 +259,7 @@ impl File {
     }
 
     pub fn set_len(&self, len: u64) -> Result<()> {
+        self.tenure.check()?;
         self.file.set_len(len).map_err(|e| Error::io("resize", &self.path, e))
     }
 
@@ -214,7 +267,9 @@ impl File {
         self.file.len().map_err(|e| Error::io("measure", &self.path, e))
     }
 
+    /// If this succeeds in a held directory, whoever holds it next finds the bytes.
     pub fn sync(&self) -> Result<()> {
-        self.file.sync().map_err(|e| Error::io("sync", &self.path, e))
+        self.file.sync().map_err(|e| Error::io("sync", &self.path, e))?;
+        self.tenure.check()
     }
 }

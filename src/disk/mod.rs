@@ -2,16 +2,25 @@
 //! store's files, so a simulated disk can stand in for all of it.
 
 mod dir;
+mod owners;
 mod real;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod simulated;
+mod tenure;
 
 use std::io;
 use std::path::Path;
 
 pub(crate) use dir::{Dir, File};
 pub(crate) use real::RealDisk;
+
+/// Tells a file from every other that exists, whatever their names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileId {
+    device: u64,
+    inode: u64,
+}
 
 /// Directory operations. None is durable before [`Disk::sync_dir`].
 pub(crate) trait Disk: Send + Sync + 'static {
@@ -33,6 +42,8 @@ pub(crate) trait Disk: Send + Sync + 'static {
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     /// Makes the directory's names durable.
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// Which file has this name now.
+    fn id_at(&self, path: &Path) -> io::Result<FileId>;
     /// The space left on the file system that holds `path`.
     fn free_bytes(&self, path: &Path) -> io::Result<u64>;
     /// Whether `path` is a plain file. A disk that cannot tell says no.
@@ -54,6 +65,7 @@ pub(crate) trait DiskFile: Send + Sync + 'static {
     /// Sets the length. New space reads as zeros and takes no room.
     fn set_len(&self, len: u64) -> io::Result<()>;
     fn len(&self) -> io::Result<u64>;
+    fn id(&self) -> io::Result<FileId>;
     /// Makes the contents and length durable.
     fn sync(&self) -> io::Result<()>;
     /// Whether another handle holds the file's lock. A disk that cannot tell says no.

@@ -1,11 +1,15 @@
 //! The operating system's file system.
 
 use std::fs::{self, OpenOptions, TryLockError};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use super::{Disk, DiskFile};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::owners::match_parent;
+use super::{Disk, DiskFile, FileId};
 
 pub(crate) struct RealDisk;
 
@@ -18,9 +22,35 @@ fn unlocked(file: fs::File) -> Box<dyn DiskFile> {
     Box::new(RealFile { file, locked: false })
 }
 
+/// For reading. Whoever owns the directory could point a link at a file that only we may change.
+fn without_links() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(OFlags::NOFOLLOW.bits().cast_signed());
+    options
+}
+
+fn id_in(metadata: &fs::Metadata) -> FileId {
+    FileId { device: metadata.dev(), inode: metadata.ino() }
+}
+
+/// Puts words to the answers of a file system that lacks an operation.
+fn explain_lack(error: io::Error, lack: &str) -> io::Error {
+    let lacks = [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::NOLCK];
+    if !Errno::from_io_error(&error).is_some_and(|errno| lacks.contains(&errno)) {
+        return error;
+    }
+    let problem =
+        format!("this file system cannot {lack}; use another, such as a local one ({error})");
+    io::Error::new(ErrorKind::Unsupported, problem)
+}
+
 impl Disk for RealDisk {
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
+        fs::create_dir(path)?;
+        if let Ok(directory) = without_links().open(path) {
+            match_parent(&directory, path);
+        }
+        Ok(())
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -28,7 +58,9 @@ impl Disk for RealDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        fs::File::create_new(path).map(unlocked)
+        let file = fs::File::create_new(path)?;
+        match_parent(&file, path);
+        Ok(unlocked(file))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -36,12 +68,20 @@ impl Disk for RealDisk {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn DiskFile>>> {
-        let file =
-            OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
+        let file = match without_links().write(true).create(true).truncate(false).open(path) {
+            // Another user's file can be locked all the same.
+            Err(denied) if denied.kind() == ErrorKind::PermissionDenied => {
+                without_links().open(path).map_err(|_| denied)?
+            }
+            opened => opened?,
+        };
+        match_parent(&file, path);
         match file.try_lock() {
             Ok(()) => Ok(Some(Box::new(RealFile { file, locked: true }))),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
+            Err(TryLockError::Error(error)) => {
+                Err(explain_lack(error, "lock files, so it cannot keep a second writer out"))
+            }
         }
     }
 
@@ -58,7 +98,12 @@ impl Disk for RealDisk {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        fs::File::open(path)?.sync_all()
+        let lack = "sync a directory, so it cannot keep the promise that keys survive a power cut";
+        fs::File::open(path)?.sync_all().map_err(|error| explain_lack(error, lack))
+    }
+
+    fn id_at(&self, path: &Path) -> io::Result<FileId> {
+        Ok(id_in(&fs::metadata(path)?))
     }
 
     fn is_file(&self, path: &Path) -> bool {
@@ -78,7 +123,7 @@ impl DiskFile for RealFile {
             match self.file.read_at(&mut buffer[done..], offset + done as u64) {
                 Ok(0) => break,
                 Ok(read) => done += read,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
         }
@@ -98,7 +143,12 @@ impl DiskFile for RealFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
+        let lack = "sync a file, so it cannot keep the promise that keys survive a power cut";
+        self.file.sync_data().map_err(|error| explain_lack(error, lack))
+    }
+
+    fn id(&self) -> io::Result<FileId> {
+        Ok(id_in(&self.file.metadata()?))
     }
 
     fn is_locked(&self) -> bool {
@@ -115,5 +165,17 @@ impl Drop for RealFile {
         if self.locked {
             let _ = self.file.unlock();
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// Like CIFS, procfs answers a directory's sync with EINVAL.
+    #[test]
+    fn a_file_system_that_cannot_sync_a_directory_is_named_as_the_cause() {
+        let error = RealDisk.sync_dir(Path::new("/proc/self")).unwrap_err().to_string();
+        assert!(error.starts_with("this file system cannot sync a directory"), "{error}");
     }
 }

@@ -288,8 +288,24 @@ impl Journal {
         self.sync(Ticket(log.clone(), log.latest()))
     }
 
+    /// Says outside the log how far it is synced, even if writes have stopped since.
+    pub fn note_end(&self) {
+        let log = self.status.lock().log.clone();
+        if let Some(log) = log {
+            log.note_end();
+        }
+    }
+
+    /// Stops writes if the store's directory is no longer this writer's. Every change to a file finds
+    /// that out too, but a write may be acknowledged before it makes one.
+    pub fn check_held(&self) -> Result<()> {
+        let dir = &self.context.dir;
+        dir.check_held().map_err(|error| if dir.is_lost() { self.stop(error) } else { error })
+    }
+
     /// Vouches for the log's last sync, which no later frame has done.
     pub fn mark(&self) -> Result<()> {
+        self.note_end();
         let log = self.log()?;
         log.mark().map_err(|error| self.stop_for(&log, error))
     }

@@ -5,9 +5,10 @@ use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use super::notice::{NOTICE_BYTES_MAX, Notice, Trouble};
-use crate::context::{Context, system_time};
+use crate::context::{Context, YEAR_9999, system_time};
 use crate::disk::{Dir, File};
 use crate::error::{Error, Result};
+use crate::litter::is_litter;
 use crate::log::SegmentId;
 use crate::pages::{MANIFESTS, PageFile};
 
@@ -27,9 +28,10 @@ pub(crate) fn holds_store(dir: &Dir) -> Result<bool> {
             || PageFile::id_in(name).is_some()
             || SegmentId::in_name(name).is_some()
     };
-    // What a creation that was cut short leaves, and what a fresh file system has.
+    // What a creation that was cut short leaves, and what other programs do.
     let is_harmless = |name: &String| {
-        [LOCK, "lost+found"].contains(&name.as_str())
+        name == LOCK
+            || is_litter(name)
             || Dir::unfinished(name).is_some_and(|name| MANIFESTS.contains(&name))
     };
     if names.iter().any(|name| name == RESTORING) {
@@ -85,7 +87,7 @@ impl WriterLock {
         let wait = if context.env.threads { wait.max(WAIT_MIN) } else { wait };
         let started = Instant::now();
         let file = loop {
-            match context.dir.lock(LOCK)? {
+            match context.dir.hold(LOCK)? {
                 Some(file) => break file,
                 None if started.elapsed() < wait && is_wanted() => std::thread::sleep(RETRY_EVERY),
                 None => {
@@ -110,9 +112,6 @@ impl WriterLock {
         self.file.set_len(text.len() as u64)
     }
 }
-
-/// The last time that RFC 3339 can show, in microseconds.
-const YEAR_9999: u64 = 253_402_300_799_000_000;
 
 impl Drop for WriterLock {
     fn drop(&mut self) {

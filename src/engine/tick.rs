@@ -1,5 +1,5 @@
-//! What a store does once a second: expire filters and generations, evict idle layers, free space, and rewrite
-//! files that were healed.
+//! What a store does once a second: expire filters and generations, evict idle layers, free space,
+//! and rewrite files that were healed or deleted.
 
 use super::edit::log_time;
 use super::lifetime::drop_if_expired;
@@ -30,6 +30,10 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
     let mut version = engine.versions().lock();
     if let Err(error @ Error::Conflict(_)) = version.check_in_place() {
         return Err(engine.journal().stop(error));
+    }
+    if version.note_deleted_files(engine.journal().log()?.position())? {
+        engine.journal().note_change();
+        engine.journal().wakers().want_checkpoint();
     }
     if engine.journal().wakers().take_checkpoint_wanted() || version.has_healed_file() {
         version.checkpoint()?;

@@ -12,7 +12,7 @@ use crate::disk::Dir;
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_BYTES;
 use crate::live::{FrozenFilter, Outputs};
-use crate::log::SegmentId;
+use crate::log::{SegmentId, run_in_name};
 use crate::pages::{
     Cursors, Editor, FileKind, Files, FilterEntry, LogStart, MANIFESTS, Manifest, PageFile,
     PageWriter, Table,
@@ -106,10 +106,11 @@ impl Version {
         self.files.len() > self.context.env.tuning.page_files_max
     }
 
-    /// Fails if another writer has committed at this path. The lock cannot prevent that once the
-    /// directory was moved, or the lock's file deleted.
+    /// Fails if the store is no longer ours, or another writer has committed at this path, which a
+    /// file system whose locks do not reach other machines allows.
     pub fn check_in_place(&self) -> Result<()> {
         let (dir, ours) = (&self.context.dir, &self.manifest);
+        dir.check_held()?;
         let highest = self.context.highest_serial(ours.serial);
         let is_foreign = |(store, serial)| store != ours.store || serial > highest;
         if !Manifest::peek(dir)?.is_some_and(is_foreign) {
@@ -119,14 +120,40 @@ impl Version {
         match Manifest::read(dir) {
             Ok(Some((found, _))) if is_foreign((found.store, found.serial)) => {
                 Err(Error::Conflict(format!(
-                    "another writer has taken over {}, because the directory was replaced or its \
-                     LOCK deleted; close the store, and open it again",
+                    "another writer has taken over {}, or its files were replaced; \
+                     close the store, and open it again",
                     dir.path().display()
                 )))
             }
             Ok(_) | Err(Error::Corrupt(_)) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Tells whether someone has deleted a file that the store needs, of which `log_end` is the last.
+    /// The next checkpoint then makes that good, from memory and from the files that are open.
+    pub fn note_deleted_files(&self, log_end: Option<LogStart>) -> Result<bool> {
+        let dir = &self.context.dir;
+        let names = dir.list()?.unwrap_or_default();
+        // The rest of the directory may be on its way out too.
+        dir.check_held()?;
+        let is_gone = |name: &String| names.binary_search(name).is_err();
+        let mut gone: Vec<String> = MANIFESTS.map(String::from).into();
+        if let Some(LogStart { run, segment, .. }) = self.manifest.log {
+            let last = log_end.map_or(segment, |end| end.segment);
+            gone.extend((segment..=last).map(|number| SegmentId { run, number }.name()));
+        }
+        gone.retain(is_gone);
+        let movable = self.files.values().filter(|file| !file.is_past_repair());
+        for file in movable.filter(|file| is_gone(&file.entry().name())) {
+            file.suspect();
+            gone.push(file.entry().name());
+        }
+        for name in &gone {
+            let problem = "the file was deleted while in use, and is written anew";
+            self.context.repaired(Damage::new(dir.join(name), 0, problem));
+        }
+        Ok(!gone.is_empty())
     }
 
     pub fn has_healed_file(&self) -> bool {
@@ -221,6 +248,8 @@ impl Version {
         let is_garbage = |name: &&String| {
             PageFile::id_in(name).is_some_and(|id| !self.files.contains_key(&id) && may_delete(id))
                 || SegmentId::in_name(name).is_some_and(|id| !is_replayed(id))
+                || run_in_name(name)
+                    .is_some_and(|run| self.manifest.log.is_none_or(|start| start.run != run))
                 || Dir::unfinished(name).is_some_and(|name| MANIFESTS.contains(&name))
                 || Dir::unfinished(name).and_then(PageFile::id_in).is_some()
                 || *name == RESTORING

@@ -9,13 +9,15 @@ use super::kept::Kept;
 use super::removals::WindowRemovals;
 use super::tombstones::Tombstones;
 use crate::budget::Account;
-use crate::context::Context;
+use crate::context::{Context, YEAR_9999};
 use crate::filter::{Settings, Window};
 use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
 use crate::sync::Mutex;
 
 /// Stands for a window's time before any was logged, and for no expiry.
 const NO_TIME: u64 = u64::MAX;
+/// Clocks that are kept right still step back by this much.
+const CLOCK_SLACK_MICROS: u64 = 60_000_000;
 
 pub(crate) struct FilterHead {
     context: Arc<Context>,
@@ -166,6 +168,15 @@ impl FilterHead {
     pub(super) fn advance_logged_time(&self, micros: u64) {
         let later = self.logged_time().unwrap_or(0).max(micros);
         self.logged_micros.store(later.min(NO_TIME - 1), Relaxed);
+    }
+
+    /// How far the filter's clock is ahead of the system's, if that holds up expiry by more than a
+    /// generation. Event time may be anything before the year 10000.
+    pub fn micros_ahead(&self) -> Option<u64> {
+        let (window, logged) = self.settings().window.zip(self.logged_time())?;
+        let ahead = logged.saturating_sub(self.context.now());
+        let slack = (window.micros / Window::PARTS).max(CLOCK_SLACK_MICROS);
+        (ahead > slack && (!window.event_time || logged > YEAR_9999)).then_some(ahead)
     }
 
     /// The time by the filter's own clock, which never runs backwards past a logged time. `None`

@@ -4,6 +4,7 @@
 //!   frame. Its length never changes. So a missing or shortened segment shows.
 //! - Each frame names an offset up to which its segment was synced. Damage below such a mark is
 //!   corruption; damage past every mark is a torn tail.
+//! - A small file beside the log holds such a mark too, in case the damage takes every frame that does.
 //! - A frame's checksums cover its store, segment and offset, so it is valid in one place only.
 
 mod frame;
@@ -12,6 +13,7 @@ mod record;
 mod replay;
 mod scanner;
 mod segment;
+mod synced;
 mod tail;
 mod writer;
 
@@ -23,3 +25,8 @@ pub(crate) use replay::{Replayed, Step, replay};
 pub(crate) use scanner::{Event, Scanner};
 pub(crate) use segment::SegmentId;
 pub(crate) use writer::{Log, Turn};
+
+/// The run that a file of the log belongs to.
+pub(crate) fn run_in_name(name: &str) -> Option<u64> {
+    SegmentId::in_name(name).map(|id| id.run).or_else(|| synced::SyncedFile::run_in_name(name))
+}

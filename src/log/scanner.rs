@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::reader::SegmentReader;
 use super::segment::FIRST_OFFSET;
+use super::synced::{Place, SyncedFile};
 use super::{Record, SegmentId};
 use crate::context::Context;
 use crate::error::{Damage, Error, Result};
@@ -29,6 +30,8 @@ pub(crate) struct Scanner {
     /// Opened ahead, since a live writer deletes segments at each checkpoint.
     segments: BTreeMap<u32, SegmentReader>,
     at: LogStart,
+    /// The log is known to reach this far.
+    synced: Place,
     /// Whether the current segment's header and length have been checked.
     entered: bool,
     ended: bool,
@@ -37,9 +40,9 @@ pub(crate) struct Scanner {
 impl Scanner {
     pub fn open(context: &Arc<Context>, start: LogStart) -> Result<Self> {
         let at = LogStart { offset: start.offset.max(FIRST_OFFSET) / 8 * 8, ..start };
-        let segments = BTreeMap::new();
+        let (segments, synced) = (BTreeMap::new(), SyncedFile::read(context, start.run)?);
         let mut scanner =
-            Self { context: context.clone(), segments, at, entered: false, ended: false };
+            Self { context: context.clone(), segments, at, synced, entered: false, ended: false };
         for name in context.dir.list()?.unwrap_or_default() {
             if let Some(id) = SegmentId::in_name(&name)
                 && id.run == start.run
@@ -181,9 +184,10 @@ impl Scanner {
     fn judge_bad_frame(&mut self) -> Result<Option<Event<'static>>> {
         let LogStart { offset, segment: number, segment_bytes, .. } = self.at;
         let beyond = self.current().look_past(offset)?;
-        let finished = !beyond.vouched && self.is_finished()?;
+        let finished = !beyond.vouched && (number < self.synced.segment || self.is_finished()?);
+        let vouched = beyond.vouched || Place::from(self.at) < self.synced;
         let len = self.current().len;
-        if !beyond.vouched && !finished && len >= segment_bytes {
+        if !vouched && !finished && len >= segment_bytes {
             self.ended = true;
             let torn = self.damage(offset, "the log ends in an unfinished write");
             return Ok((!beyond.only_zeros).then_some(Event::TornTail(torn)));

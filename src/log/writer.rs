@@ -7,6 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::frame::FrameHeader;
+use super::synced::{Place, SyncedFile};
 use super::tail::Tail;
 use super::{Frames, Record, SegmentId};
 use crate::context::Context;
@@ -24,6 +26,7 @@ pub(crate) struct Turn(u64);
 pub(crate) struct Log {
     queue: Mutex<Queue>,
     written: Condvar,
+    synced_file: Mutex<SyncedFile>,
     /// The bytes queued since the last cut, and those that wait now. Both change under the lock.
     bytes: AtomicU64,
     waiting_bytes: AtomicU64,
@@ -41,6 +44,9 @@ struct Queue {
     cut: Option<LogStart>,
     queued: Turn,
     synced: Turn,
+    /// Where the synced frames end, but for an empty last one. A copy of an idle store is then
+    /// whole, in whatever order its files are taken.
+    synced_end: Place,
     /// The log's last frame is an empty one, which vouches for all before it.
     marked: Turn,
     /// `None` while a thread is writing, and for good after a failure.
@@ -57,6 +63,7 @@ impl Log {
         let log = Self {
             queue: Mutex::new(Queue { tail: Some(tail), ..Queue::default() }),
             written: Condvar::new(),
+            synced_file: Mutex::new(SyncedFile::new(context, id.run)),
             bytes: AtomicU64::new(0),
             waiting_bytes: AtomicU64::new(0),
             spare_bytes_max: context
@@ -149,6 +156,14 @@ impl Log {
         self.wait(self.latest())
     }
 
+    /// Says outside the log how far it is synced. No write waits for this, or depends on it.
+    pub fn note_end(&self) {
+        let end = self.queue.lock().synced_end;
+        if let Err(error) = self.synced_file.lock().write(end) {
+            tracing::debug!(%error, "could not note the end of the log");
+        }
+    }
+
     /// Appends a frame that only says how far the log is synced, unless the last one does.
     pub fn mark(&self) -> Result<()> {
         let mut queue = self.queue.lock();
@@ -178,6 +193,7 @@ impl Log {
         let spare = std::mem::take(&mut queue.spare);
         let mut frames = std::mem::replace(&mut queue.frames, spare);
         let (cut_at, turn) = (queue.cut_at.take(), queue.queued);
+        let has_records = frames.len() > FrameHeader::BYTES as usize;
         self.waiting_bytes.store(0, Relaxed);
         let write = || {
             let (started, len) = (Instant::now(), frames.len());
@@ -201,6 +217,9 @@ impl Log {
             Ok(cut) => {
                 queue.cut = cut.or(queue.cut);
                 queue.synced = turn;
+                if has_records {
+                    queue.synced_end = tail.position().into();
+                }
                 queue.tail = Some(tail);
             }
             // A sync is never tried again: the cache may now look clean without being so.

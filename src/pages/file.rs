@@ -136,6 +136,11 @@ impl PageFile {
         self.provisional.store(false, Relaxed);
     }
 
+    /// Has the next checkpoint move the pages to a new file.
+    pub fn suspect(&self) {
+        self.suspect.store(true, Relaxed);
+    }
+
     /// Whether a block was bad and could be made good.
     pub fn is_suspect(&self) -> bool {
         self.suspect.load(Relaxed)

@@ -12,7 +12,7 @@ use crate::backup::{BackupVersion, Destination, LocalCopy, Location, Prepared, T
 use crate::context::{Context, Findings};
 use crate::engine::holds_store;
 use crate::error::{Error, Result};
-use crate::log::SegmentId;
+use crate::log::run_in_name;
 use crate::pages::{LogStart, Manifest, PageFile, Stamp};
 use crate::store::{Options, Store};
 
@@ -142,6 +142,7 @@ struct Following {
 impl Work for Following {
     fn round(&mut self, transfer: Transfer) -> Result<()> {
         self.store.iter().try_for_each(|store| store.check_open())?;
+        self.context.dir.check_held()?;
         // Damage in the copy is put right by fetching again whatever fails its checksum.
         let is_damaged = self.findings().any(|findings| !findings.list().is_empty());
         if is_damaged {
@@ -221,7 +222,7 @@ impl Following {
         self.copy.verified.retain(|(id, _)| ids.contains(id));
         self.copy.discard(|name| {
             PageFile::id_in(name).is_some_and(|id| ids.contains(&id))
-                || SegmentId::in_name(name).zip(local.log).is_some_and(|(id, at)| id.run == at.run)
+                || run_in_name(name).zip(local.log).is_some_and(|(run, at)| run == at.run)
         })
     }
 

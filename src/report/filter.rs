@@ -14,7 +14,9 @@ const KEY_OPTIONS_CURSOR: &str = "everbloom-keys";
 pub(crate) fn filter_health(view: &View) -> Health {
     if view.head().is_lossy() {
         Health::Lossy
-    } else if view.all_layers().iter().any(|layer| layer.saturated_pages() > 0) {
+    } else if view.all_layers().iter().any(|layer| layer.saturated_pages() > 0)
+        || view.head().micros_ahead().is_some()
+    {
         Health::Degraded
     } else {
         Health::Ok
@@ -83,6 +85,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         renew: settings.renews(),
         window_removals: view.head().removals().len(),
         expires: view.head().expiry_micros().map(system_time),
+        clock_ahead: view.head().micros_ahead().map(Duration::from_micros),
         kept_digests: view.head().kept().len(),
         tombstones: view.head().tombstones().len(),
         key_options: cursors.remove(KEY_OPTIONS_CURSOR),

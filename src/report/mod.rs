@@ -20,7 +20,8 @@ pub enum Health {
     /// Every promise holds.
     #[default]
     Ok,
-    /// Lost pages were saturated: no false negatives, but more false positives.
+    /// No false negatives, but more false positives: lost pages were saturated, or a window's clock
+    /// is stuck in the future.
     Degraded,
     /// Acknowledged keys were lost, and an operator accepted that.
     Lossy,
@@ -133,6 +134,11 @@ pub struct FilterStats {
     /// When the whole filter is gone. Serialized as seconds since 1970.
     #[serde(serialize_with = "optional_timestamp")]
     pub expires: Option<SystemTime>,
+    /// Set while the window's clock is so far ahead of the system's that nothing expires. Compacting
+    /// the filter by name brings it back, and keeps its keys.
+    #[serde(rename = "clock_ahead_seconds", serialize_with = "optional_seconds")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_ahead: Option<Duration>,
     /// The digests on disk, with repeats.
     pub kept_digests: u64,
     /// The removed keys that a compaction would drop.

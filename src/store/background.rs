@@ -17,6 +17,8 @@ const TICK: Duration = Duration::from_secs(1);
 const IDLE: Duration = Duration::from_millis(200);
 /// How often damage is looked at again.
 const DAMAGE_TICKS: u32 = 5;
+/// A log that is never quiet has its end noted this often.
+const NOTE_END_EVERY: Duration = Duration::from_secs(1);
 /// How often to look for a filter worth rebuilding, and how long to wait after one failed.
 const COMPACT_EVERY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(300);
@@ -106,7 +108,13 @@ fn run_flusher(engine: &Engine) {
         Durability::Interval(interval) => (interval / 2).max(Duration::from_millis(1)),
     };
     let (mut seen, mut quiet_since, mut flushed_at) = (None, Instant::now(), Instant::now());
+    let mut noted_at = Instant::now();
     while rest(engine, period.saturating_sub(flushed_at.elapsed()).min(IDLE)) {
+        if noted_at.elapsed() >= NOTE_END_EVERY {
+            noted_at = Instant::now();
+            journal.note_end();
+        }
+        attempt(engine, "lock", || journal.check_held());
         let Ok(log) = journal.log() else {
             flushed_at = Instant::now();
             continue;

@@ -1,12 +1,12 @@
 //! The handle to one filter.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{Batch, Store};
-use crate::context::{micros, system_time};
+use crate::context::{YEAR_9999, micros, system_time};
 use crate::engine::{self, BATCH_KEYS_MAX, Slot, Ticket, Write};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
 use crate::merge::merge;
 use crate::report::{FilterStats, filter_stats, measured_stats};
@@ -140,7 +140,8 @@ impl Filter {
     }
 
     /// Sets the clock of a filter whose window runs on event time. It is durable, and never moves
-    /// back: an earlier time changes nothing. Call it before the first insert.
+    /// back: an earlier time changes nothing. Call it before the first insert. A time past the year
+    /// 9999 is refused.
     pub fn advance_time(&self, time: SystemTime) -> Result<()> {
         self.store.wait(self.submit_time(time)?)
     }
@@ -219,6 +220,12 @@ impl Filter {
     }
 
     pub(crate) fn submit_time(&self, time: SystemTime) -> Result<Ticket> {
+        if micros(time) > YEAR_9999 {
+            return Err(Error::Invalid(format!(
+                "{} seconds since 1970 is past the year 9999; were milliseconds taken for seconds?",
+                time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+            )));
+        }
         engine::advance_event_time(self.store.engine(), &self.slot, micros(time))
     }
 

@@ -12,7 +12,7 @@ use crate::report::{FilterStats, Health, HealthReport, StoreStats, filter_health
 pub(super) fn health(engine: &Engine) -> HealthReport {
     let (context, journal) = (engine.context(), engine.journal());
     let worst_filter = engine.directory().views().map(|view| filter_health(&view)).max();
-    let damaged = !context.damage.list().is_empty();
+    let damaged = !context.damage.list().is_empty() || context.dir.is_lost();
     let error = journal.failure().or_else(|| journal.background_failure());
     HealthReport {
         health: if damaged { Health::Damaged } else { worst_filter.unwrap_or_default() },

@@ -83,3 +83,13 @@ fn a_huge_filter_takes_room_only_where_it_is_touched() {
     dir.run("check s.db f --key a --key b").ok().prints("a\n");
     assert!(dir.files("s.db").values().map(Vec::len).sum::<usize>() < 50 << 20);
 }
+
+#[test]
+fn a_capital_m_is_months_and_says_so() {
+    let dir = Scratch::new();
+    dir.run("create s months --window 30M -q")
+        .ok()
+        .says("warning: M means months, so 30M is 913 days");
+    assert_eq!(dir.filter("s months")["window_seconds"], 30.0 * 2_630_016.0);
+    assert_eq!(dir.run("create s minutes --window 30m -q").ok().stderr(), "");
+}

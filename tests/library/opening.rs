@@ -48,6 +48,7 @@ fn a_directory_with_other_files_is_left_alone() {
     let notes = place.path.join("notes.txt");
     fs::write(&notes, "mine").unwrap();
     assert!(matches!(Store::open(&place.path), Err(Error::NotAStore(_))));
+    assert!(Store::open(&place.path).unwrap_err().to_string().contains("holds \"notes.txt\""));
     assert!(matches!(Store::open(&notes), Err(Error::NotAStore(_))));
     assert_eq!(place.files(""), [notes]);
 }

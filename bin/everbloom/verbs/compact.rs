@@ -78,6 +78,7 @@ fn row(filter: &CompactedFilter, dry_run: bool) -> Option<Vec<String>> {
     let done = match filter.action {
         CompactAction::Folded => "folded",
         CompactAction::Rebuilt => "rebuilt",
+        CompactAction::Redated => "redated",
         _ => return None,
     };
     let layers_after = text::counted(filter.layers_after, "layer");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::{Action, BLOCK_BYTES, Contents, Fate, Fault, Machine, Node, Operation, SimulatedDisk};
-use crate::disk::{Disk, DiskFile};
+use crate::disk::{Disk, DiskFile, FileId};
 
 #[derive(Clone)]
 pub(crate) struct Process {
@@ -189,6 +189,11 @@ impl Disk for Process {
         })
     }
 
+    /// It comes before every change, so faults that struck it would only repeat those.
+    fn id_at(&self, path: &Path) -> io::Result<FileId> {
+        Ok(FileId { device: 0, inode: self.disk.machine.lock().names.file(path)? as u64 })
+    }
+
     fn free_bytes(&self, path: &Path) -> io::Result<u64> {
         self.run(Action::Read, path, |machine| Ok(machine.blocks_free() * BLOCK_BYTES))
     }
@@ -227,6 +232,10 @@ impl DiskFile for Handle {
 
     fn len(&self) -> io::Result<u64> {
         self.process.run(Action::Read, &self.path, |machine| Ok(machine.files[self.file].len()))
+    }
+
+    fn id(&self) -> io::Result<FileId> {
+        Ok(FileId { device: 0, inode: self.file as u64 })
     }
 
     fn sync(&self) -> io::Result<()> {

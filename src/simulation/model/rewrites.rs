@@ -26,7 +26,7 @@ impl Simulation {
         };
         for filter in report.filters {
             match filter.action {
-                CompactAction::Unchanged => {}
+                CompactAction::Unchanged | CompactAction::Redated => {}
                 CompactAction::Folded => self.count("fold"),
                 CompactAction::Rebuilt => self.count("rebuild"),
             }

@@ -156,6 +156,36 @@ fn only_damage_that_no_later_mark_survives_passes_for_a_torn_tail() {
 }
 
 #[test]
+fn zeros_to_the_end_of_an_idle_log_are_damage_wherever_they_start() {
+    let rig = crashed(true);
+    for place in places(&rig) {
+        let (rig, start) = (rig.fork(), place.bytes.end - 8);
+        rig.disk.overwrite(&place.file, start, &vec![0; 1 << 20]);
+        for later in rig.files(".log").into_iter().filter(|file| *file > place.file) {
+            rig.disk.delete(&later);
+        }
+        assert!(matches!(rig.read_only(), Err(Error::Corrupt(at)) if at.file == place.file));
+        assert!(matches!(rig.recover(false), Err(Error::KeysLost(_))));
+        rig.recover(true).unwrap();
+        assert_eq!(rig.read_only().unwrap().health().health, Health::Lossy);
+    }
+}
+
+#[test]
+fn the_mark_outside_the_log_may_be_lost_or_damaged() {
+    let rig = crashed(true);
+    let (file, sound) =
+        (&rig.files(".synced")[0], answers(&rig.read_only().unwrap(), KEYS).unwrap());
+    for bit in (0..512).step_by(7).map(Some).chain([None]) {
+        let rig = rig.fork();
+        bit.map_or_else(|| rig.disk.delete(file), |bit| rig.disk.flip_bit(file, bit));
+        assert!(rig.is_clean());
+        assert_eq!(answers(&rig.options().open(STORE).unwrap(), KEYS).unwrap(), sound);
+        assert!(rig.files(".synced").is_empty());
+    }
+}
+
+#[test]
 fn a_short_log_that_one_block_takes_whole_is_not_taken_for_an_empty_one() {
     let rig = Rig::new(5);
     let process = rig.disk.start_process();

@@ -1,10 +1,12 @@
 //! Particular kinds of damage, each against the outcome that `docs/recovery.md` promises.
 
+mod clock;
 mod closed_store;
 mod decoders;
 mod full_disk;
 mod imports;
 mod log;
+mod lost_store;
 mod upkeep;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,7 @@
 //! What an operator should do next, as commands that can be pasted.
 
 use std::path::Path;
+use std::time::Duration;
 
 use everbloom::{FilterStats, Health, Layout, StoreStats};
 
@@ -68,10 +69,14 @@ fn for_filter(store: &str, stats: &FilterStats) -> Option<Advice> {
         ("Build it anew with more bits", format!("add {filter} --replace --bits M {keys}"));
     let rebuild = if stats.keep_digests { &compact } else { &replace };
     let shrink = ("If no more are coming, shrink it", format!("compact {filter} --shrink"));
+    let redate = ("If this machine's is right, bring it back", format!("compact {filter}"));
     let is_one_chain = stats.window.is_none();
 
     let (finding, (step, command)) = if stats.health == Health::Lossy {
         ("lost keys in a repair, so \"absent\" may be wrong".into(), &replace)
+    } else if let Some(ahead) = stats.clock_ahead {
+        let ahead = humantime::format_duration(Duration::from_mins(ahead.as_secs() / 60));
+        (format!("has a clock {ahead} ahead of this machine's, so nothing expires"), &redate)
     } else if stats.health == Health::Degraded {
         ("has saturated pages, which answer \"present\" for any key".into(), rebuild)
     } else if let Some(layer) = stats.layers.first().filter(|_| super::is_overfull(stats)) {
