@@ -209,6 +209,16 @@ impl Error {
         Self::Io { action, path: path.into(), cause: Arc::new(cause) }
     }
 
+    /// Whether freeing space would mend it.
+    pub(crate) fn is_full_disk(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        match self {
+            Self::Io { cause, .. } => matches!(cause.kind(), StorageFull | QuotaExceeded),
+            Self::Stopped(cause) => cause.is_full_disk(),
+            _ => false,
+        }
+    }
+
     /// A live writer changed the files under a reader, which should start again.
     pub(crate) fn overtaken() -> Self {
         Self::Busy("the store's writer changes it faster than it can be read; try again".into())

@@ -2,6 +2,7 @@
 
 mod build;
 mod fold;
+mod garbage;
 mod plan;
 mod rebuild;
 mod redate;
@@ -10,13 +11,14 @@ mod tidy;
 use std::sync::Arc;
 
 use fold::fold;
-use plan::{Garbage, Step, plan_step, rebuild_pays};
+use garbage::{Garbage, free_garbage};
+use plan::{Step, plan_step, rebuild_pays};
 pub(crate) use rebuild::Goal;
 use rebuild::rebuild;
 use redate::redate;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, resume_if_room};
 use crate::error::{Error, Result};
 use crate::filter::Room;
 use crate::sync::Mutex;
@@ -134,7 +136,12 @@ impl Compactor {
     pub fn compact(&self, options: &CompactOptions) -> Result<CompactReport> {
         let (engine, context) = (&self.engine, self.engine.context());
         let _turn = (!options.dry_run).then(|| self.turn.lock());
-        if options.dry_run {
+        // Before a resume drops the old log, which is space that this frees.
+        let (before, log_bytes) = engine.disk_and_log_bytes();
+        if !options.dry_run {
+            resume_if_room(engine)?;
+        }
+        if options.dry_run || engine.journal().lack_of_room().is_some() {
             engine.journal().check_open()
         } else {
             engine.journal().check_writable()
@@ -148,15 +155,14 @@ impl Compactor {
             }
         };
         let mut steps = steps?;
-        let (before, log_bytes) = engine.disk_and_log_bytes();
         let garbage = Garbage::of(&engine.versions().lock())?;
         let step_bytes = steps.iter().map(|step| step.needed_bytes).max().unwrap_or(0);
-        let needed_bytes = step_bytes.max(garbage.needed_bytes).max(context.budget.unsaved());
+        let needed_bytes = step_bytes.max(garbage.needed_bytes()).max(context.budget.unsaved());
 
         let after = if options.dry_run {
             let freed: u64 = steps.iter().map(|step| step.freed_bytes).sum();
             let stored = before - log_bytes + context.budget.buffered();
-            stored.saturating_sub(garbage.freed_bytes + freed)
+            stored.saturating_sub(garbage.freed_bytes() + freed)
         } else {
             free_garbage(engine)?;
             context.dir.check_space(step_bytes)?;
@@ -218,16 +224,4 @@ impl Compactor {
         }
         outcome
     }
-}
-
-fn free_garbage(engine: &Engine) -> Result<()> {
-    let (context, mut version) = (engine.context(), engine.versions().lock());
-    context.dir.check_space(context.budget.unsaved())?;
-    version.checkpoint_emptying(&Default::default())?;
-    let garbage = Garbage::of(&version)?;
-    if garbage.files.is_empty() {
-        return Ok(());
-    }
-    context.dir.check_space(garbage.needed_bytes + context.budget.unsaved())?;
-    version.checkpoint_emptying(&garbage.files)
 }

@@ -1,11 +1,8 @@
 //! What a compaction would do, free and need.
 
-use std::collections::BTreeSet;
-
 use super::fold::foldable;
 use super::{CompactAction, CompactOptions, CompactedFilter};
 use crate::context::Context;
-use crate::engine::{BlockSet, Version};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, PAGE_BYTES, REBUILT_AT_ONCE_BYTES, Room, check_fp_rate};
 use crate::live::{LayerView, View};
@@ -13,8 +10,6 @@ use crate::report::filter_stats;
 use crate::runs::sort_digests_max;
 
 const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
-/// Files this small are merged, once there are more than one of each kind.
-const SMALL_FILE_BLOCKS: u32 = 256;
 
 /// The work on one filter.
 pub(super) struct Step {
@@ -23,40 +18,9 @@ pub(super) struct Step {
     pub freed_bytes: u64,
 }
 
-/// The page files that are worth rewriting.
-pub(super) struct Garbage {
-    pub files: BTreeSet<u64>,
-    pub needed_bytes: u64,
-    pub freed_bytes: u64,
-}
-
 /// With parity and page tables.
-fn on_disk(bytes: u64) -> u64 {
+pub(super) fn on_disk(bytes: u64) -> u64 {
     bytes + bytes / 28
-}
-
-impl Garbage {
-    /// Files that are at least a tenth garbage, damaged or small.
-    pub fn of(version: &Version) -> Result<Self> {
-        let blocks = BlockSet::of(version, version.manifest().tables())?;
-        let is_small = |blocks: u32| blocks < SMALL_FILE_BLOCKS;
-        let merge_small =
-            version.manifest().files.iter().filter(|f| is_small(f.blocks)).count() > 2;
-        let mut garbage = Self { files: BTreeSet::new(), needed_bytes: 0, freed_bytes: 0 };
-        for file in version.files().values().filter(|file| !file.is_past_repair()) {
-            let (entry, used) = (file.entry(), blocks.count_in(file.entry().id));
-            if used * 10 < entry.data_blocks() * 9
-                || file.is_suspect()
-                || (merge_small && is_small(entry.blocks))
-            {
-                let needed = on_disk(used * PAGE_BYTES as u64);
-                garbage.files.insert(entry.id);
-                garbage.needed_bytes += needed;
-                garbage.freed_bytes += entry.bytes().saturating_sub(needed);
-            }
-        }
-        Ok(garbage)
-    }
 }
 
 pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions) -> Result<Step> {

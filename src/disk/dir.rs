@@ -159,8 +159,11 @@ impl Dir {
         let temporary = Self::temporary(name);
         self.remove(&temporary)?;
         let file = self.create(&temporary)?;
-        fill(&file)?;
-        file.sync()?;
+        if let Err(error) = fill(&file).and_then(|()| file.sync()) {
+            // It may be what has filled the disk.
+            let _ = self.remove(&temporary);
+            return Err(error);
+        }
         self.rename(&temporary, self, name)?;
         self.sync()
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::journal::{Pass, Ticket};
 use super::open::Engine;
+use super::room;
 use super::slot::Slot;
 use super::successor::Successor;
 use super::write::{admit, check_batch, check_name, define, lock};
@@ -86,7 +87,32 @@ pub(crate) fn create_filter(
     })
 }
 
+/// It works on a full disk too, and is then durable when it returns.
 pub(crate) fn drop_filter(engine: &Engine, name: &str) -> Result<Ticket> {
+    let journal = engine.journal();
+    loop {
+        if journal.lack_of_room().is_none() {
+            journal.check_writable()?;
+        }
+        let id = engine.directory().get(name)?.view()?.head().id();
+        let logged = log_drop(engine, name).and_then(|ticket| {
+            if room::is_low(engine.context()) {
+                journal.sync(ticket.clone())?;
+            }
+            Ok(ticket)
+        });
+        match logged {
+            Err(error) if error.is_full_disk() => {
+                if room::drop_filter(engine, name, id)? {
+                    return Ok(Ticket::STORED);
+                }
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn log_drop(engine: &Engine, name: &str) -> Result<Ticket> {
     let pass = engine.journal().enter()?;
     loop {
         let slot = engine.directory().get(name)?;

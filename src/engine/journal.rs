@@ -65,7 +65,16 @@ struct Status {
 /// the store was reopened between them.
 #[must_use]
 #[derive(Clone)]
-pub(crate) struct Ticket(Arc<Log>, Turn);
+pub(crate) struct Ticket(Option<(Arc<Log>, Turn)>);
+
+impl Ticket {
+    /// For a write that a version has stored, without the log.
+    pub(super) const STORED: Self = Self(None);
+
+    fn latest(log: &Arc<Log>) -> Self {
+        Self(Some((log.clone(), log.latest())))
+    }
+}
 
 /// A share of the barrier. While it is held, no cut falls and the log stays the same.
 pub(crate) struct Pass<'a> {
@@ -213,6 +222,15 @@ impl Journal {
         self.status.lock().failure.clone()
     }
 
+    /// The same, if it is a full disk and the store is open.
+    pub fn lack_of_room(&self) -> Option<Error> {
+        let status = self.status.lock();
+        status
+            .failure
+            .clone()
+            .filter(|why| why.is_full_disk() && !status.closed && !status.panicked)
+    }
+
     pub fn has_panicked(&self) -> bool {
         self.status.lock().panicked
     }
@@ -275,17 +293,18 @@ impl Journal {
 
     /// For a writer that does not wait for its sync: waits only if the queue is too long.
     pub fn bound_queue(&self, ticket: Ticket) -> Result<()> {
-        if self.is_overrun(&ticket.0) { self.sync(ticket) } else { Ok(()) }
+        let waits = ticket.0.as_ref().is_some_and(|(log, _)| self.is_overrun(log));
+        if waits { self.sync(ticket) } else { Ok(()) }
     }
 
     /// Returns when the write is durable, in either mode.
-    pub fn sync(&self, Ticket(log, turn): Ticket) -> Result<()> {
+    pub fn sync(&self, ticket: Ticket) -> Result<()> {
+        let Some((log, turn)) = ticket.0 else { return Ok(()) };
         log.wait(turn).map_err(|error| self.stop_for(&log, error))
     }
 
     pub fn flush(&self) -> Result<()> {
-        let log = self.log()?;
-        self.sync(Ticket(log.clone(), log.latest()))
+        self.sync(Ticket::latest(&self.log()?))
     }
 
     /// Says outside the log how far it is synced, even if writes have stopped since.
@@ -361,7 +380,7 @@ impl Pass<'_> {
 
     /// Stands for every write so far. A duplicate waits for this, since its bits may be theirs.
     pub fn ticket(&self) -> Ticket {
-        Ticket(self.log().clone(), self.log().latest())
+        Ticket::latest(self.log())
     }
 
     /// The ticket, unless the write can be acknowledged at once.

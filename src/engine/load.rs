@@ -62,7 +62,13 @@ impl Loaded {
     /// For whoever holds the writer's lock.
     pub fn for_writer(context: &Arc<Context>) -> Result<Self> {
         let mut loaded = Self::new(context, Version::open(context)?, None)?;
-        loaded.replay(context, Self::save_if_full)?;
+        match loaded.replay(context, Self::save_if_full) {
+            Err(full) if full.is_full_disk() => {
+                drop(loaded);
+                loaded = Self::for_reader(context, None, |_, _| None).map_err(|_| full)?;
+            }
+            replayed => drop(replayed?),
+        }
         if let Some(damage) = &loaded.replayed.torn_tail {
             tracing::warn!(%damage, "dropped a torn tail");
         }

@@ -25,6 +25,7 @@ mod lock;
 mod mended;
 mod notice;
 mod open;
+mod room;
 mod slot;
 pub(crate) mod snapshots;
 mod staged;
@@ -53,6 +54,7 @@ pub(crate) use lock::{RESTORING, WriterLock, holder, holds_store, notice, requir
 pub(crate) use mended::forget_mended;
 pub(crate) use notice::Trouble;
 pub(crate) use open::{Access, Engine, lock_store};
+pub(crate) use room::resume_if_room;
 pub(crate) use slot::Slot;
 pub(crate) use staged::Staged;
 pub(crate) use tick::tick;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use super::cursors::StoreCursors;
 use super::directory::Directory;
-use super::journal::{Durability, Journal};
+use super::journal::{Alone, Durability, Journal};
 use super::load::Loaded;
 use super::lock::{WriterLock, holds_store, require_store};
 use super::notice::Trouble;
 use super::version::Version;
-use super::versions::Versions;
+use super::versions::{VersionGuard, Versions};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::pages::Manifest;
@@ -85,7 +85,11 @@ impl Engine {
         let cursors = Arc::default();
         let versions = Versions::new(&journal, &directory, &cursors, loaded);
         if access.writes() {
-            versions.lock().start_run(&mut journal.alone())?;
+            match versions.lock().start_run(&mut journal.alone()) {
+                // It can answer lookups, and free space.
+                Err(error) if error.is_full_disk() => drop(journal.stop(error)),
+                started => started?,
+            }
         }
         Ok(Arc::new(Self { access, journal, directory, cursors, versions, lock: Mutex::new(lock) }))
     }
@@ -150,24 +154,42 @@ impl Engine {
             Err(Error::Stopped(failure)) => *failure,
             not_stopped => return not_stopped,
         };
+        let mut alone = self.wind_up(&mut version, failure)?;
+        version.start_run(&mut alone)?;
+        tracing::info!("writes have resumed");
+        Ok(())
+    }
+
+    /// Ends the log of a store whose writes have stopped, and leaves in memory what it goes on from.
+    pub(super) fn wind_up(&self, version: &mut VersionGuard, failure: Error) -> Result<Alone<'_>> {
+        if !self.access.writes() {
+            return Err(Error::ReadOnly);
+        }
         version.check_in_place()?;
         let mut alone = self.journal.alone();
-        let Some(log) = alone.last_log() else { return Err(Error::ReadOnly) };
         // Under `Sync`, every acknowledged key is on disk, and a failed batch should be new when it
         // is tried again. With an interval some are only in memory, so that is kept, unless a panic
         // may have left half a write there. Then the log has to take them first.
         let is_synced = self.journal.durability() == Durability::Sync;
         let has_panicked = self.journal.has_panicked();
-        if has_panicked && !is_synced {
-            log.flush().map_err(|error| Error::Stopped(Box::new(error)))?;
+        let is_full_disk = failure.is_full_disk();
+        if let Some(log) = alone.last_log() {
+            if !is_synced
+                && let Err(error) = log.flush()
+                && has_panicked
+            {
+                return Err(Error::Stopped(Box::new(error)));
+            }
+            log.abandon(failure);
         }
-        log.abandon(failure);
-        if is_synced || has_panicked {
+        if has_panicked || (is_synced && alone.last_log().is_some()) {
             version.take_up(&alone, Loaded::for_writer(self.context())?);
+            if is_full_disk {
+                // Memory has what the disk has, so the tries that follow need not load it again.
+                alone.set_log(None);
+            }
         }
-        version.start_run(&mut alone)?;
-        tracing::info!("writes have resumed");
-        Ok(())
+        Ok(alone)
     }
 
     /// Stores everything, and lets go of the store. The journal has been closed.

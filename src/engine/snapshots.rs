@@ -1,6 +1,7 @@
 //! Named versions.
 
 use super::open::Engine;
+use super::room::resume_if_room;
 use super::usage::BlockSet;
 use super::write::check_name;
 use crate::context::system_time;
@@ -38,12 +39,16 @@ pub(crate) fn create(engine: &Engine, name: &str) -> Result<()> {
 
 pub(crate) fn delete(engine: &Engine, name: &str) -> Result<()> {
     let mut version = engine.versions().lock();
-    engine.journal().check_writable()?;
+    if engine.journal().lack_of_room().is_none() {
+        engine.journal().check_writable()?;
+    }
     version.manifest().snapshot(name)?;
     let mut next = version.manifest().clone();
     next.snapshots.retain(|snapshot| snapshot.name != name);
     engine.journal().wakers().want_checkpoint();
-    version.amend(next)
+    version.shed(next)?;
+    drop(version);
+    resume_if_room(engine)
 }
 
 pub(crate) fn roll_back(engine: &Engine, name: &str) -> Result<()> {

@@ -18,12 +18,24 @@ use crate::pages::{
     PageWriter, Table,
 };
 
+/// Covers the headers and parity of small new files.
+const SPARE_BYTES: u64 = 64 << 10;
+
 pub(crate) struct Version {
     context: Arc<Context>,
     manifest: Manifest,
     files: Files,
     /// What is wrong with the copy of the manifest that was not used.
     bad_copy: Option<Damage>,
+}
+
+/// Where a new manifest may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fit {
+    /// Beside both copies of the last, so that there are always two.
+    Beside,
+    /// On a full disk, in the space of the second copy.
+    Tight,
 }
 
 impl Version {
@@ -72,13 +84,19 @@ impl Version {
 
     /// The space that the page files and manifests take.
     pub fn bytes(&self) -> u64 {
-        let manifest = self.manifest.encode().map_or(0, |bytes| bytes.len() as u64);
-        let manifests = MANIFESTS.len() as u64 * manifest.next_multiple_of(PAGE_BYTES as u64);
+        let manifests = MANIFESTS.len() as u64 * self.manifest_bytes();
         manifests + self.manifest.files.iter().map(|file| file.bytes()).sum::<u64>()
     }
 
+    /// The space that one copy takes.
+    pub fn manifest_bytes(&self) -> u64 {
+        let bytes = self.manifest.encode().map_or(0, |bytes| bytes.len() as u64);
+        bytes.next_multiple_of(PAGE_BYTES as u64)
+    }
+
     /// The files whose pages the next checkpoint should move: those that are damaged or mostly
-    /// garbage, and the smaller half when there are too many.
+    /// garbage, and the smaller half when there are too many. They take at most half the free space,
+    /// since a checkpoint that fails stops writes.
     pub fn files_to_empty(&self) -> BTreeSet<u64> {
         // A block that snapshots share counts once for each, which only delays a move.
         let mut used = BTreeMap::<u64, u64>::new();
@@ -93,7 +111,19 @@ impl Version {
             let sparse = used.get(&entry.id).is_none_or(|used| used * 2 < entry.data_blocks());
             *rank < smallest || sparse || file.is_suspect()
         });
-        chosen.map(|(_, file)| file.entry().id).collect()
+        let mut chosen: Vec<_> = chosen.map(|(_, file)| file.entry()).collect();
+        if !chosen.is_empty() {
+            let free = self.context.dir.free_bytes().unwrap_or(u64::MAX);
+            let own = self.context.budget.unsaved() + self.manifest_bytes() + SPARE_BYTES;
+            let mut room = free.saturating_sub(own) / 2;
+            chosen.retain(|file| {
+                let blocks = used.get(&file.id).map_or(0, |&used| used.min(file.blocks.into()));
+                let left = room.checked_sub(blocks * PAGE_BYTES as u64);
+                room = left.unwrap_or(room);
+                left.is_some()
+            });
+        }
+        chosen.iter().map(|file| file.id).collect()
     }
 
     /// Like [`Version::files_to_empty`], for a save that should be quick: none, unless there are
@@ -176,6 +206,18 @@ impl Version {
         log: Option<LogStart>,
         emptying: &BTreeSet<u64>,
     ) -> Result<()> {
+        let (next, files) = self.write_pages(frozen, cursors, log, emptying)?;
+        self.commit(next, files)
+    }
+
+    /// All of [`Version::save`] but the commit.
+    pub(super) fn write_pages(
+        &self,
+        frozen: &mut [FrozenFilter],
+        cursors: Cursors,
+        log: Option<LogStart>,
+        emptying: &BTreeSet<u64>,
+    ) -> Result<(Manifest, Files)> {
         let mut out = self.outputs(emptying);
         for filter in frozen.iter_mut() {
             filter.save(&mut out)?;
@@ -205,11 +247,20 @@ impl Version {
             snapshots,
             origin,
         };
-        self.commit(next, files)
+        Ok((next, files))
     }
 
     /// Makes `next` the version on disk. `new_files` are the finished files that it adds.
-    pub fn commit(&mut self, mut next: Manifest, mut new_files: Files) -> Result<()> {
+    pub fn commit(&mut self, next: Manifest, new_files: Files) -> Result<()> {
+        self.commit_fitted(next, new_files, Fit::Beside)
+    }
+
+    pub(super) fn commit_fitted(
+        &mut self,
+        mut next: Manifest,
+        mut new_files: Files,
+        fit: Fit,
+    ) -> Result<()> {
         self.check_in_place()?;
         new_files.extend(self.files.clone());
         let used: BTreeSet<u64> = next.tables().flat_map(|t| t.uses.keys().copied()).collect();
@@ -224,15 +275,38 @@ impl Version {
         if files.keys().any(|id| !self.files.contains_key(id)) {
             self.context.dir.sync()?;
         }
-        for file in files.values() {
-            file.keep();
-        }
-        next.write(&self.context.dir)?;
+        let (dir, [first, second]) = (&self.context.dir, MANIFESTS);
+        let write_first = || {
+            next.write_copy(dir, first, || {
+                for file in files.values() {
+                    file.keep();
+                }
+            })
+        };
+        let lacks_second = match write_first() {
+            Err(error) if fit == Fit::Tight && error.is_full_disk() && next.make_room(dir)? => {
+                write_first().map(|()| true)?
+            }
+            written => {
+                written.and_then(|()| next.write_copy(dir, second, || ())).map(|()| false)?
+            }
+        };
 
         (self.manifest, self.bad_copy) = (next, None);
         let old_files = std::mem::replace(&mut self.files, files);
         self.delete_garbage(|id| old_files.contains_key(&id));
+        if lacks_second {
+            self.manifest.write_copy(&self.context.dir, second, || ())?;
+        }
         Ok(())
+    }
+
+    /// Deletes the first segment of a run that could not begin, unless a manifest came to name it.
+    pub(super) fn discard_run(&self, start: LogStart) {
+        let dir = &self.context.dir;
+        if matches!(Manifest::read(dir), Ok(Some((found, _))) if found.log != Some(start)) {
+            let _ = dir.remove(&SegmentId { run: start.run, number: start.segment }.name());
+        }
     }
 
     /// Deletes all that earlier writers left behind. No page file may be in the making.
@@ -240,25 +314,36 @@ impl Version {
         self.delete_garbage(|_| true);
     }
 
+    /// Whether a sweep would delete anything.
+    pub(super) fn has_garbage(&self) -> bool {
+        !self.garbage(|_| true).is_empty()
+    }
+
     /// Whatever cannot be deleted now is swept at the next open.
     fn delete_garbage(&self, may_delete: impl Fn(u64) -> bool) {
+        for name in self.garbage(may_delete) {
+            self.context.dir.remove(&name).unwrap_or_else(warn_undeleted);
+        }
+    }
+
+    fn garbage(&self, may_delete: impl Fn(u64) -> bool) -> Vec<String> {
         let is_replayed = |id: SegmentId| {
             self.manifest.log.is_some_and(|start| id.run == start.run && id.number >= start.segment)
         };
-        let is_garbage = |name: &&String| {
+        let is_garbage = |name: &String| {
             PageFile::id_in(name).is_some_and(|id| !self.files.contains_key(&id) && may_delete(id))
                 || SegmentId::in_name(name).is_some_and(|id| !is_replayed(id))
                 || run_in_name(name)
                     .is_some_and(|run| self.manifest.log.is_none_or(|start| start.run != run))
                 || Dir::unfinished(name).is_some_and(|name| MANIFESTS.contains(&name))
                 || Dir::unfinished(name).and_then(PageFile::id_in).is_some()
-                || *name == RESTORING
+                || name == RESTORING
         };
-        let dir = &self.context.dir;
-        let warn = |error: Error| tracing::warn!(%error, "could not delete an old file");
-        let names = dir.list().map_err(warn).ok().flatten().unwrap_or_default();
-        for name in names.iter().filter(is_garbage) {
-            dir.remove(name).unwrap_or_else(warn);
-        }
+        let names = self.context.dir.list().map_err(warn_undeleted).ok().flatten();
+        names.into_iter().flatten().filter(is_garbage).collect()
     }
+}
+
+fn warn_undeleted(error: Error) {
+    tracing::warn!(%error, "could not delete an old file");
 }

@@ -9,11 +9,11 @@ use super::cursors::StoreCursors;
 use super::directory::{Directory, Succession};
 use super::journal::{Alone, Journal, PanicWatch};
 use super::load::Loaded;
-use super::version::Version;
-use crate::error::{Damage, Result};
+use super::version::{Fit, Version};
+use crate::error::{Damage, Error, Result};
 use crate::live::{Filters, FrozenFilter, Outputs};
 use crate::log::{Log, Replayed, Turn};
-use crate::pages::{Cursors, Files, Manifest};
+use crate::pages::{Cursors, Files, LogStart, Manifest};
 use crate::sync::{Mutex, MutexGuard};
 
 pub(crate) struct Versions {
@@ -203,6 +203,14 @@ impl VersionGuard<'_> {
         self.commit(next, Files::new())
     }
 
+    /// Commits the current manifest with something left out, even on a full disk.
+    pub(super) fn shed(&mut self, next: Manifest) -> Result<()> {
+        let committed = self.version.commit_fitted(next, Files::new(), Fit::Tight);
+        committed.map_err(|error| self.versions.journal.stop(error))?;
+        self.summarize();
+        Ok(())
+    }
+
     fn commit(&mut self, next: Manifest, files: Files) -> Result<()> {
         self.version.commit(next, files).map_err(|error| self.versions.journal.stop(error))?;
         self.summarize();
@@ -235,26 +243,71 @@ impl VersionGuard<'_> {
 
     /// Stores what is in memory, and lets writes begin in a new log.
     pub(super) fn start_run(&mut self, alone: &mut Alone) -> Result<()> {
-        let Versions { journal, directory, cursors, .. } = self.versions;
-        let (log, start) = Log::start(journal.context())?;
-        directory.drop_successors(alone);
+        let mut outcome = self.start_log(alone);
+        // A checkpoint that was killed may have filled the disk. Until a commit of our own, the copies
+        // of the manifest may differ, and nothing can be deleted.
+        if outcome.as_ref().is_err_and(Error::is_full_disk) && self.has_garbage() {
+            self.versions.directory.drop_successors(alone);
+            self.shed(self.manifest().clone())?;
+            self.sweep();
+            outcome = self.start_log(alone);
+        }
+        match outcome {
+            // The old log, and the pages of what it dropped, may be all the room that there is.
+            Err(error) if error.is_full_disk() && self.manifest().log.is_some() => {
+                self.store_without_log(alone, None)?;
+                self.start_log(alone)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn start_log(&mut self, alone: &mut Alone) -> Result<()> {
+        let (log, start) = Log::start(self.versions.journal.context())?;
         alone.take_changed();
-        let (mut frozen, emptying) = (directory.freeze(alone), self.excess_files());
-        self.version.save(&mut frozen, cursors.all(), Some(start), &emptying)?;
-        directory.thaw(alone, &frozen);
+        if let Err(error) = self.store_all(alone, Some(start), &self.excess_files(), None) {
+            if error.is_full_disk() {
+                self.discard_run(start);
+            }
+            return Err(error);
+        }
         self.sweep();
-        self.summarize();
         alone.set_log(Some(log));
         alone.resume();
         Ok(())
     }
 
+    /// Stores what is in memory, but for one filter, in as little space as it can.
+    pub(super) fn store_without_log(&mut self, alone: &mut Alone, but: Option<u64>) -> Result<()> {
+        self.store_all(alone, None, &BTreeSet::new(), but)?;
+        self.sweep();
+        alone.set_log(None);
+        Ok(())
+    }
+
     /// Stores what is in memory, so that the next open has no log to replay.
     pub(super) fn end_run(&mut self, alone: &Alone) -> Result<()> {
+        self.store_all(alone, None, &self.files_to_empty(), None)
+    }
+
+    fn store_all(
+        &mut self,
+        alone: &Alone,
+        log: Option<LogStart>,
+        emptying: &BTreeSet<u64>,
+        but: Option<u64>,
+    ) -> Result<()> {
         let Versions { directory, cursors, .. } = self.versions;
         directory.drop_successors(alone);
-        let emptying = self.files_to_empty();
-        self.version.save(&mut directory.freeze(alone), cursors.all(), None, &emptying)
+        let mut frozen = directory.freeze(alone);
+        frozen.retain(|filter| Some(filter.id()) != but);
+        let (next, files) = self.write_pages(&mut frozen, cursors.all(), log, emptying)?;
+        // Only a version that frees the log is worth doing without the second copy for a moment.
+        let fit = if log.is_none() { Fit::Tight } else { Fit::Beside };
+        self.version.commit_fitted(next, files, fit)?;
+        directory.thaw(alone, &frozen);
+        self.summarize();
+        Ok(())
     }
 
     pub(super) fn close_files(&mut self) {

@@ -37,8 +37,13 @@ impl Tail {
         predecessor_end: u32,
     ) -> Result<Self> {
         let file = context.dir.create(&id.name())?;
-        file.set_len(bytes.into())?;
-        file.write_at(id.header(context.store_id(), bytes, predecessor_end).bytes(), 0)?;
+        let header = id.header(context.store_id(), bytes, predecessor_end);
+        let begun = file.set_len(bytes.into()).and_then(|()| file.write_at(header.bytes(), 0));
+        if let Err(error) = begun {
+            // On a full disk this is tried again and again.
+            let _ = context.dir.remove(&id.name());
+            return Err(error);
+        }
         file.sync()?;
         context.dir.sync()?;
         let (seal, offset) = (Seal::new(context.store_id(), id), FIRST_OFFSET);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cursors, FileEntry, FilterEntry, Imported, SnapshotEntry, TableSpec};
 use crate::disk::Dir;
 use crate::error::{Damage, Error, Result};
-use crate::filter::Digest;
+use crate::filter::{Digest, PAGE_BYTES};
 use crate::format::{self, Header, Unreadable};
 
 /// The two copies, in the order that they are written.
@@ -189,8 +189,25 @@ impl Manifest {
 
     /// Replaces one copy and then the other, so that a crash leaves one of them whole.
     pub fn write(&self, dir: &Dir) -> Result<()> {
-        let bytes = self.encode()?;
-        MANIFESTS.iter().try_for_each(|name| dir.replace(name, |file| file.write_at(&bytes, 0)))
+        MANIFESTS.iter().try_for_each(|name| self.write_copy(dir, name, || ()))
+    }
+
+    /// A failure before `naming` was called has changed nothing.
+    pub fn write_copy(&self, dir: &Dir, name: &str, naming: impl FnOnce()) -> Result<()> {
+        dir.replace(name, |file| file.write_at(&self.encode()?, 0).map(|()| naming()))
+    }
+
+    /// Deletes the second copy on disk, if the first is good and this one fits in its space.
+    pub fn make_room(&self, dir: &Dir) -> Result<bool> {
+        let Some(second) = dir.open(MANIFESTS[1])?.map(|file| file.len()).transpose()? else {
+            return Ok(false);
+        };
+        let fits = self.encode()?.len() as u64 <= second.next_multiple_of(PAGE_BYTES as u64);
+        if !fits || !matches!(Self::read_copy(dir, MANIFESTS[0]), Ok(Some(_))) {
+            return Ok(false);
+        }
+        dir.remove(MANIFESTS[1])?;
+        dir.sync().map(|()| true)
     }
 
     /// Reads the newer good copy, with what is wrong with the other. `None` if neither exists.

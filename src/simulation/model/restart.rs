@@ -86,6 +86,10 @@ impl Simulation {
         let options = self.with_random_limit(self.rig.options_in(&process).durability(durability));
         self.trace(format_args!("    opening: {options:?}"));
         let Some(store) = self.look(options.open(STORE)) else { return };
+        if !store.health().writable {
+            // The disk is full, so it has stored nothing.
+            return process.kill();
+        }
         self.count("open");
         let possible = self.oracle.lock().after_crash.clone();
         if self.check_stored(&store, &possible) {

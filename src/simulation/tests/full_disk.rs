@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::answers;
 use crate::simulation::rig::{Rig, STORE, keys};
-use crate::{Durability, Error, FilterConfig};
+use crate::{CompactOptions, Durability, Error, FilterConfig, Store};
 
 #[test]
 fn a_full_disk_stops_writes_only_until_there_is_room() {
@@ -39,4 +39,176 @@ fn a_full_disk_stops_writes_only_until_there_is_room() {
         rig.disk.cut_power();
         assert_eq!(answers(&rig.read_only().unwrap(), 2000).unwrap()["f"], vec![true; 2000]);
     }
+}
+
+const KEYS: usize = 300;
+
+fn fill(store: &Store, name: &str, numbers: std::ops::Range<usize>) {
+    let filter = store.filter(name, FilterConfig::new(10_000, 1e-9)).unwrap();
+    filter.insert_many(keys(numbers)).unwrap();
+    store.flush().unwrap();
+}
+
+fn page_bytes(rig: &Rig) -> usize {
+    rig.files(".pages").iter().map(|file| rig.disk.read(file).len()).sum()
+}
+
+/// The filters `goes` and `stays`, and a snapshot of an earlier `goes`, each in a file of its own.
+/// After a crash, the log has changes to every page of both.
+fn stored(crashed: bool) -> Rig {
+    let rig = Rig::new(1);
+    let store = rig.options().open(STORE).unwrap();
+    fill(&store, "goes", 0..KEYS / 2);
+    store.create_snapshot("old").unwrap();
+    for name in ["goes", "stays"] {
+        fill(&store, name, 0..if crashed { KEYS - 50 } else { KEYS });
+        store.checkpoint().unwrap();
+    }
+    fill(&store, "goes", 0..KEYS);
+    fill(&store, "stays", 0..KEYS);
+    if crashed {
+        rig.disk.cut_power();
+    } else {
+        store.close().unwrap();
+    }
+    rig
+}
+
+fn names_if_whole(rig: &Rig) -> Vec<String> {
+    let found = answers(&rig.read_only().unwrap(), KEYS).unwrap();
+    assert!(found.values().all(|answers| *answers == [true; KEYS]));
+    found.into_keys().collect()
+}
+
+#[test]
+fn a_writer_opens_on_a_full_disk_answers_and_resumes() {
+    for (crashed, memory_limit) in [(false, None), (true, None), (true, Some(32 << 10))] {
+        let rig = stored(crashed);
+        rig.disk.set_free_bytes(0);
+        let store = crate::Options { memory_limit, ..rig.options() }.open(STORE).unwrap();
+        let (filter, files) = (store.open_filter("stays").unwrap(), rig.files(""));
+        assert_eq!(filter.contains_many(keys(0..KEYS)).unwrap(), [true; KEYS]);
+        assert!(matches!(filter.insert("more"), Err(Error::Stopped(_))));
+        assert!(store.health().error.unwrap().contains("No space left"));
+
+        for blocks in 0.. {
+            rig.disk.set_free_bytes(blocks * 4096);
+            if store.reopen().is_ok() {
+                break;
+            }
+            assert_eq!(rig.files(""), files, "a try that fails leaves nothing behind");
+        }
+        rig.disk.set_free_bytes(1 << 20);
+        assert!(filter.insert("more").unwrap());
+        rig.disk.cut_power();
+        assert_eq!(names_if_whole(&rig), ["goes", "stays"]);
+    }
+}
+
+#[test]
+fn what_a_killed_checkpoint_left_makes_room_for_the_next_writer() {
+    let rig = stored(true);
+    let dir = rig.options().context(STORE.as_ref()).unwrap().dir.clone();
+    dir.create("00000000000000ff.pages").unwrap().write_at(&[1; 1 << 18], 0).unwrap();
+    rig.disk.set_free_bytes(0);
+    assert!(rig.options().open(STORE).unwrap().health().writable);
+    assert_eq!(names_if_whole(&rig), ["goes", "stays"]);
+}
+
+type Work = fn(&Store) -> crate::Result<()>;
+
+const FREEING: [(Work, &[&str]); 2] = [
+    (|store| store.delete_snapshot("old"), &["goes", "stays"]),
+    (|store| store.drop_filter("goes"), &["stays"]),
+];
+
+#[test]
+fn a_drop_or_a_snapshots_deletion_frees_space_however_little_is_left() {
+    for crashed in [false, true] {
+        let full = stored(crashed);
+        for (work, left) in FREEING {
+            for blocks in 0..10 {
+                let rig = full.fork();
+                rig.disk.set_free_bytes(blocks * 4096);
+                let store = rig.options().open(STORE).unwrap();
+                work(&store).and_then(|()| store.close()).unwrap();
+                assert!(page_bytes(&rig) + (32 << 10) < page_bytes(&full), "{crashed} {blocks}");
+                rig.disk.cut_power();
+                assert!(rig.is_clean());
+                assert_eq!(names_if_whole(&rig), left);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_power_cut_at_any_point_of_freeing_space_loses_no_key() {
+    let full = stored(true);
+    for (work, left) in FREEING {
+        for skipped in 0.. {
+            let rig = full.fork();
+            rig.disk.set_free_bytes(0);
+            let store = rig.options().open(STORE).unwrap();
+            rig.disk.schedule(skipped, crate::disk::simulated::Fault::PowerCut);
+            let _ = work(&store);
+            if rig.disk.faults_struck() == 0 {
+                assert!(skipped > 10);
+                break;
+            }
+            let names = names_if_whole(&rig);
+            assert!(names == left || names == ["goes", "stays"]);
+        }
+    }
+}
+
+#[test]
+fn a_filter_that_only_the_log_knows_is_dropped_on_the_disk_that_it_filled() {
+    for durability in [Durability::Sync, Durability::Interval(Duration::from_secs(1))] {
+        let rig = stored(false);
+        let store = rig.options().durability(durability).open(STORE).unwrap();
+        fill(&store, "large", 0..100);
+        rig.disk.set_free_bytes(0);
+        let large = store.open_filter("large").unwrap();
+        large.insert_many(keys(100..1500)).and_then(|_| store.flush()).unwrap_err();
+        assert!(matches!(store.drop_filter("none"), Err(Error::FilterNotFound(_))));
+        store.drop_filter("large").unwrap();
+        assert!(matches!(large.contains("a"), Err(Error::FilterNotFound(_))));
+        assert!(store.health().writable, "the old log has made room for a new one");
+        rig.disk.cut_power();
+        assert_eq!(names_if_whole(&rig), ["goes", "stays"]);
+    }
+}
+
+#[test]
+fn a_compaction_frees_one_file_to_make_room_for_the_next() {
+    let rig = Rig::new(1);
+    let mut options = rig.options();
+    options.env.tuning.page_files_max = 100;
+    options.env.tuning.checkpoint_log_bytes_max = 1 << 30;
+    let store = options.clone().open(STORE).unwrap();
+    // Six files, each about two fifths garbage.
+    for file in 0..6 {
+        for name in ["a", "b", "c", "d", "e"] {
+            fill(&store, &format!("{name}{file}"), 0..KEYS);
+        }
+        store.checkpoint().unwrap();
+    }
+    for file in 0..6 {
+        store.drop_filter(&format!("d{file}")).unwrap();
+        store.drop_filter(&format!("e{file}")).unwrap();
+    }
+    store.close().unwrap();
+    let compact = || options.clone().compact(STORE, &CompactOptions::new());
+
+    rig.disk.set_free_bytes(0);
+    let Err(Error::NoSpace { needed_bytes, .. }) = compact() else { panic!("nothing fits") };
+    let before = page_bytes(&rig);
+    assert!(needed_bytes < before as u64 / 5);
+    rig.disk.set_free_bytes(needed_bytes);
+    compact().unwrap();
+    assert!(page_bytes(&rig) < before * 2 / 3);
+    assert_eq!(names_if_whole(&rig).len(), 18);
+
+    rig.disk.set_free_bytes(0);
+    assert_eq!(compact().unwrap().freed_bytes, 0);
 }

@@ -1,0 +1,86 @@
+//! Freeing space on a disk that has none, where neither the log nor a checkpoint can take a drop.
+//!
+//! A manifest that only leaves something out is no longer than the last, so it fits where one of the
+//! two copies was. The log stays as it is, since records about an unknown filter change nothing.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::open::Engine;
+use super::version::Version;
+use super::versions::VersionGuard;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::log::{Record, Step, replay};
+
+/// With less space than this, a write to the log may be the one that fails.
+const LOW_BYTES: u64 = 16 << 20;
+
+pub(super) fn is_low(context: &Context) -> bool {
+    context.dir.free_bytes().is_ok_and(|free| free < LOW_BYTES)
+}
+
+/// Lets writes go on if a full disk has stopped them, and there is room by now.
+pub(crate) fn resume_if_room(engine: &Engine) -> Result<()> {
+    if engine.journal().lack_of_room().is_none() {
+        return Ok(());
+    }
+    engine.reopen().or_else(unless_full)
+}
+
+fn unless_full(error: Error) -> Result<()> {
+    if error.is_full_disk() { Ok(()) } else { Err(error) }
+}
+
+/// Drops a filter durably while a full disk has stopped writes. `false` if they have resumed.
+pub(super) fn drop_filter(engine: &Engine, name: &str, id: u64) -> Result<bool> {
+    let mut version = engine.versions().lock();
+    let Some(failure) = engine.journal().lack_of_room() else { return Ok(false) };
+    let mut alone = engine.wind_up(&mut version, failure)?;
+    engine.directory().drop_successors(&alone);
+    if !forget_dropped(engine, &mut version, id)? {
+        version.store_without_log(&mut alone, Some(id))?;
+    }
+    if let Ok(slot) = engine.directory().get(name) {
+        let mut guard = slot.lock();
+        if guard.current_id() == Some(id) {
+            engine.directory().remove(&mut guard);
+        }
+    }
+    version.start_run(&mut alone).or_else(unless_full)?;
+    Ok(true)
+}
+
+/// Takes the filter out of the manifest, with those that the log drops. Tells whether that is the
+/// end of it, or the log would bring it back.
+fn forget_dropped(engine: &Engine, version: &mut VersionGuard, id: u64) -> Result<bool> {
+    let gone = forgettable(engine, version, id)?;
+    let mut next = version.manifest().clone();
+    let is_stored = next.filters.iter().any(|filter| filter.definition.id == id);
+    next.filters.retain(|filter| !gone.contains(&filter.definition.id));
+    if next.filters.len() < version.manifest().filters.len() {
+        version.shed(next)?;
+    }
+    Ok(is_stored && gone.contains(&id))
+}
+
+/// A filter that takes a name in the log must stay, since that is what drops the name's last one.
+fn forgettable(engine: &Engine, version: &Version, id: u64) -> Result<BTreeSet<u64>> {
+    let (mut gone, mut needed) = (BTreeSet::from([id]), BTreeSet::new());
+    let replayed = replay(engine.context(), version.manifest().log, |step| {
+        let Step::Frame(records, _) = step else { return Ok(Break(())) };
+        for record in records {
+            match *record {
+                Record::Drop { filter } => gone.insert(filter),
+                Record::Rename { filter, .. } | Record::TakeOver { filter } => {
+                    needed.insert(filter)
+                }
+                _ => false,
+            };
+        }
+        Ok(Continue(()))
+    })?;
+    let staged = version.manifest().filters.iter().filter(|filter| filter.staged);
+    needed.extend(staged.map(|filter| filter.definition.id));
+    Ok(if replayed.broke_off { BTreeSet::new() } else { &gone - &needed })
+}
