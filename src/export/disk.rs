@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::ExportFile;
-use crate::disk::{Dir, Disk, DiskFile};
+use crate::disk::{Dir, Disk, DiskFile, FileId};
 use crate::error::{Error, Result};
 use crate::pages::MANIFESTS;
 use crate::sync::Mutex;
@@ -94,6 +94,10 @@ impl Disk for ExportDisk {
         refuse()
     }
 
+    fn id_at(&self, _path: &Path) -> io::Result<FileId> {
+        refuse()
+    }
+
     fn free_bytes(&self, _path: &Path) -> io::Result<u64> {
         refuse()
     }
@@ -121,6 +125,10 @@ impl DiskFile for Part {
     }
 
     fn set_len(&self, _len: u64) -> io::Result<()> {
+        refuse()
+    }
+
+    fn id(&self) -> io::Result<FileId> {
         refuse()
     }
 
