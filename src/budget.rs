@@ -15,6 +15,8 @@ pub(crate) struct Budget {
     limit: Option<u64>,
     held: AtomicU64,
     buffered: AtomicU64,
+    /// What the filters take apart from their pages. Layers give way to that, up to half their share.
+    filter_bytes: AtomicU64,
     /// The pages changed since the last checkpoint began, in bytes.
     dirty: AtomicU64,
     /// A layer that could fit was refused, so idle ones should make way.
@@ -61,7 +63,8 @@ impl Budget {
 
     pub fn reserve_layer(self: &Arc<Self>, bytes: u64) -> Option<Charge> {
         let unbuffered = self.parts(14).unwrap_or(u64::MAX).saturating_sub(self.buffered());
-        let charge = self.reserve(bytes, self.layer_bytes_max().min(unbuffered));
+        let taken = self.filter_bytes.load(Relaxed).min(self.layer_bytes_max() / 2);
+        let charge = self.reserve(bytes, (self.layer_bytes_max() - taken).min(unbuffered));
         if charge.is_none() && bytes <= self.layer_bytes_max() {
             self.pressed.store(true, Relaxed);
         }
@@ -131,7 +134,11 @@ impl Budget {
     }
 
     pub fn used(&self) -> u64 {
-        self.held() + self.buffered()
+        self.held() + self.buffered() + self.filter_bytes.load(Relaxed)
+    }
+
+    pub fn set_filter_bytes(&self, bytes: u64) {
+        self.filter_bytes.store(bytes, Relaxed);
     }
 }
 

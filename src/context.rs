@@ -39,6 +39,8 @@ pub(crate) struct Tuning {
     pub segment_bytes_max: u32,
     /// Past this many page files, a checkpoint merges the smaller half.
     pub page_files_max: usize,
+    /// Up to this many filters stay open, however idle.
+    pub open_filters_min: usize,
     pub memory_limit_min: u64,
     /// The most that is sorted in memory at once.
     pub sort_bytes_max: u64,
@@ -58,6 +60,7 @@ impl Default for Env {
                 segment_bytes_min: 256 << 10,
                 segment_bytes_max: 64 << 20,
                 page_files_max: 32,
+                open_filters_min: 256,
                 memory_limit_min: 8 << 20,
                 sort_bytes_max: 32 << 20,
             },

@@ -74,7 +74,7 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
     engine.versions().rewrite(|version, next, out| {
         // A replacement may have taken over while this waited for a checkpoint.
         check_union(target.view()?.head(), source.head())?;
-        let entry = next.filter_mut(target.lock().sole_id()?);
+        let entry = &mut next.filter(target.lock().sole_id()?);
         let layers: Vec<_> = source.layers().iter().filter(|layer| layer.count() > 0).collect();
         let touched = |l: &LayerView| l.count().saturating_mul(l.shape().hashes().into()) << 12;
         context.dir.check_space(layers.iter().map(|l| l.shape().bytes().min(touched(l))).sum())?;
@@ -102,6 +102,7 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
             }
             joined.push(number);
         }
+        next.filters.put(entry);
         Ok(())
     })
 }

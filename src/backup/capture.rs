@@ -109,7 +109,7 @@ impl Capture {
     pub fn read_mended(&self, entry: FileEntry, sink: Sink) -> Result<u32> {
         let specs =
             self.version.manifest().tables().filter(|spec| spec.uses.contains_key(&entry.id));
-        let tables: Vec<_> = specs.map(|spec| self.version.table(spec)).collect();
+        let tables: Vec<_> = specs.map(|spec| self.version.table(&spec)).collect();
         let file = &self.version.files()[&entry.id];
         Ok(measure(|sink| file.read_mended(&tables, sink), sink)?.1)
     }

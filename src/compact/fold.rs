@@ -17,9 +17,11 @@ pub(super) fn foldable(spec: LayerSpec, count: u64, saturated_pages: u32) -> Opt
 pub(super) fn fold(engine: &Engine, name: &str) -> Result<()> {
     engine.versions().rewrite(|version, next, out| {
         let id = engine.directory().get(name)?.lock().sole_id()?;
-        for layer in &mut next.filter_mut(id).layers {
+        let mut entry = next.filter(id);
+        for layer in &mut entry.layers {
             fold_layer(engine.context(), layer, &version.table(&layer.table), &mut out.bits)?;
         }
+        next.filters.put(&entry);
         Ok(())
     })
 }

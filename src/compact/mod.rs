@@ -211,7 +211,8 @@ impl Compactor {
     fn rebuild_due(&self) -> Result<()> {
         let (engine, context, mut outcome) = (&self.engine, self.engine.context(), Ok(()));
         engine.journal().check_writable()?;
-        for view in engine.directory().views().filter(|view| rebuild_pays(view)) {
+        let views = engine.directory().views_with(|filter| filter.may_need_rebuild());
+        for view in views.filter(|view| rebuild_pays(view)) {
             let step = plan_step(context, &view, &CompactOptions::new())?;
             drop(view);
             let fits = context.dir.check_space(step.needed_bytes);

@@ -28,11 +28,11 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
                 | RemoveUntil { .. }
         )
     };
-    let (_version, budget) = (engine.versions().lock(), &engine.context().budget);
+    let (version, budget) = (engine.versions().lock(), &engine.context().budget);
     engine.journal().check_open()?;
-    let slots = engine.directory().slots();
-    let by_id: BTreeMap<_, _> =
-        slots.iter().map(|slot| (slot.last_view().head().id(), slot)).collect();
+    let slots = engine.directory().slots().into_iter();
+    let mut by_id: BTreeMap<_, _> =
+        slots.map(|slot| (slot.last_view().head().id(), slot)).collect();
     let replayed = replay(engine.context(), Some(from), |step| {
         let Step::Frame(records, _) = step else { return Ok(Break(())) };
         let is_full = budget.limit().is_some() && budget.buffered() > budget.buffered_max();
@@ -43,7 +43,15 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
             if let Record::StoreCursor { name, value } = record {
                 engine.cursors().replay(name, value);
             }
-            let Some(slot) = record.filter().and_then(|id| by_id.get(&id)) else { continue };
+            let Some(id) = record.filter() else { continue };
+            if !by_id.contains_key(&id)
+                && let Some(stored) = version.manifest().filters.get(id)
+                && let Some(slot) = engine.directory().find(stored.name())
+                && slot.last_view().head().id() == id
+            {
+                by_id.insert(id, slot);
+            }
+            let Some(slot) = by_id.get(&id) else { continue };
             let mut guard = slot.lock();
             // A refresh that failed may have taken the writer.
             let Ok(writer) = guard.current() else { return Ok(Break(())) };

@@ -2,19 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::journal::{Alone, Journal, Pass};
+use super::places::{Places, open_writer};
 use super::slot::{Slot, SlotGuard};
 use crate::error::{Error, Result};
-use crate::live::{FrozenFilter, View, Writer};
+use crate::live::{Filters, FrozenFilter, View, Writer};
 use crate::log::Record;
-use crate::pages::FilterDefinition;
+use crate::pages::{Files, FilterDefinition, FilterList, PackedFilter};
 use crate::sync::RwLock;
 
 /// A slot leaves it under the slot's own lock, and is retired before that lock is free.
 pub(crate) struct Directory {
     journal: Arc<Journal>,
-    slots: RwLock<BTreeMap<String, Arc<Slot>>>,
+    places: RwLock<Places>,
+    /// With more filters open than this, some should go back on the shelf.
+    crowded_at: AtomicUsize,
+}
+
+/// All of a store's filters at the moment a checkpoint began.
+pub(super) struct Frozen {
+    /// By id.
+    pub open: Vec<FrozenFilter>,
+    pub shelved: Vec<PackedFilter>,
 }
 
 /// How new filters follow the ones that a store has.
@@ -28,7 +40,7 @@ pub(super) enum Succession {
 
 impl Directory {
     pub(super) fn new(journal: &Arc<Journal>) -> Arc<Self> {
-        Arc::new(Self { journal: journal.clone(), slots: RwLock::default() })
+        Arc::new(Self { journal: journal.clone(), places: RwLock::default(), crowded_at: 0.into() })
     }
 
     /// The slot of a filter that exists.
@@ -45,18 +57,97 @@ impl Directory {
         Err(Error::FilterNotFound(name.into()))
     }
 
-    fn find(&self, name: &str) -> Option<Arc<Slot>> {
-        self.slots.read().get(name).cloned()
+    /// The slot with this name, whether or not it has a filter.
+    pub(super) fn find(&self, name: &str) -> Option<Arc<Slot>> {
+        let places = self.places.read();
+        if let Some(slot) = places.open().get(name) {
+            slot.set_idle_ticks(0);
+            return Some(slot.clone());
+        }
+        if !places.is_shelved(name) {
+            return None;
+        }
+        drop(places);
+        self.places.write().slot(&self.journal, name)
     }
 
-    /// By name, with those whose first filter is still being built.
+    /// The open ones by name, with those whose first filter is still being built.
     pub fn slots(&self) -> Vec<Arc<Slot>> {
-        self.slots.read().values().cloned().collect()
+        self.places.read().open().values().cloned().collect()
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.places.read().open().len()
+    }
+
+    pub(super) fn crowded_at(&self) -> usize {
+        self.crowded_at.load(Relaxed)
+    }
+
+    pub(super) fn set_crowded_at(&self, open_count: usize) {
+        self.crowded_at.store(open_count, Relaxed);
     }
 
     /// The filters that exist, by name.
     pub fn views(&self) -> impl Iterator<Item = Arc<View>> + use<> {
-        self.slots().into_iter().filter_map(|slot| slot.view().ok())
+        self.views_with(|_| true)
+    }
+
+    /// The open filters and the `wanted` ones from the shelf, which stay there, by name.
+    pub fn views_with<F: Fn(&PackedFilter) -> bool>(
+        &self,
+        wanted: F,
+    ) -> impl Iterator<Item = Arc<View>> + use<F> {
+        let places = self.places.read();
+        let open: Vec<_> = places.open().values().cloned().collect();
+        let mut shelved: Vec<_> = places.shelved().filter(|it| wanted(it)).cloned().collect();
+        let (context, files) = (self.journal.context().clone(), places.files().clone());
+        drop(places);
+        shelved.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        let (mut open, mut shelved) = (open.into_iter().peekable(), shelved.into_iter().peekable());
+        let all = std::iter::from_fn(move || {
+            match shelved.next_if(|it| open.peek().is_none_or(|slot| it.name() < slot.name())) {
+                Some(filter) => Some(Arc::new(open_writer(&context, &filter, &files).view())),
+                None => open.next().map(|slot| slot.last_view()),
+            }
+        });
+        all.filter(|view| view.is_present())
+    }
+
+    /// Visits the filters that exist in no order, each with whether it has an expiry time.
+    pub fn for_each_name(&self, mut visit: impl FnMut(&str, bool)) {
+        let (now, places) = (self.journal.context().now(), self.places.read());
+        for (name, slot) in places.open().iter().filter(|(_, slot)| slot.is_present()) {
+            visit(name, slot.last_view().head().expiry_micros().is_some());
+        }
+        for filter in places.shelved().filter(|it| it.expiry_micros().is_none_or(|at| at > now)) {
+            visit(filter.name(), filter.expiry_micros().is_some());
+        }
+    }
+
+    /// Opens up to so many of the filters on the shelf that have something to expire.
+    pub(super) fn open_due(&self, most: usize) {
+        let (now, places) = (self.journal.context().now(), self.places.read());
+        let due: Vec<_> =
+            places.shelved().filter(|it| it.is_due(now)).take(most).cloned().collect();
+        drop(places);
+        for filter in due {
+            self.find(filter.name());
+        }
+    }
+
+    /// Puts those of these filters back on the shelf that nobody holds or has written to.
+    pub(super) fn shelve(&self, ids: &[u64]) {
+        for &id in ids {
+            // Held, so that the slot is not freed under the directory's lock.
+            let _slot = self.places.write().shelve(id);
+        }
+    }
+
+    /// Follows every commit, so that the shelf is that of the stored version.
+    pub(super) fn restock(&self, stored: &FilterList, files: &Files) {
+        let stale = self.places.read().stale(stored);
+        self.places.write().restock(&stale, stored, files);
     }
 
     /// Runs `work` under the lock of the slot with the definition's name, made for it if need be.
@@ -71,7 +162,7 @@ impl Directory {
         let (slot, mut guard) = loop {
             // Locked before anyone else can find it, so that it gets the filter it was made for.
             let guard = vacant.lock();
-            slot = self.slots.write().entry(vacant.name().into()).or_insert(vacant.clone()).clone();
+            slot = self.enter(&vacant);
             if Arc::ptr_eq(&slot, &vacant) {
                 break (&vacant, guard);
             }
@@ -98,7 +189,7 @@ impl Directory {
     ) -> Result<T> {
         loop {
             let source = self.get(from)?;
-            let taken = self.slots.read().get(to).cloned();
+            let taken = self.find(to);
             let target = taken.clone().unwrap_or_else(|| {
                 let definition = source.last_view().head().definition();
                 Slot::vacant(&self.journal, &FilterDefinition { name: to.into(), ..definition })
@@ -108,7 +199,8 @@ impl Directory {
             let mut new = early.unwrap_or_else(|| target.lock());
             self.journal.check_writable()?;
             self.drop_if_expired(pass, &mut new);
-            if old.is_retired() || new.is_retired() || (taken.is_none() && !self.enter(&target)) {
+            let enter = || Arc::ptr_eq(&self.enter(&target), &target);
+            if old.is_retired() || new.is_retired() || (taken.is_none() && !enter()) {
                 continue;
             }
             let outcome = work(&mut old, &mut new);
@@ -117,9 +209,14 @@ impl Directory {
         }
     }
 
-    /// Gives the slot its name, unless another has that.
-    fn enter(&self, slot: &Arc<Slot>) -> bool {
-        Arc::ptr_eq(self.slots.write().entry(slot.name().into()).or_insert(slot.clone()), slot)
+    /// Gives the slot its name, unless another has that. Returns the one that has it now.
+    fn enter(&self, slot: &Arc<Slot>) -> Arc<Slot> {
+        let mut places = self.places.write();
+        if let Some(other) = places.slot(&self.journal, slot.name()) {
+            return other;
+        }
+        places.insert(slot);
+        slot.clone()
     }
 
     /// Logs the end of the slot's filter and of its successor, and retires the slot.
@@ -146,7 +243,7 @@ impl Directory {
         assert!(!guard.is_retired(), "the name may be another slot's by now");
         let name = guard.slot().name().to_owned();
         // Held, so that the slot is not freed under the directory's lock.
-        let _slot = self.slots.write().remove(&name);
+        let _slot = self.places.write().remove(&name);
         guard.retire(Error::FilterNotFound(name));
     }
 
@@ -157,41 +254,51 @@ impl Directory {
             guard.set_current(writer);
             return None;
         }
-        let slot = self.add(writer);
+        let slot = Slot::holding(&self.journal, writer, false);
+        let _old = self.places.write().insert(&slot);
         guard.retire(Error::FilterNotFound(slot.name().into()));
         Some(slot)
     }
 
-    fn add(&self, writer: Writer) -> Arc<Slot> {
-        let slot = Slot::holding(&self.journal, writer);
-        let _old = self.slots.write().insert(slot.name().into(), slot.clone());
-        slot
-    }
-
-    /// Swaps in other filters. Of the present ones, only those whose id is `kept` stay.
+    /// Swaps in other filters, but for the open ones whose id is `kept`.
     pub(super) fn install(
         &self,
         _alone: &Alone,
-        writers: impl Iterator<Item = Writer>,
+        filters: Filters,
         kept: impl Fn(u64) -> bool,
         succession: Succession,
     ) {
-        let mut by_name: BTreeMap<_, _> = writers.map(|w| (w.head().name(), w)).collect();
-        for slot in self.slots() {
+        let (writers, unopened) = filters.into_parts();
+        let mut by_name: BTreeMap<_, _> =
+            writers.into_iter().map(|writer| (writer.0.head().name(), writer)).collect();
+        // In one step, so that a lookup misses no name, and opens no filter of the old version later.
+        let mut places = self.places.write();
+        let slots: Vec<_> = places.open().values().cloned().collect();
+        let (wanted, files) = (places.replace_shelf(unopened), places.files().clone());
+        let is_new = |name: &String, _: &mut _| !places.open().contains_key(name);
+        let new: Vec<_> = by_name.extract_if(.., is_new).collect();
+        for (_, (writer, is_stored)) in new {
+            places.insert(&Slot::holding(&self.journal, writer, is_stored));
+        }
+        drop(places);
+
+        for filter in wanted.iter().filter(|filter| !kept(filter.id())) {
+            let writer = open_writer(self.journal.context(), filter, &files);
+            by_name.insert(filter.name().into(), (writer, true));
+        }
+        for slot in slots {
             let mut guard = slot.lock();
             if succession == Succession::NewEpoch {
                 guard.note_switch();
                 guard.take_successor();
             }
-            if let Some(writer) = by_name.remove(slot.name()) {
+            if let Some((writer, is_stored)) = by_name.remove(slot.name()) {
                 self.replace(&mut guard, writer);
+                guard.note_stored(is_stored);
             } else if !guard.current_id().is_some_and(&kept) {
                 guard.take_current();
                 self.remove_if_vacant(&mut guard);
             }
-        }
-        for writer in by_name.into_values() {
-            self.add(writer);
         }
     }
 
@@ -205,15 +312,20 @@ impl Directory {
         }
     }
 
-    /// Marks the moment that a checkpoint will store. The filters come sorted by id.
-    pub(super) fn freeze(&self, _alone: &Alone) -> Vec<FrozenFilter> {
+    /// Marks the moment that a checkpoint will store.
+    pub(super) fn freeze(&self, _alone: &Alone) -> Frozen {
         self.journal.context().budget.reset_dirty();
-        let mut frozen = Vec::new();
-        for slot in self.slots() {
-            frozen.extend(slot.lock().all().map(Writer::freeze));
+        let places = self.places.read();
+        let slots: Vec<_> = places.open().values().cloned().collect();
+        let (mut open, shelved) = (Vec::new(), places.shelved().cloned().collect());
+        drop(places);
+        for slot in slots {
+            let mut guard = slot.lock();
+            open.extend(guard.all().map(Writer::freeze));
+            guard.note_stored(true);
         }
-        frozen.sort_unstable_by_key(FrozenFilter::id);
-        frozen
+        open.sort_unstable_by_key(FrozenFilter::id);
+        Frozen { open, shelved }
     }
 
     /// A filter that this missed would go on building on files that have been deleted, so none may
@@ -229,8 +341,8 @@ impl Directory {
     }
 
     pub(super) fn close(&self, _alone: &Alone) {
-        let slots = std::mem::take(&mut *self.slots.write());
-        for slot in slots.values() {
+        let places = std::mem::take(&mut *self.places.write());
+        for slot in places.open().values() {
             slot.lock().retire(Error::Closed);
         }
     }

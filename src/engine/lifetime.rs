@@ -6,12 +6,12 @@ use super::journal::Ticket;
 use super::open::Engine;
 use super::slot::Slot;
 use super::write::{check_name, define, lock};
+use crate::context::YEAR_9999;
 use crate::error::{Error, Result};
 use crate::log::Record;
 use crate::pages::FilterDefinition;
 
-/// The end of the year 9999, in microseconds since 1970.
-pub(crate) const EXPIRY_MICROS_MAX: u64 = 253_402_300_799_999_999;
+pub(crate) const EXPIRY_MICROS_MAX: u64 = YEAR_9999;
 
 /// With `overwrite`, a filter that has the new name is dropped in the same step.
 pub(crate) fn rename_filter(

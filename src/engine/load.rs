@@ -17,6 +17,9 @@ pub(super) struct Loaded {
     pub version: Version,
     pub filters: Filters,
     pub replayed: Replayed,
+    /// What the replay had buffered before the last frame, and the most that one frame has added.
+    buffered: u64,
+    frame_buffered_max: u64,
 }
 
 /// Runs `read` on the current version. It starts again if `read` gives [`Error::overtaken`], or
@@ -55,8 +58,14 @@ impl Loaded {
             Some(snapshot) => (&snapshot.filters, &snapshot.cursors),
             None => (&manifest.filters, &manifest.cursors),
         };
-        let filters = Filters::open(context, entries, version.files()).with_cursors(cursors);
-        Ok(Self { version, filters, replayed: Replayed::default() })
+        let filters = Filters::packed(context, entries, version.files()).with_cursors(cursors);
+        Ok(Self {
+            version,
+            filters,
+            replayed: Replayed::default(),
+            buffered: 0,
+            frame_buffered_max: 0,
+        })
     }
 
     /// For whoever holds the writer's lock.
@@ -65,7 +74,7 @@ impl Loaded {
         match loaded.replay(context, Self::save_if_full) {
             Err(full) if full.is_full_disk() => {
                 drop(loaded);
-                loaded = Self::for_reader(context, None, |_, _| None).map_err(|_| full)?;
+                loaded = Self::for_reader(context, None, &[], |_, _| None).map_err(|_| full)?;
             }
             replayed => drop(replayed?),
         }
@@ -75,17 +84,21 @@ impl Loaded {
         Ok(loaded)
     }
 
-    /// Changes no file. `earlier` may give up the same filter in the same epoch, whose resident
-    /// layers then stay so.
+    /// Changes no file. For the ids that were `open`, `earlier` may give up the same filter in the same
+    /// epoch, whose resident layers then stay so.
     pub fn for_reader(
         context: &Arc<Context>,
         snapshot: Option<&str>,
+        open: &[u64],
         mut earlier: impl FnMut(u64, &FilterDefinition) -> Option<Writer>,
     ) -> Result<Self> {
         beside_writer(context, |version| {
             let mut loaded = Self::new(context, version, snapshot)?;
             if snapshot.is_some() {
                 return Ok(loaded);
+            }
+            for &id in open {
+                loaded.filters.open_one(id);
             }
             for writer in loaded.filters.all_mut() {
                 let epoch = loaded.version.manifest().epoch;
@@ -132,8 +145,10 @@ impl Loaded {
     fn save_if_full(&mut self, context: &Context, end: LogStart) -> Result<()> {
         if self.filters.buffered() > context.budget.buffered_max() {
             let (mut frozen, emptying) = (self.filters.freeze(), self.version.excess_files());
-            self.version.save(&mut frozen, self.filters.cursors().clone(), Some(end), &emptying)?;
+            let (unopened, cursors) = (self.filters.unopened(), self.filters.cursors().clone());
+            self.version.save(&mut frozen, unopened, cursors, Some(end), &emptying)?;
             self.filters.thaw(&frozen);
+            self.filters.restock(&self.version.manifest().filters, self.version.files());
         }
         Ok(())
     }
@@ -141,7 +156,10 @@ impl Loaded {
     fn check_fit(&mut self, context: &Context, _end: LogStart) -> Result<()> {
         let (budget, buffered) = (&context.budget, self.filters.buffered());
         let Some(limit) = budget.limit() else { return Ok(()) };
-        // A writer with the same limit may be a batch or two past its share.
+        let added = buffered.saturating_sub(std::mem::replace(&mut self.buffered, buffered));
+        self.frame_buffered_max = self.frame_buffered_max.max(added);
+        // A writer with the same limit may be a batch or two past its share, however large they are.
+        let buffered = buffered.saturating_sub(2 * self.frame_buffered_max);
         if buffered <= budget.buffered_max() || budget.held() + buffered <= limit + limit / 4 {
             return Ok(());
         }

@@ -30,7 +30,7 @@ fn read_again(version: &Version, found: &[Damage]) -> Result<()> {
             continue;
         }
         for spec in version.manifest().tables().filter(|spec| spec.uses.contains_key(id)) {
-            let table = version.table(spec);
+            let table = version.table(&spec);
             for &leaf in spec.root.keys() {
                 for (_, at) in table.leaf_entries(leaf, u32::MAX)? {
                     if at.file == *id && offsets.contains(&at.offset()) {

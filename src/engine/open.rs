@@ -78,7 +78,7 @@ impl Engine {
             (Some(lock), Loaded::for_writer(context)?)
         } else {
             require_store(&context.dir)?;
-            (None, Loaded::for_reader(context, access.snapshot(), |_, _| None)?)
+            (None, Loaded::for_reader(context, access.snapshot(), &[], |_, _| None)?)
         };
         let journal = Journal::new(context, durability);
         let directory = Directory::new(&journal);
@@ -138,7 +138,9 @@ impl Engine {
             return Ok(());
         }
         let epoch = version.manifest().epoch;
-        let loaded = Loaded::for_reader(self.context(), None, |new_epoch, filter| {
+        let slots = self.directory.slots();
+        let open: Vec<u64> = slots.iter().map(|slot| slot.last_view().head().id()).collect();
+        let loaded = Loaded::for_reader(self.context(), None, &open, |new_epoch, filter| {
             let slot = self.directory.get(&filter.name).ok()?;
             let mut guard = slot.lock();
             let is_same = new_epoch == epoch && guard.current_id() == Some(filter.id);

@@ -56,8 +56,8 @@ pub(super) fn drop_filter(engine: &Engine, name: &str, id: u64) -> Result<bool> 
 fn forget_dropped(engine: &Engine, version: &mut VersionGuard, id: u64) -> Result<bool> {
     let gone = forgettable(engine, version, id)?;
     let mut next = version.manifest().clone();
-    let is_stored = next.filters.iter().any(|filter| filter.definition.id == id);
-    next.filters.retain(|filter| !gone.contains(&filter.definition.id));
+    let is_stored = next.filters.get(id).is_some();
+    next.filters.retain(|filter| !gone.contains(&filter.id()));
     if next.filters.len() < version.manifest().filters.len() {
         version.shed(next)?;
     }
@@ -80,7 +80,7 @@ fn forgettable(engine: &Engine, version: &Version, id: u64) -> Result<BTreeSet<u
         }
         Ok(Continue(()))
     })?;
-    let staged = version.manifest().filters.iter().filter(|filter| filter.staged);
-    needed.extend(staged.map(|filter| filter.definition.id));
+    let staged = version.manifest().filters.packed().iter().filter(|filter| filter.is_staged());
+    needed.extend(staged.map(|filter| filter.id()));
     Ok(if replayed.broke_off { BTreeSet::new() } else { &gone - &needed })
 }

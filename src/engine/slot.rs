@@ -1,8 +1,8 @@
 //! A name's place in a store: the view that lookups read, and the lock around the filter's writer.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use arc_swap::ArcSwap;
 
@@ -27,6 +27,8 @@ pub(crate) struct Slot {
     shortcut: Shortcut,
     aim: Aim,
     switches: AtomicU64,
+    /// For so long nobody has held it or asked for it.
+    idle_ticks: AtomicU32,
     writers: Mutex<Writers>,
 }
 
@@ -38,6 +40,8 @@ struct Writers {
     /// The same as the slot's view, which costs more to load.
     shown: Arc<View>,
     retired: bool,
+    /// The filter is as the last checkpoint to begin has it.
+    is_stored: bool,
 }
 
 /// The writer's lock. Dropping it shows lookups whatever has changed.
@@ -51,14 +55,19 @@ impl Slot {
     /// A place for this filter, which is not there yet.
     pub(super) fn vacant(journal: &Arc<Journal>, definition: &FilterDefinition) -> Arc<Self> {
         let absent = Error::FilterNotFound(definition.name.clone());
-        Self::new(journal, View::gone(journal.context(), definition, absent), None)
+        Self::new(journal, View::gone(journal.context(), definition, absent), None, false)
     }
 
-    pub(super) fn holding(journal: &Arc<Journal>, writer: Writer) -> Arc<Self> {
-        Self::new(journal, writer.view(), Some(writer))
+    pub(super) fn holding(journal: &Arc<Journal>, writer: Writer, is_stored: bool) -> Arc<Self> {
+        Self::new(journal, writer.view(), Some(writer), is_stored)
     }
 
-    fn new(journal: &Arc<Journal>, view: View, current: Option<Writer>) -> Arc<Self> {
+    fn new(
+        journal: &Arc<Journal>,
+        view: View,
+        current: Option<Writer>,
+        is_stored: bool,
+    ) -> Arc<Self> {
         let (shown, aim) = (Arc::new(view), Aim::default());
         aim.set(shown.newest_bits());
         Arc::new(Self {
@@ -69,7 +78,14 @@ impl Slot {
             shortcut: Shortcut::new(shown.number()),
             aim,
             switches: 0.into(),
-            writers: Mutex::new(Writers { current, successor: None, shown, retired: false }),
+            idle_ticks: 0.into(),
+            writers: Mutex::new(Writers {
+                current,
+                successor: None,
+                shown,
+                retired: false,
+                is_stored,
+            }),
         })
     }
 
@@ -100,6 +116,17 @@ impl Slot {
     /// An empty one if the filter is gone.
     pub fn last_view(&self) -> Arc<View> {
         self.view.load_full()
+    }
+
+    pub(super) fn idle_ticks(&self) -> u32 {
+        self.idle_ticks.load(Relaxed)
+    }
+
+    pub(super) fn set_idle_ticks(&self, ticks: u32) {
+        // Read first, so that lookups on other cores do not fight over the cache line.
+        if self.idle_ticks() != ticks {
+            self.idle_ticks.store(ticks, Relaxed);
+        }
     }
 
     pub fn is_present(&self) -> bool {
@@ -210,7 +237,8 @@ impl SlotGuard<'_> {
     /// The filter, and the one that will take over from it. Fails if the filter is gone.
     #[inline]
     pub(super) fn both(&mut self) -> Result<(&mut Writer, Option<&mut Successor>)> {
-        let Writers { current, successor, shown, .. } = &mut *self.writers;
+        let Writers { current, successor, shown, is_stored, .. } = &mut *self.writers;
+        *is_stored = false;
         match current {
             Some(current) if current.head().has_expired() => {
                 Err(Error::FilterNotFound(self.slot.name.clone()))
@@ -230,6 +258,15 @@ impl SlotGuard<'_> {
         self.writers.current.as_ref().map(Writer::id)
     }
 
+    /// The same, if the filter is as it was stored and nothing is being built to take over.
+    pub(super) fn stored_id(&self) -> Option<u64> {
+        self.current_id().filter(|_| self.writers.is_stored && self.writers.successor.is_none())
+    }
+
+    pub(super) fn note_stored(&mut self, is_stored: bool) {
+        self.writers.is_stored = is_stored;
+    }
+
     pub(super) fn has_expired(&self) -> bool {
         self.writers.current.as_ref().is_some_and(|writer| writer.head().has_expired())
     }
@@ -243,7 +280,7 @@ impl SlotGuard<'_> {
         {
             self.note_switch();
         }
-        self.writers.current = Some(writer);
+        (self.writers.current, self.writers.is_stored) = (Some(writer), false);
     }
 
     /// Lookups keep the view that they have.

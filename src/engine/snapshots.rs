@@ -7,7 +7,7 @@ use super::write::check_name;
 use crate::context::system_time;
 use crate::error::{Error, Result};
 use crate::filter::PAGE_BYTES;
-use crate::pages::{FilterEntry, SnapshotEntry};
+use crate::pages::{FilterEntry, FilterList, SnapshotEntry};
 use crate::report::SnapshotInfo;
 
 const SNAPSHOTS_MAX: usize = 1000;
@@ -29,11 +29,11 @@ pub(crate) fn create(engine: &Engine, name: &str) -> Result<()> {
         name: name.into(),
         version: next.version,
         created_micros: engine.context().now(),
-        filters: next.filters.iter().filter(|filter| !filter.staged).cloned().collect(),
+        filters: next.filters.packed().iter().filter(|it| !it.is_staged()).cloned().collect(),
         cursors: next.cursors.clone(),
     });
     // Refused here, a manifest that is too long does not stop the store's writes.
-    next.encode()?;
+    next.file_bytes()?;
     version.amend(next)
 }
 
@@ -71,8 +71,8 @@ pub(crate) fn list(engine: &Engine) -> Result<Vec<SnapshotInfo>> {
     if manifest.snapshots.is_empty() {
         return Ok(Vec::new());
     }
-    let blocks_of = |filters: &[FilterEntry]| {
-        BlockSet::of(&version, filters.iter().flat_map(FilterEntry::tables))
+    let blocks_of = |filters: &FilterList| {
+        BlockSet::of(&version, filters.iter().flat_map(FilterEntry::into_tables))
     };
     // Two passes, so that only one snapshot's blocks are in memory at a time.
     let (mut seen, mut shared) = (blocks_of(&manifest.filters)?, BlockSet::default());

@@ -78,8 +78,7 @@ impl Staged {
         let (version, _alone) = engine.versions().quiesce()?;
         let mut guard = slot.lock();
         let old_id = guard.current()?.id();
-        let stored = version.manifest().filters.iter().find(|f| f.definition.id == old_id);
-        let mut entry = stored.expect("the checkpoint has stored every filter").clone();
+        let mut entry = version.manifest().filter(old_id);
         (entry.definition.id, entry.staged) = (id, true);
         let copy = Writer::open(context, &context.budget.account(), entry, version.files());
         guard.claim(id)?.attach(copy);

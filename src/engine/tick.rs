@@ -1,6 +1,8 @@
 //! What a store does once a second: expire filters and generations, evict idle layers, free space,
 //! and rewrite files that were healed or deleted.
 
+use std::sync::Arc;
+
 use super::edit::log_time;
 use super::lifetime::drop_if_expired;
 use super::open::Engine;
@@ -11,8 +13,13 @@ use crate::live::LayerView;
 /// Under a memory limit, a layer unused for so many ticks leaves memory; sooner if another needs it.
 const EVICT_TICKS: u32 = 30;
 const EVICT_TICKS_PRESSED: u32 = 2;
+/// Of many filters that expire together, so many are opened in one tick.
+const DUE_FILTERS_MAX: usize = 2000;
 
 pub(crate) fn tick(engine: &Engine) -> Result<()> {
+    if engine.access().writes() {
+        engine.directory().open_due(DUE_FILTERS_MAX);
+    }
     let (slots, budget) = (engine.directory().slots(), &engine.context().budget);
     if budget.limit().is_some() {
         let idle_ticks = if budget.take_pressed() { EVICT_TICKS_PRESSED } else { EVICT_TICKS };
@@ -20,14 +27,20 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
             evict_idle(engine, slot, idle_ticks);
         }
     }
+    for slot in slots {
+        // The directory has one hold on it, and this another.
+        let is_held = Arc::strong_count(&slot) > 2;
+        slot.set_idle_ticks(if is_held { 0 } else { slot.idle_ticks().saturating_add(1) });
+        if engine.access().writes() {
+            drop_if_expired(engine, &slot)?;
+            expire(engine, &slot)?;
+        }
+    }
+    let mut version = engine.versions().lock();
+    version.shelve();
     if !engine.access().writes() {
         return Ok(());
     }
-    for slot in &slots {
-        drop_if_expired(engine, slot)?;
-        expire(engine, slot)?;
-    }
-    let mut version = engine.versions().lock();
     if let Err(error @ Error::Conflict(_)) = version.check_in_place() {
         return Err(engine.journal().stop(error));
     }

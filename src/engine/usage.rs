@@ -12,10 +12,10 @@ pub(crate) struct BlockSet(BTreeMap<(u64, u32), u64>);
 
 impl BlockSet {
     /// Reads the tables' leaves, but none of their pages.
-    pub fn of<'a>(version: &Version, tables: impl Iterator<Item = &'a TableSpec>) -> Result<Self> {
+    pub fn of(version: &Version, tables: impl Iterator<Item = TableSpec>) -> Result<Self> {
         let mut blocks = Self::default();
         for spec in tables.filter(|spec| !spec.root.is_empty()) {
-            let table = version.table(spec);
+            let table = version.table(&spec);
             for (&leaf, &at) in &spec.root {
                 if blocks.add(at) {
                     for (_, at) in table.leaf_entries(leaf, u32::MAX)? {

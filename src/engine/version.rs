@@ -14,7 +14,7 @@ use crate::filter::PAGE_BYTES;
 use crate::live::{FrozenFilter, Outputs};
 use crate::log::{SegmentId, run_in_name};
 use crate::pages::{
-    Cursors, Editor, FileKind, Files, FilterEntry, LogStart, MANIFESTS, Manifest, PageFile,
+    Cursors, Editor, FileKind, Files, LogStart, MANIFESTS, Manifest, PackedFilter, PageFile,
     PageWriter, Table,
 };
 
@@ -27,6 +27,17 @@ pub(crate) struct Version {
     files: Files,
     /// What is wrong with the copy of the manifest that was not used.
     bad_copy: Option<Damage>,
+    /// Files that the last save emptied of the pages of unopened filters. One that was opened meanwhile
+    /// still points there, so they stay until the next save.
+    pinned: BTreeSet<u64>,
+}
+
+/// A version whose pages are written.
+pub(super) struct Next {
+    manifest: Manifest,
+    /// The finished files that it adds.
+    files: Files,
+    pinned: BTreeSet<u64>,
 }
 
 /// Where a new manifest may go.
@@ -53,7 +64,7 @@ impl Version {
         context.set_store_id(manifest.store);
         let open = |entry: &_| PageFile::open(context, *entry).map(|file| (entry.id, file));
         let files = manifest.files.iter().map(open).collect::<Result<_>>()?;
-        Ok(Self { context: context.clone(), manifest, files, bad_copy })
+        Ok(Self { context: context.clone(), manifest, files, bad_copy, pinned: BTreeSet::new() })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -90,8 +101,7 @@ impl Version {
 
     /// The space that one copy takes.
     pub fn manifest_bytes(&self) -> u64 {
-        let bytes = self.manifest.encode().map_or(0, |bytes| bytes.len() as u64);
-        bytes.next_multiple_of(PAGE_BYTES as u64)
+        self.manifest.file_bytes().unwrap_or(0).next_multiple_of(PAGE_BYTES as u64)
     }
 
     /// The files whose pages the next checkpoint should move: those that are damaged or mostly
@@ -100,8 +110,8 @@ impl Version {
     pub fn files_to_empty(&self) -> BTreeSet<u64> {
         // A block that snapshots share counts once for each, which only delays a move.
         let mut used = BTreeMap::<u64, u64>::new();
-        for (&file, &blocks) in self.manifest.tables().flat_map(|table| &table.uses) {
-            *used.entry(file).or_default() += u64::from(blocks);
+        for (file, blocks) in self.manifest.uses() {
+            *used.entry(file).or_default() += blocks;
         }
         let mut movable: Vec<_> = self.files.values().filter(|f| !f.is_past_repair()).collect();
         movable.sort_by_key(|file| file.entry().blocks);
@@ -186,6 +196,10 @@ impl Version {
         Ok(!gone.is_empty())
     }
 
+    pub(super) fn has_pinned_files(&self) -> bool {
+        !self.pinned.is_empty()
+    }
+
     pub fn has_healed_file(&self) -> bool {
         self.files.values().any(|file| file.is_suspect() && !file.is_past_repair())
     }
@@ -197,73 +211,90 @@ impl Version {
         Outputs { bits: writer(FileKind::Bits), digests: writer(FileKind::Digests) }
     }
 
-    /// Stores frozen filters as the next version, whose log starts at `log`. They must be thawed
-    /// before they are frozen again.
+    /// Stores frozen filters and unopened ones as the next version, whose log starts at `log`. The
+    /// frozen ones must be thawed before they are frozen again.
     pub fn save(
         &mut self,
         frozen: &mut [FrozenFilter],
+        unopened: Vec<PackedFilter>,
         cursors: Cursors,
         log: Option<LogStart>,
         emptying: &BTreeSet<u64>,
     ) -> Result<()> {
-        let (next, files) = self.write_pages(frozen, cursors, log, emptying)?;
-        self.commit(next, files)
+        let next = self.write_pages(frozen, unopened, cursors, log, emptying)?;
+        self.commit_fitted(next, Fit::Beside)
     }
 
     /// All of [`Version::save`] but the commit.
     pub(super) fn write_pages(
         &self,
         frozen: &mut [FrozenFilter],
+        mut filters: Vec<PackedFilter>,
         cursors: Cursors,
         log: Option<LogStart>,
         emptying: &BTreeSet<u64>,
-    ) -> Result<(Manifest, Files)> {
+    ) -> Result<Next> {
         let mut out = self.outputs(emptying);
         for filter in frozen.iter_mut() {
             filter.save(&mut out)?;
         }
-        let mut snapshots = self.manifest.snapshots.clone();
-        let filters = snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.filters);
-        for (kind, spec) in filters.flat_map(FilterEntry::tables_mut) {
-            if spec.uses.keys().any(|file| emptying.contains(file)) {
+        let is_emptied = |(file, _): &(u64, u64)| emptying.contains(file);
+        // Without a log, no filter is written to again before another save.
+        let places = filters.iter().flat_map(PackedFilter::uses).filter(is_emptied);
+        let pinned = places.filter(|_| log.is_some()).map(|(file, _)| file).collect();
+
+        let mut moved = foldhash::HashMap::<usize, PackedFilter>::default();
+        let mut move_pages = |filter: &PackedFilter| {
+            if !filter.uses().any(|place| is_emptied(&place)) {
+                return Ok(filter.clone());
+            }
+            if let Some(shared) = moved.get(&filter.address()) {
+                return Ok(shared.clone());
+            }
+            let mut entry = filter.unpack();
+            for (kind, spec) in entry.tables_mut() {
                 let out = out.of(kind);
                 *spec = Editor::new(&self.table(spec), out).finish(out)?.spec.clone();
             }
+            Ok(moved.entry(filter.address()).or_insert(PackedFilter::of(&entry)).clone())
+        };
+        // By id, so that their pages are read in the order that they were written.
+        filters.sort_by_cached_key(PackedFilter::id);
+        let mut filters: Vec<_> = filters.iter().map(&mut move_pages).collect::<Result<_>>()?;
+        let mut snapshots = self.manifest.snapshots.clone();
+        for snapshot in snapshots.iter_mut().filter(|_| !emptying.is_empty()) {
+            let list = snapshot.filters.packed().iter().map(&mut move_pages);
+            snapshot.filters = list.collect::<Result<_>>()?;
         }
         let mut files = out.finish()?;
-        files.extend(frozen.iter().flat_map(FrozenFilter::files));
-
-        let filters = frozen.iter().map(|filter| filter.entry().clone()).collect();
-        let Manifest { store, serial, version, epoch, origin, .. } = self.manifest;
-        let next = Manifest {
-            store,
-            serial,
-            version,
-            epoch,
-            log,
-            files: vec![],
-            filters,
-            cursors,
-            snapshots,
-            origin,
-        };
-        Ok((next, files))
+        for filter in frozen {
+            files.extend(filter.files());
+            // One that has not changed goes on sharing its memory with the snapshots.
+            let new = PackedFilter::of(filter.entry());
+            let same = self.manifest.filters.get(filter.id()).filter(|old| **old == new);
+            filters.push(same.cloned().unwrap_or(new));
+        }
+        let (filters, old) = (filters.into_iter().collect(), &self.manifest);
+        let manifest = Manifest { log, files: vec![], filters, cursors, snapshots, ..*old };
+        Ok(Next { manifest, files, pinned })
     }
 
     /// Makes `next` the version on disk. `new_files` are the finished files that it adds.
     pub fn commit(&mut self, next: Manifest, new_files: Files) -> Result<()> {
-        self.commit_fitted(next, new_files, Fit::Beside)
+        self.commit_fitted(self.edited(next, new_files), Fit::Beside)
     }
 
-    pub(super) fn commit_fitted(
-        &mut self,
-        mut next: Manifest,
-        mut new_files: Files,
-        fit: Fit,
-    ) -> Result<()> {
+    /// For a manifest that is an edit of this one, and not a save of what is in memory.
+    pub(super) fn edited(&self, manifest: Manifest, files: Files) -> Next {
+        Next { manifest, files, pinned: self.pinned.clone() }
+    }
+
+    pub(super) fn commit_fitted(&mut self, next: Next, fit: Fit) -> Result<()> {
+        let Next { manifest: mut next, files: mut new_files, pinned } = next;
         self.check_in_place()?;
         new_files.extend(self.files.clone());
-        let used: BTreeSet<u64> = next.tables().flat_map(|t| t.uses.keys().copied()).collect();
+        let mut used = pinned.clone();
+        used.extend(next.uses().map(|(file, _)| file));
         let files: Files = new_files.into_iter().filter(|(id, _)| used.contains(id)).collect();
         next.files = files.values().map(|file| file.entry()).collect();
 
@@ -292,7 +323,7 @@ impl Version {
             }
         };
 
-        (self.manifest, self.bad_copy) = (next, None);
+        (self.manifest, self.bad_copy, self.pinned) = (next, None, pinned);
         let old_files = std::mem::replace(&mut self.files, files);
         self.delete_garbage(|id| old_files.contains_key(&id));
         if lacks_second {

@@ -1,14 +1,15 @@
 //! The two ways to commit a version: beside writers, or with all of them held back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::cursors::StoreCursors;
-use super::directory::{Directory, Succession};
+use super::directory::{Directory, Frozen, Succession};
 use super::journal::{Alone, Journal, PanicWatch};
 use super::load::Loaded;
+use super::shelving::shelve;
 use super::version::{Fit, Version};
 use crate::error::{Damage, Error, Result};
 use crate::live::{Filters, FrozenFilter, Outputs};
@@ -30,6 +31,8 @@ pub(crate) struct Versions {
 pub(crate) struct Summary {
     pub version: u64,
     pub stored_bytes: u64,
+    /// What its list of filters takes in memory.
+    listed_bytes: u64,
     /// How much log was replayed on top of it.
     pub replayed_bytes: u64,
     pub torn_tail: Option<Damage>,
@@ -46,7 +49,7 @@ pub(crate) struct VersionGuard<'a> {
 struct Cut {
     log: Arc<Log>,
     turn: Turn,
-    filters: Vec<FrozenFilter>,
+    filters: Frozen,
     cursors: Cursors,
     started: Instant,
 }
@@ -58,7 +61,7 @@ impl Versions {
         cursors: &Arc<StoreCursors>,
         loaded: Loaded,
     ) -> Self {
-        let Loaded { version, filters, replayed } = loaded;
+        let Loaded { version, filters, replayed, .. } = loaded;
         let versions = Self {
             journal: journal.clone(),
             directory: directory.clone(),
@@ -74,6 +77,11 @@ impl Versions {
 
     pub fn lock(&self) -> VersionGuard<'_> {
         VersionGuard { version: self.current.lock(), _watch: self.journal.watch(), versions: self }
+    }
+
+    pub(super) fn try_lock(&self) -> Option<VersionGuard<'_>> {
+        let version = self.current.try_lock()?;
+        Some(VersionGuard { version, _watch: self.journal.watch(), versions: self })
     }
 
     pub fn summary(&self) -> Summary {
@@ -120,29 +128,25 @@ impl Versions {
         let (mut version, mut alone) = self.quiesce()?;
         let (mut next, mut out) = (version.manifest().clone(), version.outputs(&BTreeSet::new()));
         edit(&version, &mut next, &mut out)?;
-        let mut files = out.finish()?;
+        let files = out.finish()?;
         let old = version.manifest();
         if next == *old {
             return Ok(());
         }
-        files.extend(version.files().clone());
-        let stored: BTreeMap<_, _> = old.filters.iter().map(|f| (f.definition.id, f)).collect();
-        let (same, changed): (Vec<_>, Vec<_>) = next
-            .filters
-            .iter()
-            .partition(|&entry| stored.get(&entry.definition.id) == Some(&entry));
-        let same: BTreeSet<u64> = same.iter().map(|entry| entry.definition.id).collect();
-        assert!(changed.iter().all(|entry| !entry.staged), "an edit leaves staged filters alone");
-        let changed = Filters::open(self.journal.context(), changed, &files);
+        let old_filters = old.filters.clone();
         let succession =
             if next.epoch == old.epoch { Succession::SameEpoch } else { Succession::NewEpoch };
 
         // In the same run, a reader of an earlier manifest would go on to frames that do not fit it.
         let (log, start) = Log::start(self.journal.context()).map_err(|e| self.journal.stop(e))?;
         next.log = Some(start);
-        version.commit(next, files)?;
+        version.version.commit(next, files).map_err(|error| self.journal.stop(error))?;
         alone.set_log(Some(log));
-        self.directory.install(&alone, changed.into_writers(), |id| same.contains(&id), succession);
+        let new = &version.manifest().filters;
+        let filters = Filters::packed(self.journal.context(), new, version.files());
+        let is_same = |id| new.get(id).is_some_and(|filter| old_filters.get(id) == Some(filter));
+        self.directory.install(&alone, filters, is_same, succession);
+        version.summarize();
         self.cursors.install(&alone, version.manifest().cursors.clone());
         Ok(())
     }
@@ -169,7 +173,19 @@ impl VersionGuard<'_> {
         let saved = self.save(cut, emptying)?;
         directory.thaw(&journal.alone(), &saved);
         // The old buffers and files go with `saved`, once writers are under way again.
+        drop(saved);
+        self.shelve();
+        if self.has_pinned_files() {
+            journal.note_change();
+            return self.checkpoint_emptying(&BTreeSet::new());
+        }
         Ok(())
+    }
+
+    pub(super) fn shelve(&self) {
+        let Versions { journal, directory, summary, .. } = self.versions;
+        let listed_bytes = summary.lock().listed_bytes;
+        shelve(journal, directory, listed_bytes);
     }
 
     /// `None` if there is nothing to store.
@@ -182,45 +198,50 @@ impl VersionGuard<'_> {
         Ok(Some(Cut { log, turn, filters, cursors: self.versions.cursors.all(), started }))
     }
 
-    fn save(&mut self, mut cut: Cut, emptying: &BTreeSet<u64>) -> Result<Vec<FrozenFilter>> {
+    fn save(&mut self, cut: Cut, emptying: &BTreeSet<u64>) -> Result<Vec<FrozenFilter>> {
         let journal = &self.versions.journal;
         let start = cut.log.wait_cut(cut.turn).map_err(|error| journal.stop(error))?;
+        let Frozen { mut open, shelved } = cut.filters;
         self.version
-            .save(&mut cut.filters, cut.cursors, Some(start), emptying)
+            .save(&mut open, shelved, cut.cursors, Some(start), emptying)
             .map_err(|e| journal.stop(e))?;
-        self.summarize();
+        self.note_commit();
         let (version, took) = (self.manifest().version, cut.started.elapsed());
         tracing::debug!(version, ?took, "checkpoint");
         let store = journal.context().label();
         metrics::histogram!("everbloom_checkpoint_seconds", "store" => store).record(took);
-        Ok(cut.filters)
+        Ok(open)
     }
 
     /// Commits an edit of the current manifest that leaves its filters alone.
     pub(super) fn amend(&mut self, next: Manifest) -> Result<()> {
         assert!(next.filters == self.manifest().filters);
         self.versions.journal.check_writable()?;
-        self.commit(next, Files::new())
+        self.commit(next, Fit::Beside)
     }
 
     /// Commits the current manifest with something left out, even on a full disk.
     pub(super) fn shed(&mut self, next: Manifest) -> Result<()> {
-        let committed = self.version.commit_fitted(next, Files::new(), Fit::Tight);
-        committed.map_err(|error| self.versions.journal.stop(error))?;
-        self.summarize();
+        self.commit(next, Fit::Tight)
+    }
+
+    fn commit(&mut self, next: Manifest, fit: Fit) -> Result<()> {
+        let next = self.edited(next, Files::new());
+        self.version.commit_fitted(next, fit).map_err(|error| self.versions.journal.stop(error))?;
+        self.note_commit();
         Ok(())
     }
 
-    fn commit(&mut self, next: Manifest, files: Files) -> Result<()> {
-        self.version.commit(next, files).map_err(|error| self.versions.journal.stop(error))?;
+    fn note_commit(&self) {
+        self.versions.directory.restock(&self.manifest().filters, self.files());
         self.summarize();
-        Ok(())
     }
 
     fn summarize(&self) {
-        let stored_bytes = self.bytes();
+        let bytes = (self.bytes(), self.manifest().memory_bytes());
         let mut summary = self.versions.summary.lock();
-        (summary.version, summary.stored_bytes) = (self.manifest().version, stored_bytes);
+        (summary.stored_bytes, summary.listed_bytes) = bytes;
+        summary.version = self.manifest().version;
     }
 
     /// Goes on from what was read from the disk, in place of what is in memory.
@@ -234,11 +255,13 @@ impl VersionGuard<'_> {
 
     fn show(&self, alone: &Alone, filters: Filters, replayed: Replayed, succession: Succession) {
         let cursors = filters.cursors().clone();
-        self.versions.directory.install(alone, filters.into_writers(), |_| false, succession);
+        self.versions.directory.install(alone, filters, |_| false, succession);
         self.versions.cursors.install(alone, cursors);
         self.summarize();
         let mut summary = self.versions.summary.lock();
         (summary.torn_tail, summary.replayed_bytes) = (replayed.torn_tail, replayed.bytes);
+        drop(summary);
+        self.shelve();
     }
 
     /// Stores what is in memory, and lets writes begin in a new log.
@@ -299,14 +322,15 @@ impl VersionGuard<'_> {
     ) -> Result<()> {
         let Versions { directory, cursors, .. } = self.versions;
         directory.drop_successors(alone);
-        let mut frozen = directory.freeze(alone);
+        let Frozen { open: mut frozen, mut shelved } = directory.freeze(alone);
         frozen.retain(|filter| Some(filter.id()) != but);
-        let (next, files) = self.write_pages(&mut frozen, cursors.all(), log, emptying)?;
+        shelved.retain(|filter| Some(filter.id()) != but);
+        let next = self.write_pages(&mut frozen, shelved, cursors.all(), log, emptying)?;
         // Only a version that frees the log is worth doing without the second copy for a moment.
         let fit = if log.is_none() { Fit::Tight } else { Fit::Beside };
-        self.version.commit_fitted(next, files, fit)?;
+        self.version.commit_fitted(next, fit)?;
         directory.thaw(alone, &frozen);
-        self.summarize();
+        self.note_commit();
         Ok(())
     }
 

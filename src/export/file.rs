@@ -70,7 +70,8 @@ impl ExportFile {
         }
         let manifest = Manifest::decode(&read(pages_bytes, manifest_bytes)?)
             .map_err(|why| refusal(pages_bytes, why))?;
-        match (&manifest.files[..], &manifest.filters[..]) {
+        let filters: Vec<_> = manifest.filters.iter().take(2).collect();
+        match (&manifest.files[..], &filters[..]) {
             (&[pages], [filter])
                 if pages.bytes() == pages_bytes
                     && pages_bytes >= 2 * PAGE_BYTES as u64

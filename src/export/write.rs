@@ -37,9 +37,9 @@ pub(crate) fn export(
     }
     // A copy of what the checkpoint stored holds up no one, however slowly `out` takes it.
     version.checkpoint()?;
-    let mut stored = version.manifest().filters.iter();
-    let entry = stored.find(|filter| !filter.staged && filter.definition.name == slot.name());
-    let entry = entry.ok_or_else(|| Error::FilterNotFound(slot.name().into()))?.clone();
+    let mut stored = version.manifest().filters.packed().iter();
+    let entry = stored.find(|filter| !filter.is_staged() && filter.name() == slot.name());
+    let entry = entry.ok_or_else(|| Error::FilterNotFound(slot.name().into()))?.unpack();
     let files = version.files().clone();
     drop(version);
     let frozen = Writer::open(context, &context.budget.account(), entry, &files).freeze();
@@ -100,7 +100,7 @@ fn produce(
         version: 1,
         epoch: context.new_id()?,
         files: vec![pages],
-        filters: vec![filter],
+        filters: [filter].into_iter().collect(),
         ..Manifest::default()
     };
     send(&ending(&manifest, pages)?)

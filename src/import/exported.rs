@@ -24,7 +24,7 @@ pub(super) fn copy(engine: &Engine, input: Input) -> Result<Copied> {
     }
     let file = ExportFile::open(input.into_file(context)?, &path)?.ok_or(other_kind)?;
     let version = Version::open(&Context::new(context.env.clone(), as_dir(file, &path), None))?;
-    let mut entry = version.manifest().filters[0].clone();
+    let mut entry = version.manifest().filters.packed()[0].unpack();
     if !is_consistent(&entry) {
         return Err(damaged(&path, 0, "the filter's layers contradict its settings"));
     }

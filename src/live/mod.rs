@@ -15,7 +15,7 @@ mod tombstones;
 mod view;
 mod writer;
 
-pub(crate) use filters::Filters;
+pub(crate) use filters::{Filters, Unopened};
 pub(crate) use frozen::{FrozenFilter, Outputs};
 pub(crate) use head::FilterHead;
 pub(crate) use insert::{Applied, Insertion};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileKind, TableSpec};
+use super::{FileKind, FilterList, TableSpec};
 use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Settings};
 use crate::format::Unreadable;
 
@@ -145,6 +145,11 @@ impl FilterEntry {
         layers.chain([&self.kept.table, &self.tombstones.table])
     }
 
+    pub fn into_tables(self) -> impl Iterator<Item = TableSpec> {
+        let layers = self.layers.into_iter().map(|layer| layer.table);
+        layers.chain([self.kept.table, self.tombstones.table])
+    }
+
     pub fn tables_mut(&mut self) -> impl Iterator<Item = (FileKind, &mut TableSpec)> {
         let layers = self.layers.iter_mut().map(|layer| (FileKind::Bits, &mut layer.table));
         let digests = [&mut self.kept.table, &mut self.tombstones.table];
@@ -175,7 +180,7 @@ pub(crate) struct SnapshotEntry {
     pub created_micros: u64,
     /// They follow the snapshot in sections of their own.
     #[serde(skip)]
-    pub filters: Vec<FilterEntry>,
+    pub filters: FilterList,
     #[serde(skip)]
     pub cursors: Cursors,
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cursors, FileEntry, FilterEntry, Imported, SnapshotEntry, TableSpec};
-use crate::disk::Dir;
+use super::sections::{SectionReader, put_all};
+use super::{Cursors, FileEntry, FilterEntry, FilterList, PackedFilter, SnapshotEntry, TableSpec};
+use crate::disk::{Dir, File};
 use crate::error::{Damage, Error, Result};
-use crate::filter::{Digest, PAGE_BYTES};
-use crate::format::{self, Header, Unreadable};
+use crate::filter::PAGE_BYTES;
+use crate::format::{Header, Unreadable};
 
 /// The two copies, in the order that they are written.
 pub(crate) const MANIFESTS: [&str; 2] = ["MANIFEST.0", "MANIFEST.1"];
@@ -17,16 +18,9 @@ const MAGIC: [u8; 8] = *b"EVBLMANI";
 pub(crate) const BYTES_MAX: u64 = 1 << 30;
 /// Leaves room to count on from any manifest that is accepted.
 const SERIAL_MAX: u64 = 1 << 62;
-
-const SUMMARY: u32 = 1;
-const FILTER: u32 = 2;
-const SNAPSHOT: u32 = 3;
-const ORIGIN: u32 = 4;
-const STORE_CURSORS: u32 = 5;
-const NO_RENEW: u32 = 6;
-const EXPIRY: u32 = 7;
-const REMOVALS: u32 = 8;
-const IMPORTED: u32 = 9;
+/// So much is read or written at a time.
+const PIECE_BYTES: usize = 256 << 10;
+const BAD_CHECKSUM: &str = "the manifest fails its checksum";
 
 /// The place in the log from which a version is replayed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,7 +73,7 @@ pub(crate) struct Manifest {
     /// `None` after a clean close.
     pub log: Option<LogStart>,
     pub files: Vec<FileEntry>,
-    pub filters: Vec<FilterEntry>,
+    pub filters: FilterList,
     /// Those of the store itself.
     pub cursors: Cursors,
     pub snapshots: Vec<SnapshotEntry>,
@@ -89,8 +83,22 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// The filters of this version and of every snapshot.
-    pub fn all_filters(&self) -> impl Iterator<Item = &FilterEntry> {
-        self.filters.iter().chain(self.snapshots.iter().flat_map(|snapshot| &snapshot.filters))
+    fn all_filters(&self) -> impl Iterator<Item = &PackedFilter> {
+        let past = self.snapshots.iter().flat_map(|snapshot| snapshot.filters.packed());
+        self.filters.packed().iter().chain(past)
+    }
+
+    /// The same, but only once for all the versions that share one copy.
+    fn distinct_filters(&self) -> impl Iterator<Item = &PackedFilter> {
+        let mut seen = foldhash::HashSet::default();
+        let may_repeat = !self.snapshots.is_empty();
+        self.all_filters().filter(move |filter| !may_repeat || seen.insert(filter.address()))
+    }
+
+    /// About what it takes in memory.
+    pub fn memory_bytes(&self) -> u64 {
+        let filters: usize = self.distinct_filters().map(PackedFilter::memory_bytes).sum();
+        (filters + self.all_filters().count() * size_of::<PackedFilter>()) as u64
     }
 
     /// Tells the copies of one store apart. `None` for the original.
@@ -98,14 +106,18 @@ impl Manifest {
         self.origin.map(|origin| origin.branch)
     }
 
-    pub fn tables(&self) -> impl Iterator<Item = &TableSpec> {
-        self.all_filters().flat_map(FilterEntry::tables)
+    pub fn tables(&self) -> impl Iterator<Item = TableSpec> {
+        self.distinct_filters().flat_map(|filter| filter.unpack().into_tables())
+    }
+
+    /// Each table's files, with the blocks that it has in them.
+    pub fn uses(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.all_filters().flat_map(PackedFilter::uses)
     }
 
     /// For a filter that a checkpoint has just stored.
-    pub fn filter_mut(&mut self, id: u64) -> &mut FilterEntry {
-        let found = self.filters.iter_mut().find(|filter| filter.definition.id == id);
-        found.expect("a checkpoint stores every filter")
+    pub fn filter(&self, id: u64) -> FilterEntry {
+        self.filters.get(id).expect("a checkpoint stores every filter").unpack()
     }
 
     pub fn snapshot(&self, name: &str) -> Result<&SnapshotEntry> {
@@ -113,78 +125,50 @@ impl Manifest {
         found.ok_or_else(|| Error::SnapshotNotFound(name.into()))
     }
 
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        let mut out = vec![0; Header::BYTES];
-        format::put_value(&mut out, SUMMARY, &(self.version, self.epoch, self.log, &self.files));
-        self.origin.iter().for_each(|origin| format::put_value(&mut out, ORIGIN, origin));
-        put_contents(&mut out, &self.filters, &self.cursors);
-        for snapshot in &self.snapshots {
-            format::put_value(&mut out, SNAPSHOT, snapshot);
-            put_contents(&mut out, &snapshot.filters, &snapshot.cursors);
-        }
-        if out.len() as u64 > BYTES_MAX {
+    /// The length of its file. Fails if that is too long.
+    pub fn file_bytes(&self) -> Result<u64> {
+        let mut len = Header::BYTES as u64;
+        put_all(self, |bytes| {
+            len += bytes.len() as u64;
+            Ok(())
+        })?;
+        if len > BYTES_MAX {
             let problem = "the manifest would pass 1 GiB; delete snapshots or drop filters";
             return Err(Error::Invalid(problem.into()));
         }
+        Ok(len)
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let mut out = Vec::with_capacity(self.file_bytes()? as usize);
+        out.resize(Header::BYTES, 0);
+        put_all(self, |bytes| {
+            out.extend_from_slice(bytes);
+            Ok(())
+        })?;
         Header::seal(&mut out, MAGIC, self.store, self.serial);
         Ok(out)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let (header, mut body) = Header::unseal(MAGIC, bytes, "the manifest fails its checksum")?;
-        let mut manifest =
-            Self { store: header.store, serial: header.fields[0], ..Self::default() };
-        while !body.is_empty() {
-            match format::take_section(&mut body)? {
-                (SUMMARY, section) => {
-                    (manifest.version, manifest.epoch, manifest.log, manifest.files) =
-                        format::value(section)?;
-                }
-                (FILTER, section) => manifest.last_contents().0.push(format::value(section)?),
-                (STORE_CURSORS, section) => *manifest.last_contents().1 = format::value(section)?,
-                (NO_RENEW, _) => manifest.last_filter()?.definition.stop_renewing()?,
-                (EXPIRY, section) => {
-                    manifest.last_filter()?.expiry_micros = Some(format::value(section)?);
-                }
-                (REMOVALS, section) => {
-                    let (micros, digests) = removals_in(section)?;
-                    manifest.last_filter()?.removals.insert(micros, digests);
-                }
-                (IMPORTED, section) => {
-                    let filter = manifest.last_filter()?;
-                    let imported: Imported = format::value(section)?;
-                    imported.apply(&mut filter.definition, &mut filter.layers)?;
-                }
-                (SNAPSHOT, section) => manifest.snapshots.push(format::value(section)?),
-                (ORIGIN, section) => manifest.origin = Some(format::value(section)?),
-                (tag, _) => return Err(Unreadable::Newer(format!("manifest section {tag}"))),
-            }
+        let (header, body) = Header::unseal(MAGIC, bytes, BAD_CHECKSUM)?;
+        let mut reader = SectionReader::default();
+        for piece in body.chunks(PIECE_BYTES) {
+            reader.read(piece)?;
         }
-        if !manifest.is_valid() {
-            return Err(Unreadable::Damaged("the manifest holds an impossible value"));
-        }
-        Ok(manifest)
+        Self::finish(header, reader)
     }
 
-    /// Where a section that is being decoded belongs: in the last snapshot, or else in this version.
-    fn last_contents(&mut self) -> (&mut Vec<FilterEntry>, &mut Cursors) {
-        match self.snapshots.last_mut() {
-            Some(snapshot) => (&mut snapshot.filters, &mut snapshot.cursors),
-            None => (&mut self.filters, &mut self.cursors),
-        }
-    }
-
-    fn last_filter(&mut self) -> Result<&mut FilterEntry, Unreadable> {
-        self.last_contents().0.last_mut().ok_or(Unreadable::Damaged("a section follows no filter"))
-    }
-
-    fn is_valid(&self) -> bool {
-        let files: BTreeSet<u64> = self.files.iter().map(|file| file.id).collect();
-        self.epoch != 0
-            && self.serial.max(self.version) < SERIAL_MAX
-            && self.files.iter().all(|file| file.id > 1)
-            && self.all_filters().all(FilterEntry::is_valid)
-            && self.tables().flat_map(|table| table.uses.keys()).all(|id| files.contains(id))
+    fn finish(header: Header, reader: SectionReader) -> Result<Self, Unreadable> {
+        let manifest = Self { store: header.store, serial: header.fields[0], ..reader.finish()? };
+        let files: BTreeSet<u64> = manifest.files.iter().map(|file| file.id).collect();
+        let is_valid = manifest.epoch != 0
+            && manifest.serial.max(manifest.version) < SERIAL_MAX
+            && files.iter().all(|&id| id > 1)
+            && manifest.uses().all(|(id, _)| files.contains(&id));
+        is_valid
+            .then_some(manifest)
+            .ok_or(Unreadable::Damaged("the manifest holds an impossible value"))
     }
 
     /// Replaces one copy and then the other, so that a crash leaves one of them whole.
@@ -194,7 +178,24 @@ impl Manifest {
 
     /// A failure before `naming` was called has changed nothing.
     pub fn write_copy(&self, dir: &Dir, name: &str, naming: impl FnOnce()) -> Result<()> {
-        dir.replace(name, |file| file.write_at(&self.encode()?, 0).map(|()| naming()))
+        dir.replace(name, |file| self.write_to(file).map(|()| naming()))
+    }
+
+    fn write_to(&self, file: &File) -> Result<()> {
+        let (len, mut crc) = (self.file_bytes()?, crc32fast::Hasher::new());
+        let (mut piece, mut offset) = (Vec::new(), Header::BYTES as u64);
+        put_all(self, |bytes| {
+            piece.extend_from_slice(bytes);
+            if piece.len() >= PIECE_BYTES || (offset + piece.len() as u64 == len && offset < len) {
+                crc.update(&piece);
+                file.write_at(&piece, offset)?;
+                offset += piece.len() as u64;
+                piece.clear();
+            }
+            Ok(())
+        })?;
+        let fields = [self.serial, len - Header::BYTES as u64, crc.finalize().into(), 0];
+        file.write_at(Header::new(MAGIC, self.store, fields).bytes(), 0)
     }
 
     /// Deletes the second copy on disk, if the first is good and this one fits in its space.
@@ -202,8 +203,8 @@ impl Manifest {
         let Some(second) = dir.open(MANIFESTS[1])?.map(|file| file.len()).transpose()? else {
             return Ok(false);
         };
-        let fits = self.encode()?.len() as u64 <= second.next_multiple_of(PAGE_BYTES as u64);
-        if !fits || !matches!(Self::read_copy(dir, MANIFESTS[0]), Ok(Some(_))) {
+        let fits = self.file_bytes()? <= second.next_multiple_of(PAGE_BYTES as u64);
+        if !fits || !matches!(Self::read_copy(dir, MANIFESTS[0], None), Ok(Some(_))) {
             return Ok(false);
         }
         dir.remove(MANIFESTS[1])?;
@@ -213,7 +214,10 @@ impl Manifest {
     /// Reads the newer good copy, with what is wrong with the other. `None` if neither exists.
     pub fn read(dir: &Dir) -> Result<Option<(Self, Option<Damage>)>> {
         // Against the order of writing, so that a reader who finds the second finds the first.
-        let [second, first] = [MANIFESTS[1], MANIFESTS[0]].map(|name| Self::read_copy(dir, name));
+        let second = Self::read_copy(dir, MANIFESTS[1], None);
+        let first =
+            Self::read_copy(dir, MANIFESTS[0], second.as_ref().ok().and_then(Option::as_ref));
+        let [first, second] = [first, second].map(|copy| copy.map(|copy| copy.map(|(_, it)| it)));
         let missing = |name| Some(Damage::new(dir.join(name), 0, "the file is missing"));
         match (first, second) {
             (Ok(None), Ok(None)) => Ok(None),
@@ -245,46 +249,39 @@ impl Manifest {
         Ok(None)
     }
 
-    fn read_copy(dir: &Dir, name: &str) -> Result<Option<Self>> {
+    /// A copy with the same header as `other` only has its checksum tested.
+    fn read_copy(
+        dir: &Dir,
+        name: &str,
+        other: Option<&(Header, Self)>,
+    ) -> Result<Option<(Header, Self)>> {
         let Some(file) = dir.open(name)? else { return Ok(None) };
-        let bytes = file.read_all(BYTES_MAX)?.ok_or(Unreadable::Damaged("the file is too long"));
-        bytes.and_then(|bytes| Self::decode(&bytes)).map(Some).map_err(|e| e.at(file.path(), 0))
+        let (len, refusal) = (file.len()?, |why: Unreadable| why.at(file.path(), 0));
+        if len > BYTES_MAX {
+            return Err(refusal(Unreadable::Damaged("the file is too long")));
+        }
+        let mut piece = vec![0; PIECE_BYTES.min(len as usize)];
+        let mut read = file.read_at(&mut piece, 0)?;
+        let header = Header::decode(MAGIC, &piece[..read]).map_err(refusal)?;
+        let known = other.filter(|(its_header, _)| *its_header == header);
+        let (mut crc, mut reader) = (crc32fast::Hasher::new(), SectionReader::default());
+        let (mut skipped, mut offset, mut decoded) = (Header::BYTES, 0, Ok(()));
+        while read > 0 {
+            crc.update(&piece[skipped..read]);
+            if known.is_none() && decoded.is_ok() {
+                decoded = reader.read(&piece[skipped..read]);
+            }
+            (skipped, offset) = (0, offset + read as u64);
+            read = if offset < len { file.read_at(&mut piece, offset)? } else { 0 };
+        }
+        // What the sections seem to say counts only under a good checksum.
+        if header.fields[1..3] != [offset - Header::BYTES as u64, crc.finalize().into()] {
+            return Err(refusal(Unreadable::Damaged(BAD_CHECKSUM)));
+        }
+        if known.is_some() {
+            return Ok(known.cloned());
+        }
+        let manifest = decoded.and_then(|()| Self::finish(header, reader)).map_err(refusal)?;
+        Ok(Some((header, manifest)))
     }
-}
-
-/// A section for a later feature is written only where that is used, so that earlier releases go on
-/// opening the stores that use none.
-fn put_contents(out: &mut Vec<u8>, filters: &[FilterEntry], cursors: &Cursors) {
-    for filter in filters {
-        format::put_value(out, FILTER, filter);
-        if let Some(imported) = Imported::of(&filter.definition, &filter.layers) {
-            format::put_value(out, IMPORTED, &imported);
-        }
-        if !filter.definition.settings.renews() {
-            format::put_section(out, NO_RENEW, &[]);
-        }
-        if let Some(micros) = &filter.expiry_micros {
-            format::put_value(out, EXPIRY, micros);
-        }
-        for (micros, digests) in &filter.removals {
-            let digests: Vec<Digest> = digests.iter().copied().collect();
-            format::put_section(
-                out,
-                REMOVALS,
-                &[&micros.to_le_bytes(), bytemuck::cast_slice(&digests)],
-            );
-        }
-    }
-    if !cursors.is_empty() {
-        format::put_value(out, STORE_CURSORS, cursors);
-    }
-}
-
-fn removals_in(section: &[u8]) -> Result<(u64, BTreeSet<Digest>), Unreadable> {
-    let cut_short = Unreadable::Damaged("a list of removals is cut short");
-    let (micros, digests) = section.split_first_chunk().ok_or(cut_short.clone())?;
-    let (digests, []) = digests.as_chunks::<{ size_of::<Digest>() }>() else {
-        return Err(cut_short);
-    };
-    Ok((u64::from_le_bytes(*micros), digests.iter().map(|&bytes| bytemuck::cast(bytes)).collect()))
 }

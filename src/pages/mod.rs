@@ -9,6 +9,8 @@ mod file;
 mod imported;
 mod manifest;
 mod mend;
+mod packed;
+mod sections;
 mod stored;
 mod table;
 mod writer;
@@ -23,5 +25,6 @@ pub(crate) use imported::Imported;
 pub(crate) use manifest::{
     BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
 };
+pub(crate) use packed::{FilterList, PackedFilter};
 pub(crate) use table::{LEAF_PAGES, Table, TableSpec};
 pub(crate) use writer::PageWriter;

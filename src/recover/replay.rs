@@ -19,8 +19,8 @@ pub(super) fn store_intact_log(
     emptying: &BTreeSet<u64>,
 ) -> Result<()> {
     let manifest = version.manifest();
-    let mut filters =
-        Filters::open(context, &manifest.filters, version.files()).with_cursors(&manifest.cursors);
+    let mut filters = Filters::open(context, manifest.filters.iter(), version.files())
+        .with_cursors(&manifest.cursors);
     let mut spill = Spill { context, version, files: Files::new() };
     let salvage = Salvage::replay(context, version, &mut filters, |filters, record| {
         filters.apply(record)?;
@@ -50,7 +50,7 @@ pub(super) fn store_intact_log(
         // Whoever relies on keys staying present within an epoch must start again.
         version.start_epoch()?;
     }
-    version.save(&mut frozen, filters.cursors().clone(), None, emptying)
+    version.save(&mut frozen, filters.unopened(), filters.cursors().clone(), None, emptying)
 }
 
 /// Finds a place for digests whose layer is lost, as if they came now.

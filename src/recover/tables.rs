@@ -14,8 +14,11 @@ pub(super) fn mend(context: &Arc<Context>, version: &mut Version) -> Result<()> 
     let (mut next, out) = (version.manifest().clone(), version.outputs(&Default::default()));
     let mut mender =
         Mender { version, pages: PageCheck::new(version), empty: Table::empty(context), out };
-    let snapshots = next.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.filters);
-    next.filters.iter_mut().chain(snapshots).try_for_each(|filter| mender.filter(filter))?;
+    let past = next.snapshots.iter_mut().map(|snapshot| &mut snapshot.filters);
+    for list in [&mut next.filters].into_iter().chain(past) {
+        let mended = list.iter().map(|mut filter| mender.filter(&mut filter).map(|()| filter));
+        *list = mended.collect::<Result<_>>()?;
+    }
     let files = mender.out.finish()?;
     version.commit(next, files)
 }

@@ -13,7 +13,7 @@ use super::rig::{Rig, STORE, keys};
 use crate::filter::PAGE_BYTES;
 use crate::format::Header;
 use crate::log::SegmentId;
-use crate::pages::{BlockRef, Manifest, PageFile};
+use crate::pages::{BlockRef, FilterEntry, Manifest, PageFile};
 use crate::{
     Batch, CompactOptions, FilterConfig, Layout, Options, RecoverOptions, Result, Store, StoreBatch,
 };
@@ -70,14 +70,13 @@ fn segment_of(manifest: &Manifest) -> (SegmentId, PathBuf) {
     (id, Path::new(STORE).join(id.name()))
 }
 
-/// The first leaf of one of the tables of the filter that keeps digests, and its file.
-fn leaf_of(manifest: &mut Manifest, mode: u8) -> (&mut BlockRef, PathBuf) {
-    let kept = manifest.filters.iter_mut().find(|filter| filter.kept.count > 0);
-    let mut leaves: Vec<_> = kept
-        .into_iter()
-        .flat_map(|f| f.tables_mut())
-        .filter_map(|t| t.1.root.get_mut(&0))
-        .collect();
+fn kept_in(manifest: &Manifest) -> FilterEntry {
+    manifest.filters.iter().find(|filter| filter.kept.count > 0).expect("one keeps digests")
+}
+
+/// The first leaf of one of the filter's tables, and its file.
+fn leaf_of(kept: &mut FilterEntry, mode: u8) -> (&mut BlockRef, PathBuf) {
+    let mut leaves: Vec<_> = kept.tables_mut().filter_map(|t| t.1.root.get_mut(&0)).collect();
     let leaf = leaves.swap_remove(usize::from(mode / 2) % leaves.len());
     let path = Path::new(STORE).join(PageFile::name(leaf.file));
     (leaf, path)
@@ -86,7 +85,7 @@ fn leaf_of(manifest: &mut Manifest, mode: u8) -> (&mut BlockRef, PathBuf) {
 impl Decoder {
     /// Valid inputs, to start from.
     pub fn samples(self) -> Vec<Vec<u8>> {
-        let (disk, mut manifest) = (&SAMPLE.disk, manifest_of(&SAMPLE));
+        let (disk, manifest) = (&SAMPLE.disk, manifest_of(&SAMPLE));
         let trimmed = |mode: u8, bytes: &[u8]| {
             let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
             [&[mode], &bytes[..end.next_multiple_of(8).min(bytes.len())]].concat()
@@ -98,7 +97,8 @@ impl Decoder {
                 vec![[&[1], &disk.read(&SAMPLE.files("MANIFEST")[0])[Header::BYTES..]].concat()]
             }
             Self::Table => Vec::from([1, 3, 5, 7].map(|mode| {
-                let (leaf, path) = leaf_of(&mut manifest, mode);
+                let mut kept = kept_in(&manifest);
+                let (leaf, path) = leaf_of(&mut kept, mode);
                 trimmed(mode, &disk.read(&path)[leaf.offset() as usize..][..PAGE_BYTES])
             })),
         }
@@ -128,10 +128,12 @@ impl Decoder {
             Self::Manifest => rig.put_manifests(&bytes),
             Self::Table => {
                 bytes.resize(PAGE_BYTES, 0);
-                let (leaf, path) = leaf_of(&mut manifest, mode);
+                let mut kept = kept_in(&manifest);
+                let (leaf, path) = leaf_of(&mut kept, mode);
                 rig.disk.overwrite(&path, leaf.offset(), &bytes);
                 if sealed {
                     leaf.crc = crc32fast::hash(&bytes);
+                    manifest.filters.put(&kept);
                     rig.put_manifests(&manifest.encode().expect("it is small"));
                 }
             }

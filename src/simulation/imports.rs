@@ -79,13 +79,15 @@ fn with_manifest_body(file: &[u8], body: &[u8]) -> Vec<u8> {
 fn with_leaf(file: &[u8], bytes: &[u8]) -> Vec<u8> {
     let (mut manifest, mut file) =
         (Manifest::decode(parts(file).1).expect("it is sound"), file.to_vec());
-    let leaf = manifest.filters[0].layers[0].table.root.get_mut(&0).expect("it has keys");
+    let mut filter = manifest.filters.packed()[0].unpack();
+    let leaf = filter.layers[0].table.root.get_mut(&0).expect("it has keys");
     // It has one group of blocks, whose last is the parity.
     let (start, parity) = (leaf.offset() as usize, parts(&file).0.len() - PAGE_BYTES);
     for (index, &byte) in bytes.iter().take(PAGE_BYTES).enumerate() {
         file[parity + index] ^= std::mem::replace(&mut file[start + index], byte) ^ byte;
     }
     leaf.crc = crc32fast::hash(&file[start..][..PAGE_BYTES]);
+    manifest.filters.put(&filter);
     manifest.files[0].crc = crc32fast::hash(parts(&file).0);
     with_manifest_body(&file, &manifest.encode().expect("it is small")[Header::BYTES..])
 }
@@ -99,7 +101,8 @@ impl Importer {
                 let bodies = [1, 3, 5].into_iter().zip(EXPORTS.iter());
                 let mut all: Vec<_> = bodies.map(|(mode, f)| [&[mode], body(f)].concat()).collect();
                 let manifest = Manifest::decode(parts(&EXPORTS[0]).1).expect("it is sound");
-                let leaf = manifest.filters[0].layers[0].table.root[&0].offset() as usize;
+                let filter = manifest.filters.packed()[0].unpack();
+                let leaf = filter.layers[0].table.root[&0].offset() as usize;
                 all.push([&[7], &EXPORTS[0][leaf..][..64]].concat());
                 all
             }

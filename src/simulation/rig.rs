@@ -21,6 +21,7 @@ const TUNING: Tuning = Tuning {
     segment_bytes_min: 8 << 10,
     segment_bytes_max: 32 << 10,
     page_files_max: 3,
+    open_filters_min: 0,
     memory_limit_min: 32 << 10,
     sort_bytes_max: 8 << 10,
 };

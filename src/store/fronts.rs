@@ -43,10 +43,10 @@ impl Store {
     /// All the filters, and those of them that have an expiry time.
     pub(crate) fn count_filters(&self) -> (usize, usize) {
         let (mut filters, mut expiring) = (0, 0);
-        for view in self.engine().directory().views() {
+        self.engine().directory().for_each_name(|_, expires| {
             filters += 1;
-            expiring += usize::from(view.head().expiry_micros().is_some());
-        }
+            expiring += usize::from(expires);
+        });
         (filters, expiring)
     }
 

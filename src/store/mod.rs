@@ -221,7 +221,10 @@ impl Store {
 
     /// The filters' names, sorted.
     pub fn filter_names(&self) -> Vec<String> {
-        self.engine().directory().views().map(|view| view.head().name()).collect()
+        let mut names = Vec::new();
+        self.engine().directory().for_each_name(|name, _| names.push(name.to_owned()));
+        names.sort_unstable();
+        names
     }
 
     /// Returns once every write that was acknowledged before is durable.
@@ -258,6 +261,7 @@ impl Store {
     }
 
     fn handle(&self, slot: Arc<Slot>) -> Filter {
+        crate::engine::shelve_if_crowded(self.engine());
         Filter::new(self.clone(), slot)
     }
 

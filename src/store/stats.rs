@@ -11,7 +11,9 @@ use crate::report::{FilterStats, Health, HealthReport, StoreStats, filter_health
 
 pub(super) fn health(engine: &Engine) -> HealthReport {
     let (context, journal) = (engine.context(), engine.journal());
-    let worst_filter = engine.directory().views().map(|view| filter_health(&view)).max();
+    let now = context.now();
+    let views = engine.directory().views_with(|filter| filter.may_be_unwell(now));
+    let worst_filter = views.map(|view| filter_health(&view)).max();
     let damaged = !context.damage.list().is_empty() || context.dir.is_lost();
     let error = journal.failure().or_else(|| journal.background_failure());
     HealthReport {
@@ -85,7 +87,7 @@ impl Options {
         let Ok(version): Result<Version> = beside_writer(&context, Ok) else { return Ok(stats) };
         (stats.version, stats.disk_bytes) = (version.manifest().version, version.bytes());
         stats.cursors.clone_from(&version.manifest().cursors);
-        for mut entry in version.manifest().filters.iter().filter(|entry| !entry.staged).cloned() {
+        for mut entry in version.manifest().filters.iter().filter(|entry| !entry.staged) {
             let tombstones = std::mem::take(&mut entry.tombstones).count;
             let writer = Writer::open(&context, &context.budget.account(), entry, version.files());
             let filter = filter_stats(&writer.view());

@@ -85,8 +85,8 @@ struct Outline {
 impl Outline {
     fn read(context: &Arc<Context>, version: Version) -> Result<Self> {
         let stored = &version.manifest().filters;
-        let entries: Vec<_> = stored.iter().map(without_pages).collect();
-        let mut filters = Filters::open(context, &entries, &Files::new());
+        let entries = stored.iter().map(|entry| without_pages(&entry));
+        let mut filters = Filters::open(context, entries, &Files::new());
         let mut inserted = BTreeMap::<(u64, u32), u64>::new();
         let log = Salvage::replay(context, &version, &mut filters, |filters, record| {
             match *record {
@@ -100,11 +100,11 @@ impl Outline {
         })?;
 
         filters.drop_staged();
-        let stored: BTreeMap<_, _> = stored.iter().map(|f| (f.definition.id, f)).collect();
         let mut filters: Vec<_> =
             filters.freeze().iter().map(|frozen| frozen.entry().clone()).collect();
         for entry in &mut filters {
-            let (id, was) = (entry.definition.id, stored.get(&entry.definition.id));
+            let (id, was) =
+                (entry.definition.id, stored.get(entry.definition.id).map(|it| it.unpack()));
             for layer in &mut entry.layers {
                 let (number, mut old) =
                     (layer.definition.number, was.iter().flat_map(|f| &f.layers));
@@ -125,15 +125,15 @@ impl Outline {
         let Self { version, log, filters } = self;
         let (manifest, mut pages) = (version.manifest(), PageCheck::new(&version));
         // Opening reads those of the filters that the log goes on to drop, too.
-        manifest.filters.iter().try_for_each(|entry| pages.losses(entry).map(drop))?;
-        let current = filters.iter().map(|entry| (entry, None));
+        manifest.filters.iter().try_for_each(|entry| pages.losses(&entry).map(drop))?;
+        let current = filters.into_iter().map(|entry| (entry, None));
         let past = manifest.snapshots.iter().flat_map(|snapshot| {
             snapshot.filters.iter().map(|entry| (entry, Some(snapshot.name.clone())))
         });
         let (mut health, mut affected) = (Health::Ok, Vec::new());
         for (entry, snapshot) in current.chain(past) {
             let loses_keys = snapshot.is_none() && log.lossy.contains(&entry.definition.id);
-            let filter = assess(context, entry, &mut pages, snapshot, loses_keys)?;
+            let filter = assess(context, &entry, &mut pages, snapshot, loses_keys)?;
             if filter.snapshot.is_none() {
                 let until_rebuilt = if filter.rebuilt { Health::Degraded } else { Health::Ok };
                 health = health.max(filter.health).max(until_rebuilt);

@@ -182,7 +182,9 @@ fn a_huge_count_under_a_valid_checksum_is_refused() {
     ];
     for edit in edits {
         let mut manifest = sound.clone();
-        edit(&mut manifest.filters[0]);
+        let mut entry = manifest.filters.packed()[0].unpack();
+        edit(&mut entry);
+        manifest.filters.put(&entry);
         rig.put_manifests(&manifest.encode().unwrap());
         assert!(rig.read_only().unwrap_err().to_string().contains("impossible value"));
     }

@@ -126,7 +126,8 @@ fn a_window_that_has_used_up_its_layer_numbers_refuses_inserts() {
     let windowed = FilterConfig::default().window(Duration::from_secs(1));
     rig.options().open(STORE).unwrap().filter("f", windowed).unwrap();
     let mut manifest = Manifest::decode(&rig.disk.read(&rig.files("MANIFEST")[0])).unwrap();
-    manifest.filters[0].next_layer = u32::MAX;
+    let entry = manifest.filters.packed()[0].unpack();
+    manifest.filters.put(&crate::pages::FilterEntry { next_layer: u32::MAX, ..entry });
     rig.put_manifests(&manifest.encode().unwrap());
 
     let store = rig.options().open(STORE).unwrap();
