@@ -120,8 +120,17 @@ impl Batch {
 }
 
 impl Call {
+    /// These are how a client frees space.
+    fn only_drops(&self) -> bool {
+        let is_named = |name: &&str| self.request.word(0).eq_ignore_ascii_case(name.as_bytes());
+        ["del", "unlink", "flushdb", "flushall"].iter().any(is_named)
+    }
+
     fn reply(&self, context: &mut Context) -> Result<Reply, WouldBlock> {
-        let allowed = if self.writes { context.check_writable() } else { Ok(()) };
+        let allowed = match if self.writes { context.check_writable() } else { Ok(()) } {
+            Err(Failure::Store(error)) if error.is_full_disk() && self.only_drops() => Ok(()),
+            allowed => allowed,
+        };
         match allowed.and_then(|()| context.retrying(|context| (self.run)(context, &self.request)))
         {
             Ok(reply) => Ok(reply),
