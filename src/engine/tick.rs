@@ -36,11 +36,15 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
             expire(engine, &slot)?;
         }
     }
-    let mut version = engine.versions().lock();
-    version.shelve();
     if !engine.access().writes() {
+        // Evictions must go on during a long refresh.
+        if let Some(version) = engine.versions().try_lock() {
+            version.shelve();
+        }
         return Ok(());
     }
+    let mut version = engine.versions().lock();
+    version.shelve();
     if let Err(error @ Error::Conflict(_)) = version.check_in_place() {
         return Err(engine.journal().stop(error));
     }

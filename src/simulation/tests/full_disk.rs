@@ -132,7 +132,11 @@ fn a_drop_or_a_snapshots_deletion_frees_space_however_little_is_left() {
                 rig.disk.set_free_bytes(blocks * 4096);
                 let store = rig.options().open(STORE).unwrap();
                 work(&store).and_then(|()| store.close()).unwrap();
-                assert!(page_bytes(&rig) + (32 << 10) < page_bytes(&full), "{crashed} {blocks}");
+                assert!(full.files(".pages").iter().any(|file| !rig.files("").contains(file)));
+                // The space may at once have gone to the pages that only the log had.
+                let took_in_log = crashed && rig.files(".log").is_empty();
+                let has_shrunk = page_bytes(&rig) + (32 << 10) < page_bytes(&full);
+                assert!(has_shrunk || took_in_log, "{crashed} {blocks}");
                 rig.disk.cut_power();
                 assert!(rig.is_clean());
                 assert_eq!(names_if_whole(&rig), left);
