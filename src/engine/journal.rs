@@ -11,7 +11,7 @@ use super::wakers::Wakers;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::log::{Frames, Log, Record, Turn};
-use crate::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use crate::sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// With an interval, a queue this long is synced early.
 const QUEUE_BYTES: u64 = 2 << 20;
@@ -39,6 +39,8 @@ pub(crate) struct Journal {
     queue_bytes: u64,
     /// Writers share it. It holds the log, so that they need no other lock to reach that.
     barrier: RwLock<Option<Arc<Log>>>,
+    /// See [`Journal::transaction_turn`].
+    transaction_turn: Mutex<()>,
     status: Mutex<Status>,
     /// What `status` says, for the path of a write.
     writable: AtomicBool,
@@ -115,6 +117,7 @@ impl Journal {
             durability,
             queue_bytes: share.clamp(1, QUEUE_BYTES),
             barrier: RwLock::new(None),
+            transaction_turn: Mutex::default(),
             status: Mutex::default(),
             writable: false.into(),
             changed: false.into(),
@@ -151,6 +154,11 @@ impl Journal {
     #[inline]
     pub fn try_enter(&self) -> Option<Pass<'_>> {
         Some(Pass { journal: self, log: self.barrier.try_read()? })
+    }
+
+    /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
+    pub fn transaction_turn(&self) -> MutexGuard<'_, ()> {
+        self.transaction_turn.lock()
     }
 
     /// Waits for the writes that are under way, and holds back the rest.

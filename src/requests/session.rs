@@ -24,8 +24,14 @@ impl Session {
 
     /// The encoded result, which holds once the ticket has been waited for.
     pub fn carry_out(&mut self, request: Request) -> Result<(Vec<u8>, Option<Ticket>)> {
-        let engine = self.compactor.engine();
+        let engine = &self.compactor.engine().clone();
         engine.journal().check_open()?;
+        let _turn = match request {
+            // It shows nothing yet, and may wait for a whole rebuild.
+            Request::Edit(_, Edit::Stage(_)) => None,
+            Request::Edit(..) | Request::Keys { .. } => Some(engine.journal().transaction_turn()),
+            _ => None,
+        };
         let (result, ticket) = match request {
             Request::Hello => (encode(&()), None),
             Request::CreateSnapshot(name) => (encode(&snapshots::create(engine, &name)?), None),

@@ -85,6 +85,8 @@ impl Batch {
         context.set_caller(&self.caller);
         let mut out = Vec::new();
         for (step, protocol) in &self.steps {
+            let isolates = self.writes && matches!(step, Step::Transaction(_));
+            let _turn = if isolates { context.transaction_turn() } else { None };
             let calls = match step {
                 Step::Reply(reply) => {
                     reply.encode(*protocol, &mut out);

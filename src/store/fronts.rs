@@ -12,6 +12,7 @@ use crate::engine::{self, Creation, Ticket};
 use crate::error::Result;
 use crate::filter::FilterConfig;
 use crate::pages::LogStart;
+use crate::sync::MutexGuard;
 
 impl Store {
     pub(crate) fn context(&self) -> &Arc<Context> {
@@ -33,6 +34,10 @@ impl Store {
 
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.engine().journal().check_writable()
+    }
+
+    pub(crate) fn transaction_turn(&self) -> MutexGuard<'_, ()> {
+        self.engine().journal().transaction_turn()
     }
 
     /// Unlike [`Store::stats`], it never waits.

@@ -1,6 +1,8 @@
 //! No other write comes between the commands of a transaction that writes.
 
 use std::collections::BTreeSet;
+use std::io::{BufWriter, Write};
+use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -8,7 +10,7 @@ use std::thread;
 use everbloom::{AsyncStore, FilterConfig};
 
 use crate::embedded::converse;
-use crate::support::{Client, Served, wait_until};
+use crate::support::{ANY_PORT, Client, Process, Served, serve, wait_until};
 
 /// Counts the keys of `theirs` at both ends of a long transaction on another filter, so that no
 /// filter's own lock can keep the counts alike. It goes on until many writes have come in.
@@ -54,4 +56,20 @@ async fn from_the_async_writes_of_the_program_that_serves() {
         }
     };
     tokio::join!(checking, writing);
+}
+
+#[test]
+fn from_a_command_beside_the_server() {
+    let dir = tempfile::tempdir().unwrap();
+    let served = Served::start(&mut serve(dir.path(), ANY_PORT));
+    let mut add = Command::new(env!("CARGO_BIN_EXE_everbloom"));
+    add.arg("add").arg(dir.path()).arg("theirs").stdin(Stdio::piped());
+    let mut add = Process(add.spawn().unwrap());
+    let mut keys = BufWriter::new(add.0.stdin.take().unwrap());
+    thread::scope(|scope| {
+        let checker = scope.spawn(|| assert_isolated(&mut served.client()));
+        for key in (0u64..).take_while(|_| !checker.is_finished()) {
+            writeln!(keys, "{key:0100}").unwrap();
+        }
+    });
 }

@@ -6,6 +6,7 @@ use crate::server::name;
 use crate::server::reply::Refusal;
 use crate::server::state::{Loaded, State};
 use crate::server::transfers::Caller;
+use crate::sync::MutexGuard;
 use crate::{Error, Filter, Store};
 
 /// Each try after the first means that another writer dropped the filter within microseconds.
@@ -41,6 +42,11 @@ impl<'a> Context<'a> {
     /// Fails on a store that takes no writes, even for a write that would change nothing.
     pub fn check_writable(&self) -> Outcome<()> {
         Ok(self.store()?.check_writable()?)
+    }
+
+    /// Holds back other processes' edits, which do not come through the commit thread.
+    pub fn transaction_turn(&self) -> Option<MutexGuard<'a, ()>> {
+        self.store().ok().map(Store::transaction_turn)
     }
 
     pub(super) fn state(&self) -> &'a State {
