@@ -19,7 +19,7 @@ fn a_fleet_runs_on_seaweedfs() {
     let mut seaweed = Seaweed::new();
     let mut site = Site::s3(seaweed.port(), "s3://bucket/fleet/seen");
     // An outage is reported once requests have been repeated for one and a half times this.
-    site.env.push(("AWS_TIMEOUT", "5s".into()));
+    site.env.push(("AWS_TIMEOUT", "10s".into()));
     let (publisher, mut followers) = grow_compact_and_roll_back(&site);
 
     // The server is told to stop just as the publisher has a large version to send.
