@@ -7,7 +7,7 @@ use crate::engine::{Engine, Slot, Staged};
 use crate::error::{Error, Result};
 use crate::filter::{LayerSpec, PAGE_WORDS, RateMeter, Settings, keys_for_fill};
 use crate::live::{FilterHead, LayerView, View};
-use crate::pages::{Editor, FilterEntry, LayerDefinition, LayerEntry, PageWriter, Table};
+use crate::pages::{FilterEntry, LayerDefinition, LayerEntry, PageWriter, Table, TableEditor};
 
 /// A layer that has no twin to be joined with may take this share of the unused error budget.
 const UNPAIRED_SHARE: f64 = 0.25;
@@ -134,7 +134,7 @@ fn join(
     out: &mut PageWriter,
 ) -> Result<f64> {
     let LayerSpec { shape, capacity, .. } = mine.definition.spec;
-    let (mut editor, mut meter) = (Editor::new(stored, out), RateMeter::new(shape));
+    let (mut editor, mut meter) = (TableEditor::new(stored, out), RateMeter::new(shape));
     let (mut page, mut theirs) = ([0; PAGE_WORDS], [0; PAGE_WORDS]);
     for number in 0..shape.pages() {
         stored.read(number, &mut page)?;

@@ -85,7 +85,9 @@ impl LocalCopy {
         }
 
         let mut manifest = Manifest { log: None, ..source.manifest.clone() };
-        manifest.files.iter_mut().zip(&source.pages).for_each(|(file, got)| file.crc = got.crc);
+        for (file, got) in manifest.files.iter_mut().zip(&source.pages) {
+            file.crc = got.crc;
+        }
         self.context.set_store_id(manifest.store);
         let mut prepared = Prepared { source, manifest, log: None };
         let chunks = prepared.source.log.clone();

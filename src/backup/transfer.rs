@@ -39,7 +39,9 @@ impl Transfer {
     pub fn advance(&self, bytes: usize) -> Result<()> {
         let done = self.done_bytes.get() + bytes as u64;
         self.done_bytes.set(done);
-        self.progress.iter().for_each(|tell| tell.0(done, self.total_bytes.get().max(done)));
+        if let Some(tell) = &self.progress {
+            tell.0(done, self.total_bytes.get().max(done));
+        }
         if self.cancelled.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::filter::{BitsMut, Kind, PAGE_WORDS, Shape, dispatch};
-use crate::pages::{Editor, FileKind, PageWriter, Table};
+use crate::pages::{FileKind, PageWriter, Table, TableEditor};
 use crate::runs::DigestList;
 
 /// From digests in any order. Also tells how many set a bit. `None` if the layer does not fit.
@@ -68,10 +68,10 @@ pub(super) fn build_sorted(engine: &Engine, list: &DigestList, shape: Shape) -> 
 
 fn write_pages(
     engine: &Engine,
-    fill: impl FnOnce(&mut Editor, &mut PageWriter) -> Result<()>,
+    fill: impl FnOnce(&mut TableEditor, &mut PageWriter) -> Result<()>,
 ) -> Result<Arc<Table>> {
     let mut out = PageWriter::new(engine.context(), FileKind::Bits);
-    let mut editor = Editor::new(&Table::empty(engine.context()), &out);
+    let mut editor = TableEditor::new(&Table::empty(engine.context()), &out);
     fill(&mut editor, &mut out)?;
     let table = editor.finish(&mut out)?;
     out.finish()?;

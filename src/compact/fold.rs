@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::filter::{LayerSpec, PAGE_WORDS, folded};
-use crate::pages::{Editor, LayerEntry, PageWriter, Table};
+use crate::pages::{LayerEntry, PageWriter, Table, TableEditor};
 
 /// What a layer can be folded to. Each fold would double a saturated page's share of it.
 pub(super) fn foldable(spec: LayerSpec, count: u64, saturated_pages: u32) -> Option<LayerSpec> {
@@ -38,7 +38,7 @@ fn fold_layer(
     };
     let halvings = std::iter::successors(Some(old.shape), |shape| shape.halved());
     let folds = halvings.take_while(|&shape| shape != new.shape).count();
-    let mut editor = Editor::new(&Table::empty(context), out);
+    let mut editor = TableEditor::new(&Table::empty(context), out);
     let (mut current, mut sum) = (0, [0; PAGE_WORDS]);
     stored.for_each_page(old.shape.pages(), |number, page| {
         let number = number >> folds;

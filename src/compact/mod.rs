@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use fold::fold;
 use garbage::{Garbage, free_garbage};
-use plan::{Step, plan_step, rebuild_pays};
+use plan::{FilterWork, plan_step, rebuild_pays};
 pub(crate) use rebuild::Goal;
 use rebuild::rebuild;
 use redate::redate;
@@ -132,6 +132,15 @@ impl Compactor {
         work()
     }
 
+    /// Runs `work` again, between compactions, if it finds its filter busy. The store may be
+    /// rebuilding that unasked, which the caller cannot know or avoid.
+    pub fn despite_rebuild<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(Error::Busy(_)) => self.in_turn(work),
+            outcome => outcome,
+        }
+    }
+
     /// It waits for a compaction that is under way.
     pub fn compact(&self, options: &CompactOptions) -> Result<CompactReport> {
         let (engine, context) = (&self.engine, self.engine.context());
@@ -146,7 +155,7 @@ impl Compactor {
         } else {
             engine.journal().check_writable()
         }?;
-        let steps: Result<Vec<Step>> = match &options.filter {
+        let steps: Result<Vec<FilterWork>> = match &options.filter {
             Some(name) => {
                 Ok(vec![plan_step(context, &*engine.directory().get(name)?.view()?, options)?])
             }
@@ -166,7 +175,7 @@ impl Compactor {
         } else {
             free_garbage(engine)?;
             context.dir.check_space(step_bytes)?;
-            for Step { filter, .. } in &mut steps {
+            for FilterWork { filter, .. } in &mut steps {
                 match filter.action {
                     CompactAction::Unchanged => continue,
                     CompactAction::Redated => redate(engine, &filter.name)?,

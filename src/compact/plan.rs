@@ -12,7 +12,7 @@ use crate::runs::sort_digests_max;
 const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
 
 /// The work on one filter.
-pub(super) struct Step {
+pub(super) struct FilterWork {
     pub filter: CompactedFilter,
     pub needed_bytes: u64,
     pub freed_bytes: u64,
@@ -23,7 +23,11 @@ pub(super) fn on_disk(bytes: u64) -> u64 {
     bytes + bytes / 28
 }
 
-pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions) -> Result<Step> {
+pub(super) fn plan_step(
+    context: &Context,
+    view: &View,
+    options: &CompactOptions,
+) -> Result<FilterWork> {
     let (goal, stats, name) = (options.goal, filter_stats(view), view.head().name());
     if let Some(fp_rate) = goal.fp_rate {
         check_fp_rate(fp_rate)?;
@@ -83,7 +87,7 @@ pub(super) fn plan_step(context: &Context, view: &View, options: &CompactOptions
         }
     }
     let freed_bytes = on_disk(dropped_bytes + stored.saturating_sub(filter.bytes_after));
-    Ok(Step { filter, needed_bytes: on_disk(needed_bytes), freed_bytes })
+    Ok(FilterWork { filter, needed_bytes: on_disk(needed_bytes), freed_bytes })
 }
 
 /// Whether rebuilding a filter unasked saves enough to pay for itself. Each condition takes

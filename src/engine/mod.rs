@@ -56,7 +56,7 @@ pub(crate) use lock::{RESTORING, WriterLock, holder, holds_store, notice, requir
 pub(crate) use mended::forget_mended;
 pub(crate) use notice::Trouble;
 pub(crate) use open::{Access, Engine, lock_store};
-pub(crate) use room::resume_if_room;
+pub(crate) use room::{resume, resume_if_room};
 pub(crate) use shelving::shelve_if_crowded;
 pub(crate) use slot::Slot;
 pub(crate) use staged::Staged;

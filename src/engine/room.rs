@@ -20,12 +20,28 @@ pub(super) fn is_low(context: &Context) -> bool {
     context.dir.free_bytes().is_ok_and(|free| free < LOW_BYTES)
 }
 
+/// Lets writes go on after a failure. If that finds no room, filters that have expired make some,
+/// since they have no name left by which anyone could drop them.
+pub(crate) fn resume(engine: &Engine) -> Result<()> {
+    let outcome = engine.reopen();
+    if !outcome.as_ref().is_err_and(Error::is_full_disk) {
+        return outcome;
+    }
+    engine.directory().open_due(usize::MAX);
+    let expired = || {
+        let mut views = engine.directory().slots().into_iter().map(|slot| slot.last_view());
+        views.find(|view| view.head().has_expired()).map(|view| view.head().id())
+    };
+    while expired().is_some() && drop_chosen(engine, expired)? == Some(true) {}
+    if engine.journal().failure().is_none() { Ok(()) } else { outcome }
+}
+
 /// Lets writes go on if a full disk has stopped them, and there is room by now.
 pub(crate) fn resume_if_room(engine: &Engine) -> Result<()> {
     if engine.journal().lack_of_room().is_none() {
         return Ok(());
     }
-    engine.reopen().or_else(unless_full)
+    resume(engine).or_else(unless_full)
 }
 
 fn unless_full(error: Error) -> Result<()> {
@@ -33,22 +49,40 @@ fn unless_full(error: Error) -> Result<()> {
 }
 
 /// Drops a filter durably while a full disk has stopped writes. `false` if they have resumed.
-pub(super) fn drop_filter(engine: &Engine, name: &str, id: u64) -> Result<bool> {
-    let mut version = engine.versions().lock();
-    let Some(failure) = engine.journal().lack_of_room() else { return Ok(false) };
+/// `last_id` had the name in memory, maybe by a write that the disk never took.
+pub(super) fn drop_filter(engine: &Engine, name: &str, last_id: u64) -> Result<bool> {
+    let directory = engine.directory();
+    let choose = || {
+        let mut known = directory.views_with(|filter| filter.id() == last_id);
+        let has_left_memory = known.all(|view| view.head().id() != last_id);
+        let named = directory.find(name).and_then(|slot| slot.lock().current_id());
+        named.or(has_left_memory.then_some(last_id))
+    };
+    match drop_chosen(engine, choose)? {
+        Some(false) => Err(Error::FilterNotFound(name.into())),
+        dropped => Ok(dropped.is_some()),
+    }
+}
+
+/// `choose` sees the filters without the writes that failed. Tells whether it chose one, unless
+/// writes have resumed.
+fn drop_chosen(engine: &Engine, choose: impl FnOnce() -> Option<u64>) -> Result<Option<bool>> {
+    let (mut version, directory) = (engine.versions().lock(), engine.directory());
+    let Some(failure) = engine.journal().lack_of_room() else { return Ok(None) };
     let mut alone = engine.wind_up(&mut version, failure)?;
-    engine.directory().drop_successors(&alone);
+    directory.drop_successors(&alone);
+    let Some(id) = choose() else { return Ok(Some(false)) };
     if !forget_dropped(engine, &mut version, id)? {
         version.store_without_log(&mut alone, Some(id))?;
     }
-    if let Ok(slot) = engine.directory().get(name) {
+    for slot in directory.slots() {
         let mut guard = slot.lock();
         if guard.current_id() == Some(id) {
-            engine.directory().remove(&mut guard);
+            directory.remove(&mut guard);
         }
     }
     version.start_run(&mut alone).or_else(unless_full)?;
-    Ok(true)
+    Ok(Some(true))
 }
 
 /// Takes the filter out of the manifest, with those that the log drops. Tells whether that is the

@@ -24,11 +24,11 @@ pub(crate) struct Staged {
     engine: Arc<Engine>,
     slot: Arc<Slot>,
     id: u64,
-    origin: Origin,
+    origin: Beginning,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
+enum Beginning {
     /// A record created it, and the log has all its keys.
     Log,
     /// It began as page files. A checkpoint stores it before it takes over, so until then only the
@@ -65,8 +65,12 @@ impl Staged {
                 Ok(Some(slot.clone()))
             })?;
             if let Some(slot) = claimed {
-                let staged =
-                    Self { engine: engine.clone(), slot, id: definition.id, origin: Origin::Log };
+                let staged = Self {
+                    engine: engine.clone(),
+                    slot,
+                    id: definition.id,
+                    origin: Beginning::Log,
+                };
                 return Ok((staged, definition.settings.hasher()));
             }
         }
@@ -83,7 +87,7 @@ impl Staged {
         let copy = Writer::open(context, &context.budget.account(), entry, version.files());
         guard.claim(id)?.attach(copy);
         engine.journal().note_change();
-        Ok(Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages })
+        Ok(Self { engine: engine.clone(), slot: slot.clone(), id, origin: Beginning::Pages })
     }
 
     /// A claim with no filter yet. `begin` sees the old one, which stays until the claim ends.
@@ -96,7 +100,10 @@ impl Staged {
         let mut guard = lock(engine, &pass, slot)?;
         let begun = begin(guard.current()?)?;
         guard.claim(id)?;
-        Ok((Self { engine: engine.clone(), slot: slot.clone(), id, origin: Origin::Pages }, begun))
+        Ok((
+            Self { engine: engine.clone(), slot: slot.clone(), id, origin: Beginning::Pages },
+            begun,
+        ))
     }
 
     /// A claim on a name, for a filter that owes nothing to any that has it now. It comes before the
@@ -112,7 +119,7 @@ impl Staged {
             guard.claim(definition.id)?;
             Ok(slot.clone())
         })?;
-        Ok(Self { engine: engine.clone(), slot, id: definition.id, origin: Origin::Pages })
+        Ok(Self { engine: engine.clone(), slot, id: definition.id, origin: Beginning::Pages })
     }
 
     /// Gives a reserved name its filter.
@@ -180,7 +187,7 @@ impl Staged {
         check_batch(digests.len())?;
         let applied = apply(&pass, successor.writer().expect("it is attached"), digests, false)?;
         let records: Vec<_> = applied.digest_records().collect();
-        if self.origin == Origin::Log && !records.is_empty() {
+        if self.origin == Beginning::Log && !records.is_empty() {
             pass.append(&records);
         }
         journal.note_change();
@@ -194,7 +201,7 @@ impl Staged {
     /// Repeats inserts or removals that the old filter took before its writes were copied, but for
     /// those that a later write has undone. Only a checkpoint stores them.
     pub fn catch_up(&self, digests: &[Digest], removed: bool) -> Result<()> {
-        assert!(self.origin == Origin::Pages);
+        assert!(self.origin == Beginning::Pages);
         let pass = admit(&self.engine)?;
         let mut guard = lock(&self.engine, &pass, &self.slot)?;
         self.successor(&mut guard)?;
@@ -212,7 +219,7 @@ impl Staged {
     /// Gives the slot that has the name afterwards.
     pub fn take_over(self) -> Result<(Arc<Slot>, Ticket)> {
         let engine = &self.engine;
-        if self.origin == Origin::Pages {
+        if self.origin == Beginning::Pages {
             engine.versions().checkpoint()?;
         }
         let pass = engine.journal().enter()?;

@@ -14,8 +14,8 @@ use crate::filter::PAGE_BYTES;
 use crate::live::{FrozenFilter, Outputs};
 use crate::log::{SegmentId, run_in_name};
 use crate::pages::{
-    Cursors, Editor, FileKind, Files, LogStart, MANIFESTS, Manifest, PackedFilter, PageFile,
-    PageWriter, Table,
+    Cursors, FileKind, Files, LogStart, MANIFESTS, Manifest, PackedFilter, PageFile, PageWriter,
+    Table, TableEditor,
 };
 
 /// Covers the headers and parity of small new files.
@@ -254,7 +254,7 @@ impl Version {
             let mut entry = filter.unpack();
             for (kind, spec) in entry.tables_mut() {
                 let out = out.of(kind);
-                *spec = Editor::new(&self.table(spec), out).finish(out)?.spec.clone();
+                *spec = TableEditor::new(&self.table(spec), out).finish(out)?.spec.clone();
             }
             Ok(moved.entry(filter.address()).or_insert(PackedFilter::of(&entry)).clone())
         };
@@ -326,8 +326,13 @@ impl Version {
         (self.manifest, self.bad_copy, self.pinned) = (next, None, pinned);
         let old_files = std::mem::replace(&mut self.files, files);
         self.delete_garbage(|id| old_files.contains_key(&id));
-        if lacks_second {
-            self.manifest.write_copy(&self.context.dir, second, || ())?;
+        // The first copy has made it the version, whatever has become of the space meanwhile.
+        if lacks_second
+            && let Err(error) = self.manifest.write_copy(&self.context.dir, second, || ())
+        {
+            tracing::warn!(%error, "the manifest has only one copy until the next is stored");
+            self.bad_copy =
+                Some(Damage::new(self.context.dir.join(second), 0, "the file is missing"));
         }
         Ok(())
     }

@@ -23,10 +23,10 @@ pub(crate) type PageLines = [Line; PAGE_LINES];
 /// Zeroed lines that any thread may read while one writes.
 pub(crate) struct Lines {
     lines: NonNull<[PageLines]>,
-    owner: Owner,
+    owner: Backing,
 }
 
-enum Owner {
+enum Backing {
     Heap(#[expect(dead_code, reason = "held only to be freed")] Vec<PageLines>),
     Mapped(MmapRaw),
 }
@@ -45,7 +45,10 @@ impl Lines {
             let mut heap = Vec::new();
             heap.try_reserve_exact(count).ok()?;
             heap.resize_with(count, || std::array::from_fn(|_| Line::default()));
-            return Some(Self { lines: NonNull::from(heap.as_slice()), owner: Owner::Heap(heap) });
+            return Some(Self {
+                lines: NonNull::from(heap.as_slice()),
+                owner: Backing::Heap(heap),
+            });
         }
         // Room to start on a huge page's boundary. What is never touched costs nothing.
         let mapped = bytes.checked_add(HUGE_PAGE_BYTES)?;
@@ -55,12 +58,15 @@ impl Lines {
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, skip, bytes);
         let start = NonNull::new(map.as_mut_ptr().wrapping_add(skip).cast())?;
-        Some(Self { lines: NonNull::slice_from_raw_parts(start, count), owner: Owner::Mapped(map) })
+        Some(Self {
+            lines: NonNull::slice_from_raw_parts(start, count),
+            owner: Backing::Mapped(map),
+        })
     }
 
     /// Gives the memory of a large layer back to the system. Its lines may then read as zeros.
     pub fn release(&self) {
-        if let Owner::Mapped(map) = &self.owner {
+        if let Backing::Mapped(map) = &self.owner {
             // SAFETY: the mapping stays valid, and is only ever used as atomics, which may change
             // under a shared reference.
             let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };

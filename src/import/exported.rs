@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::export::{ExportFile, MAGIC, as_dir, damaged};
 use crate::filter::PAGE_WORDS;
 use crate::live::Outputs;
-use crate::pages::{BlockRef, Editor, FileKind, FilterEntry, PageWriter, Table, TableSpec};
+use crate::pages::{BlockRef, FileKind, FilterEntry, PageWriter, Table, TableEditor, TableSpec};
 
 /// Leaves the filter numbers for the layers that it grows by.
 const NEXT_LAYER_MAX: u32 = u32::MAX - 500;
@@ -74,7 +74,7 @@ fn copy_table(
     path: &Path,
 ) -> Result<TableSpec> {
     let (mut editor, mut page) =
-        (Editor::new(&Table::empty(engine.context()), out), [0; PAGE_WORDS]);
+        (TableEditor::new(&Table::empty(engine.context()), out), [0; PAGE_WORDS]);
     for &leaf in from.spec.root.keys() {
         engine.journal().check_writable()?;
         let entries = from.leaf_entries(leaf, u32::MAX)?;

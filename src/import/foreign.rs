@@ -8,8 +8,8 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::filter::{ImportSource, LayerSpec, PAGE_BYTES, PAGE_WORDS, RateMeter, Settings, Shape};
 use crate::pages::{
-    Editor, FileKind, FilterDefinition, FilterEntry, LEAF_PAGES, LayerDefinition, LayerEntry,
-    PageWriter, Table, TableSpec,
+    FileKind, FilterDefinition, FilterEntry, LEAF_PAGES, LayerDefinition, LayerEntry, PageWriter,
+    Table, TableEditor, TableSpec,
 };
 
 /// Bits that luck has made so much worse than the rate that they were made for still count as
@@ -64,7 +64,7 @@ impl<'a> Builder<'a> {
         bytes: u64,
         mut read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Array> {
-        let mut editor = Editor::new(&Table::empty(self.engine.context()), &self.out);
+        let mut editor = TableEditor::new(&Table::empty(self.engine.context()), &self.out);
         let mut meter = RateMeter::new(shape);
         for number in 0..bytes.div_ceil(PAGE_BYTES as u64) {
             if number.is_multiple_of(LEAF_PAGES.into()) {

@@ -23,7 +23,7 @@ const KNOWN_OPTIONS: u64 = 15;
 const LAYERS_MAX: u64 = 2048;
 
 /// The fields of the whole filter.
-struct Chain {
+struct RedisChain {
     items: u64,
     layers: u64,
     options: u64,
@@ -47,7 +47,7 @@ fn contradiction(input: &Input, what: impl std::fmt::Display) -> Error {
     input.refuse(format!("it contradicts itself: {what}"))
 }
 
-impl Chain {
+impl RedisChain {
     fn check(&self, input: &Input) -> Result<()> {
         if !(1..=LAYERS_MAX).contains(&self.layers) {
             Err(input.refuse(format!(
@@ -121,7 +121,7 @@ impl Link {
 
 /// The first chunk of `BF.SCANDUMP`, which describes the layers whose bytes follow.
 pub(crate) struct ChunkHeader {
-    chain: Chain,
+    chain: RedisChain,
     links: Vec<Link>,
 }
 
@@ -140,7 +140,7 @@ impl ChunkHeader {
             _ => return Err(mislabelled(&input, "the header of a RedisBloom filter")),
         };
         let growth = if has_growth { Some(u32_of(input.array()?)) } else { None };
-        let chain = Chain { items, layers, options, growth };
+        let chain = RedisChain { items, layers, options, growth };
         chain.check(&input)?;
 
         let mut links = Vec::new();
@@ -191,7 +191,7 @@ pub(super) fn copy_dump(engine: &Engine, mut input: Input) -> Result<Copied> {
     let version = module_version(&mut dump)?;
     let (items, layers, options) = (dump.number()?, dump.number()?, dump.number()?);
     let growth = if version >= 4 { Some(dump.number()?) } else { None };
-    let chain = Chain { items, layers, options, growth };
+    let chain = RedisChain { items, layers, options, growth };
     chain.check(dump.input())?;
 
     let (mut builder, mut links) = (Builder::new(engine), Vec::new());

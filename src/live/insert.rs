@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::layer::{Layer, Outcome};
+use super::layer::{Layer, Placement};
 use super::{LayerView, Writer};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, LayerSpec, next_layer};
@@ -22,7 +22,7 @@ pub(crate) struct Insertion<'w, 'd> {
     removed: Vec<bool>,
     open: Open<'d>,
     /// What the newest layer will do, if that had to be known.
-    rehearsed: Option<Outcome>,
+    rehearsed: Option<Placement>,
     /// Enough further layers for every open digest.
     growth: Vec<LayerSpec>,
 }

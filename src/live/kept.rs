@@ -14,9 +14,9 @@ use crate::sync::Mutex;
 const CHUNK_DIGESTS: usize = 1 << 13;
 const DIGEST_BYTES: u64 = size_of::<Digest>() as u64;
 
-pub(crate) struct Kept(Mutex<Parts>);
+pub(crate) struct Kept(Mutex<KeptParts>);
 
-struct Parts {
+struct KeptParts {
     sealed: KeptDigests,
     open: Vec<Digest>,
     /// In the chunks and the open one.
@@ -40,7 +40,12 @@ impl Kept {
     ) -> Self {
         let sealed =
             KeptDigests { stored: DigestList::open(context, entry, files), chunks: vec![] };
-        Self(Mutex::new(Parts { sealed, open: Vec::new(), unsaved: 0, charge: account.charge() }))
+        Self(Mutex::new(KeptParts {
+            sealed,
+            open: Vec::new(),
+            unsaved: 0,
+            charge: account.charge(),
+        }))
     }
 
     /// With repeats, and those that were removed.
@@ -86,7 +91,7 @@ impl Kept {
     }
 }
 
-impl Parts {
+impl KeptParts {
     fn seal(&mut self) {
         if !self.open.is_empty() {
             self.open.shrink_to_fit();

@@ -18,16 +18,16 @@ const REMOVALS_MAX: u64 = 1 << 20;
 
 pub(crate) struct WindowRemovals {
     len: AtomicU64,
-    parts: RwLock<Parts>,
+    parts: RwLock<RemovalSets>,
 }
 
-struct Parts {
+struct RemovalSets {
     /// One set for each generation, and no digest is in two.
     sets: RemovedUntil,
     charge: Charge,
 }
 
-impl Parts {
+impl RemovalSets {
     fn contains(&self, digest: &Digest) -> bool {
         self.sets.values().any(|set| set.contains(digest))
     }
@@ -40,7 +40,7 @@ impl WindowRemovals {
     }
 
     pub(super) fn open(context: &Context, sets: RemovedUntil) -> Self {
-        let parts = Parts { sets, charge: context.budget.hold() };
+        let parts = RemovalSets { sets, charge: context.budget.hold() };
         let removals = Self { len: 0.into(), parts: RwLock::new(parts) };
         removals.change(|_| ());
         removals

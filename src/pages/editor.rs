@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 use crate::filter::{PAGE_WORDS, Page};
 
 /// Takes pages in ascending order, and holds one leaf at a time.
-pub(crate) struct Editor {
+pub(crate) struct TableEditor {
     base: Arc<Table>,
     spec: TableSpec,
-    /// Files that [`Editor::point`] brought in.
+    /// Files that [`TableEditor::point`] brought in.
     borrowed: Files,
     /// The leaves, last first, that may point into a file that is being emptied.
     unvisited: Vec<u32>,
@@ -24,7 +24,7 @@ struct OpenLeaf {
     edited: bool,
 }
 
-impl Editor {
+impl TableEditor {
     pub fn new(base: &Arc<Table>, out: &PageWriter) -> Self {
         let moving = base.spec.uses.keys().any(|file| out.emptying.contains(file));
         Self {

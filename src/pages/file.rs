@@ -181,7 +181,9 @@ impl PageFile {
             let whole = self.handle()?.read_at(bytes, offset)? == bytes.len();
             crc.update(bytes);
             let mut sum = [0; PAGE_WORDS];
-            group.iter().for_each(|block| xor_into(&mut sum, block));
+            for block in &group {
+                xor_into(&mut sum, block);
+            }
             if !whole || sum != [0; PAGE_WORDS] {
                 return Ok(Some(changed(offset)));
             }
@@ -251,5 +253,7 @@ pub(super) fn checksum(page: &Page) -> u32 {
 }
 
 pub(super) fn xor_into(sum: &mut Page, page: &Page) {
-    sum.iter_mut().zip(page).for_each(|(sum, word)| *sum ^= word);
+    for (sum, word) in sum.iter_mut().zip(page) {
+        *sum ^= word;
+    }
 }

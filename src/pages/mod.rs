@@ -19,7 +19,7 @@ pub(crate) use catalog::{
     CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, LayerDefinition,
     LayerEntry, NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry,
 };
-pub(crate) use editor::Editor;
+pub(crate) use editor::TableEditor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
 pub(crate) use imported::Imported;
 pub(crate) use manifest::{

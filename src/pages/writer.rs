@@ -107,7 +107,9 @@ impl PageWriter {
             return Err(Error::Invalid("one checkpoint can write at most 16 TiB".into()));
         }
         let mut parity = [0; PAGE_WORDS];
-        self.group.iter().for_each(|page| xor_into(&mut parity, page));
+        for page in &self.group {
+            xor_into(&mut parity, page);
+        }
         self.group.push(parity);
         let bytes = bytemuck::cast_slice(&self.group);
         self.crc.update(bytes);

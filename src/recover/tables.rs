@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::engine::Version;
 use crate::error::Result;
 use crate::live::Outputs;
-use crate::pages::{BlockRef, DigestsEntry, Editor, FilterEntry, LayerEntry, Table};
+use crate::pages::{BlockRef, DigestsEntry, FilterEntry, LayerEntry, Table, TableEditor};
 use crate::verify::PageCheck;
 
 /// Writes new leaves only. Pages that can be read stay where they are, and stay shared.
@@ -48,7 +48,7 @@ impl Mender<'_> {
 
     fn saturate(&mut self, layer: &mut LayerEntry) -> Result<()> {
         let (old, out) = (self.version.table(&layer.table), &mut self.out.bits);
-        let mut editor = Editor::new(&self.empty, out);
+        let mut editor = TableEditor::new(&self.empty, out);
         self.pages.walk(&old.spec, layer.definition.spec.shape.pages(), |number, at| {
             editor.point(number, at.unwrap_or(BlockRef::SATURATED), &old, out)
         })?;
@@ -59,7 +59,7 @@ impl Mender<'_> {
     /// Leaves the lost pages out of a list. Only its last page can be short, and stays last.
     fn close_up(&mut self, list: &mut DigestsEntry) -> Result<()> {
         let (old, out) = (self.version.table(&list.table), &mut self.out.digests);
-        let (mut editor, mut pages, mut count) = (Editor::new(&self.empty, out), 0, 0);
+        let (mut editor, mut pages, mut count) = (TableEditor::new(&self.empty, out), 0, 0);
         self.pages.walk(&old.spec, list.pages() as u32, |number, at| {
             let Some(at) = at else { return Ok(()) };
             (pages, count) = (pages + 1, count + list.count_in_page(number));

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::RemoteStatus;
-use super::rounds::{Rounds, Threads, Work, check_interval};
+use super::rounds::{RoundThreads, Rounds, Work, check_interval};
 use crate::backup::{BackupVersion, Destination, LocalCopy, Location, Prepared, Transfer};
 use crate::context::{Context, Findings};
 use crate::engine::holds_store;
@@ -91,7 +91,7 @@ impl Options {
         self.follows = true;
         let (path, context) = (path.as_ref(), self.context(path.as_ref())?);
         let from = from.into().connect(&context)?;
-        let threads = Threads::start(&context, "follower")?;
+        let threads = RoundThreads::start(&context, "follower")?;
         // Both before the lock, so that a slip leaves nothing behind.
         if copied_from(&context)?.is_none() && BackupVersion::newest(&*from, 0)?.is_none() {
             return Err(Error::BackupNotFound(from.location()));

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::RemoteStatus;
-use super::rounds::{Rounds, Threads, Work, check_interval};
+use super::rounds::{RoundThreads, Rounds, Work, check_interval};
 use crate::backup::{BackupOptions, KEEP_DEFAULT, Location, Sender, Transfer};
 use crate::engine::Durability;
 use crate::error::{Error, Result};
@@ -47,7 +47,7 @@ impl Store {
             Sender::new(self.opened_with().clone(), self.absolute_path(), &to.into(), &options)?;
         sender.check()?;
         let work = Publishing { store: self.clone(), sender };
-        Rounds::start(Threads::start(self.context(), "publisher")?, work, every).map(Publisher)
+        Rounds::start(RoundThreads::start(self.context(), "publisher")?, work, every).map(Publisher)
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) fn check_interval(every: Duration) -> Result<()> {
 }
 
 /// The threads of a publisher or a follower, which end when this is dropped.
-pub(super) struct Threads {
+pub(super) struct RoundThreads {
     context: Arc<Context>,
     role: &'static str,
     standing: Arc<Standing>,
@@ -49,7 +49,7 @@ pub(super) struct Threads {
     running: Vec<JoinHandle<()>>,
 }
 
-impl Threads {
+impl RoundThreads {
     /// Starts with the one for the gauges, which must move while a round hangs. `role` is the
     /// threads' name, and a label on the metrics.
     pub fn start(context: &Arc<Context>, role: &'static str) -> Result<Self> {
@@ -92,7 +92,7 @@ impl Threads {
     }
 }
 
-impl Drop for Threads {
+impl Drop for RoundThreads {
     fn drop(&mut self) {
         self.cancelled.store(true, Relaxed);
         for thread in self.running.drain(..) {
@@ -105,7 +105,7 @@ impl Drop for Threads {
 
 pub(super) struct Rounds<W> {
     runner: Arc<Runner<W>>,
-    _threads: Threads,
+    _threads: RoundThreads,
 }
 
 struct Runner<W> {
@@ -116,7 +116,7 @@ struct Runner<W> {
 
 impl<W: Work> Rounds<W> {
     /// The first round starts at once.
-    pub fn start(mut threads: Threads, mut work: W, every: Duration) -> Result<Self> {
+    pub fn start(mut threads: RoundThreads, mut work: W, every: Duration) -> Result<Self> {
         let (standing, cancelled) = (threads.standing.clone(), threads.cancelled.clone());
         standing.record(&Ok(()), work.stamp(), None);
         work.stop_when(cancelled.clone());

@@ -93,11 +93,7 @@ impl Session {
             },
             Edit::Stage(config) => {
                 let stage = || Staged::empty(engine, &name, &config);
-                // The store may be rebuilding the filter, which the asker cannot know or avoid.
-                let (staged, hasher) = match stage() {
-                    Err(Error::Busy(_)) => self.compactor.in_turn(stage)?,
-                    staged => staged?,
-                };
+                let (staged, hasher) = self.compactor.despite_rebuild(stage)?;
                 self.replacement = Some((staged, hasher));
                 let (count, bytes, key_options) = (0, 0, None);
                 return Ok((

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::error::Result;
 use crate::filter::{Digest, PAGE_WORDS};
-use crate::pages::{DigestsEntry, Editor, Files, PAGE_DIGESTS, PageWriter, Table};
+use crate::pages::{DigestsEntry, Files, PAGE_DIGESTS, PageWriter, Table, TableEditor};
 
 const PAGE: u64 = PAGE_DIGESTS as u64;
 /// A good number to read at once, and to insert at once.
@@ -90,13 +90,13 @@ impl DigestList {
 
     /// The same list, with its pages out of the files that `out` empties.
     pub fn moved(&self, out: &mut PageWriter) -> Result<Self> {
-        Ok(Self { table: Editor::new(&self.table, out).finish(out)?, len: self.len })
+        Ok(Self { table: TableEditor::new(&self.table, out).finish(out)?, len: self.len })
     }
 }
 
 /// Makes a list that shares its start with another.
 pub(crate) struct ListWriter {
-    editor: Editor,
+    editor: TableEditor,
     base_pages: u32,
     /// Of the page that is being filled.
     number: u32,
@@ -110,7 +110,7 @@ impl ListWriter {
         let mut page = Vec::new();
         base.read(len - len % PAGE..len, &mut page)?;
         let (number, base_pages) = ((len / PAGE) as u32, base.len.div_ceil(PAGE) as u32);
-        Ok(Self { editor: Editor::new(&base.table, out), base_pages, number, page })
+        Ok(Self { editor: TableEditor::new(&base.table, out), base_pages, number, page })
     }
 
     pub fn push(&mut self, mut digests: &[Digest], out: &mut PageWriter) -> Result<()> {

@@ -136,7 +136,8 @@ impl Filter {
     /// keys. Otherwise the bits are united, which needs two filters without digests or windows,
     /// holds up the store's writers, and is refused if the result would miss this filter's rate.
     pub fn merge(&self, other: &Filter) -> Result<()> {
-        merge(self.store.engine(), &self.slot, &*other.slot.view()?)
+        let merge = || merge(self.store.engine(), &self.slot, &*other.slot.view()?);
+        self.store.0.compactor.despite_rebuild(merge)
     }
 
     /// Sets the clock of a filter whose window runs on event time. It is durable, and never moves

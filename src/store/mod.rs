@@ -32,7 +32,7 @@ pub use replace::Replacement;
 pub use store_batch::StoreBatch;
 
 use crate::compact::Compactor;
-use crate::engine::{Access, Engine, Slot, forget_mended};
+use crate::engine::{Access, Engine, Slot, forget_mended, resume};
 use crate::error::{Error, Result};
 use crate::filter::FilterConfig;
 use crate::report::StoreStats;
@@ -251,7 +251,7 @@ impl Store {
     /// Resumes writing after a failure such as a full disk. All handles stay valid. If writes have
     /// not stopped, it does nothing.
     pub fn reopen(&self) -> Result<()> {
-        self.engine().reopen()
+        resume(self.engine())
     }
 
     /// Finishes all writes, stores them and frees the lock. Every handle then fails with

@@ -43,7 +43,8 @@ impl Store {
     /// # Ok::<(), everbloom::Error>(())
     /// ```
     pub fn replace_filter(&self, name: &str, config: FilterConfig) -> Result<Replacement> {
-        let (staged, hasher) = Staged::empty(self.engine(), name, &config)?;
+        let stage = || Staged::empty(self.engine(), name, &config);
+        let (staged, hasher) = self.0.compactor.despite_rebuild(stage)?;
         Ok(Replacement { staged, hasher, store: self.clone() })
     }
 }

@@ -98,12 +98,12 @@ pub struct Record<'a> {
 }
 
 /// Some keys, in the order of the input.
-pub struct Batch<'a> {
+pub struct KeyBatch<'a> {
     keys: &'a [&'a [u8]],
     records: &'a [Record<'a>],
 }
 
-impl<'a> Batch<'a> {
+impl<'a> KeyBatch<'a> {
     pub(super) fn new(keys: &'a [&'a [u8]], records: &'a [Record<'a>]) -> Self {
         Self { keys, records }
     }

@@ -22,7 +22,12 @@ pub fn unpacked(stream: impl Read + Send + 'static) -> io::Result<Box<dyn BufRea
     let (spent, spare) = mpsc::channel();
     let decoder =
         thread::Builder::new().spawn(move || decode_all(format, input, &sender, &spare))?;
-    Ok(Box::new(Blocks { blocks, spent, current: Cursor::default(), decoder: Some(decoder) }))
+    Ok(Box::new(InflatedBlocks {
+        blocks,
+        spent,
+        current: Cursor::default(),
+        decoder: Some(decoder),
+    }))
 }
 
 fn next_format(input: &mut Window<impl Read>) -> io::Result<Option<Format>> {
@@ -107,7 +112,7 @@ fn explained(format: Format, error: io::Error) -> io::Error {
 }
 
 /// What the decoder's thread sends, and then its error if it had one.
-struct Blocks {
+struct InflatedBlocks {
     blocks: Receiver<Vec<u8>>,
     /// Blocks go back to be filled again.
     spent: Sender<Vec<u8>>,
@@ -115,7 +120,7 @@ struct Blocks {
     decoder: Option<JoinHandle<io::Result<()>>>,
 }
 
-impl BufRead for Blocks {
+impl BufRead for InflatedBlocks {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.current.fill_buf()?.is_empty() {
             if let Ok(block) = self.blocks.recv() {
@@ -134,7 +139,7 @@ impl BufRead for Blocks {
     }
 }
 
-impl Read for Blocks {
+impl Read for InflatedBlocks {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.fill_buf()?;
         self.current.read(buffer)

@@ -30,8 +30,8 @@ use indicatif::ProgressBar;
 
 use crate::failure::{Failure, Result};
 use crate::{progress, text};
-pub use chunk::Batch;
 use chunk::Chunk;
+pub use chunk::KeyBatch;
 pub use options::KeyOptions;
 pub use printer::Printer;
 pub use recipe::Recipe;
@@ -100,14 +100,14 @@ impl Keys {
     }
 
     /// Hands every key to `take`. Where the input is bad, the keys before that place still go.
-    pub fn each_batch(self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<Summary> {
+    pub fn each_batch(self, mut take: impl FnMut(KeyBatch) -> Result<()>) -> Result<Summary> {
         self.each_batch_until(|batch| take(batch).map(ControlFlow::Continue))
     }
 
     /// Like [`Keys::each_batch`], for a verb that may have heard enough.
     pub fn each_batch_until(
         self,
-        mut take: impl FnMut(Batch) -> Result<ControlFlow<()>>,
+        mut take: impl FnMut(KeyBatch) -> Result<ControlFlow<()>>,
     ) -> Result<Summary> {
         let (bar, recipe) = (self.bar(), self.recipe());
         let Self { given, sources, syntax, printing, mut compared } = self;
@@ -141,7 +141,7 @@ impl Keys {
             {
                 theirs.warn_of(&recipe, &filter);
             }
-            let batch = Batch::new(&keys, &records);
+            let batch = KeyBatch::new(&keys, &records);
             if batch.is_empty() {
                 continue;
             }

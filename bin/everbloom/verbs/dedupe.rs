@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::failure::{Failure, Outcome, Result};
 use crate::filter_options::has_explicit_bits;
-use crate::keys::{Batch, KeyOptions, Keys, Printer, Summary};
+use crate::keys::{KeyBatch, KeyOptions, Keys, Printer, Summary};
 use crate::tally::Tally;
 use crate::target::Target;
 use crate::{output, text};
@@ -145,7 +145,7 @@ impl<'a> Sieve<'a> {
         }
     }
 
-    fn pass(&mut self, mut batch: Batch) -> Result<()> {
+    fn pass(&mut self, mut batch: KeyBatch) -> Result<()> {
         while !batch.is_empty() {
             let new = self.new_keys(batch.keys())?;
             let fitting = self.fitting(&new)?;

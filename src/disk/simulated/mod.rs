@@ -223,7 +223,9 @@ impl SimulatedDisk {
     /// Drops the clean part of the cache, as memory pressure does.
     pub fn evict(&self) {
         let machine = &mut *self.machine.lock();
-        machine.names.files().for_each(|file| machine.files[file].evict());
+        for file in machine.names.files() {
+            machine.files[file].evict();
+        }
     }
 
     /// Shrinks or grows the disk until this much of it is free.

@@ -115,7 +115,9 @@ impl Names {
 
     pub fn sync(&mut self, dir: usize) {
         let touches = |c: &mut Change| c.from.iter().chain(&c.to).any(|entry| entry.0 == dir);
-        self.unsynced.extract_if(.., touches).for_each(|change| change.apply(&mut self.durable));
+        for change in self.unsynced.extract_if(.., touches) {
+            change.apply(&mut self.durable);
+        }
     }
 
     /// Each unsynced change survives or not, whatever became of those before it.

@@ -4,7 +4,7 @@ use super::held;
 use crate::disk::simulated::Operation;
 use crate::engine::tick;
 use crate::simulation::rig::{Rig, STORE, keys};
-use crate::{Batch, FilterConfig};
+use crate::{Batch, FilterConfig, Store};
 
 /// One that waited would wait for its own thread, and hang.
 #[test]
@@ -64,4 +64,35 @@ fn a_cursor_that_is_set_many_times_in_a_batch_counts_once() {
     let batch = (0..10_001).fold(Batch::new(), |batch, n| batch.cursor("offset", n.to_string()));
     filter.commit(batch).unwrap();
     assert_eq!(filter.cursor("offset").unwrap().unwrap(), b"10000");
+}
+
+#[test]
+fn a_merge_or_a_replacement_waits_for_a_rebuild_that_nobody_asked_for() {
+    let works: [fn(&Store) -> crate::Result<()>; 2] = [
+        |store| store.open_filter("f")?.merge(&store.open_filter("other")?),
+        |store| store.replace_filter("f", FilterConfig::default()).map(drop),
+    ];
+    for work in works {
+        let rig = Rig::new(5);
+        let store = rig.options().open(STORE).unwrap();
+        let config = FilterConfig::new(10, 1e-9).keep_digests(true).seed(1);
+        for name in ["f", "other"] {
+            let count = if name == "f" { 10_000 } else { 1 };
+            store.filter(name, config.clone()).unwrap().insert_many(keys(0..count)).unwrap();
+        }
+        let (its_store, slot) = (store.clone(), store.insides().directory().get("f").unwrap());
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let mut sender = Some(sender);
+        let meanwhile = move |_: Operation| {
+            if slot.try_lock().is_some_and(|mut guard| guard.sole_id().is_err())
+                && let Some(sender) = sender.take()
+            {
+                let store = its_store.clone();
+                std::thread::spawn(move || sender.send(work(&store)));
+                std::thread::sleep(std::time::Duration::from_millis(100));
+            }
+        };
+        rig.disk.with_hook(meanwhile, || store.settle()).unwrap();
+        receiver.recv().expect("the filter was rebuilt").unwrap();
+    }
 }

@@ -72,9 +72,9 @@ impl PageSet {
 
 /// The bits that were set in a resident layer after a checkpoint began. The checkpoint clears
 /// them from its copy, so that it stores one moment exactly while inserts go on.
-pub(super) struct Undo(Mutex<Lists>);
+pub(super) struct Undo(Mutex<UndoLists>);
 
-struct Lists {
+struct UndoLists {
     /// `None` for a stride that the checkpoint has copied, or does not need.
     strides: Vec<Option<Vec<Later>>>,
     /// How many strides are not `None`.
@@ -94,7 +94,7 @@ impl Undo {
     pub fn new(pages: &PageSet, account: &Arc<Account>) -> Self {
         let strides: Vec<_> = pages.words.iter().map(|&word| (word != 0).then(Vec::new)).collect();
         let wanted = strides.iter().flatten().count();
-        Self(Mutex::new(Lists { strides, wanted, charge: account.charge() }))
+        Self(Mutex::new(UndoLists { strides, wanted, charge: account.charge() }))
     }
 
     /// Inserts as [`BitsMut::insert`] does. Bits are set and recorded under one hold of the lock.

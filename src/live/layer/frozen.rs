@@ -7,7 +7,7 @@ use super::paged::Paged;
 use super::view::{Body, LayerView};
 use crate::error::Result;
 use crate::filter::{Bits, PAGE_WORDS};
-use crate::pages::{Editor, LayerEntry, PageWriter, Table};
+use crate::pages::{LayerEntry, PageWriter, Table, TableEditor};
 
 pub(in crate::live) struct FrozenLayer {
     /// Keeps a resident layer's memory, and a paged one's buffers, until the checkpoint is over.
@@ -40,7 +40,7 @@ impl FrozenLayer {
 
     /// Writes the changes, and gives the table that has them.
     pub fn save(&self, out: &mut PageWriter) -> Result<Arc<Table>> {
-        let mut editor = Editor::new(&self.stored, out);
+        let mut editor = TableEditor::new(&self.stored, out);
         if let Body::Paged(paged) = self.view.body() {
             save_buffers(paged, &mut editor, out)?;
         } else if let Some((bits, changes)) = self.view.bits().zip(self.changes.as_ref()) {
@@ -53,7 +53,7 @@ impl FrozenLayer {
         &self,
         bits: &Bits,
         changes: &FrozenPages,
-        editor: &mut Editor,
+        editor: &mut TableEditor,
         out: &mut PageWriter,
     ) -> Result<()> {
         let mut copy = vec![[0; PAGE_WORDS]; STRIDE_PAGES.min(self.view.shape().pages()) as usize];
@@ -71,7 +71,7 @@ impl FrozenLayer {
     }
 }
 
-fn save_buffers(paged: &Paged, editor: &mut Editor, out: &mut PageWriter) -> Result<()> {
+fn save_buffers(paged: &Paged, editor: &mut TableEditor, out: &mut PageWriter) -> Result<()> {
     if !paged.has_buffers() {
         return Ok(());
     }

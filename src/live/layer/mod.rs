@@ -38,7 +38,7 @@ enum Changes {
 }
 
 /// What a layer does with a run of digests.
-pub(super) struct Outcome {
+pub(super) struct Placement {
     /// For each digest, whether it sets a bit.
     pub new: Vec<bool>,
     /// The places of the absent digests that come after the layer is full.
@@ -75,7 +75,7 @@ impl Layer {
     }
 
     /// Works out what [`Layer::insert`] would do, and changes nothing. May read pages.
-    pub fn rehearse(&self, digests: &[Digest]) -> Result<Outcome> {
+    pub fn rehearse(&self, digests: &[Digest]) -> Result<Placement> {
         let mut new = self.view.rehearse(digests, digests.len())?;
         let mut absent = (0..digests.len()).filter(|&place| new[place]);
         let mut overflow = Vec::new();
@@ -84,11 +84,11 @@ impl Layer {
             overflow.extend((full_at..digests.len()).filter(|&place| new[place]));
             new[full_at..].fill(false);
         }
-        Ok(Outcome { new, overflow })
+        Ok(Placement { new, overflow })
     }
 
     /// Inserts until the layer is full. A layer on disk needs what [`Layer::rehearse`] gave.
-    pub fn insert(&mut self, digests: &[Digest], rehearsed: Option<Outcome>) -> Outcome {
+    pub fn insert(&mut self, digests: &[Digest], rehearsed: Option<Placement>) -> Placement {
         if !self.view.is_resident() {
             let outcome = rehearsed.expect("an insert into a layer on disk is rehearsed");
             let new = digests.iter().zip(&outcome.new).filter(|&(_, &new)| new);
@@ -108,7 +108,7 @@ impl Layer {
             bits.contains_many(&digests[done..], &mut found);
         }
         let overflow = (done..digests.len()).filter(|place| !found[place - done]).collect();
-        Outcome { new, overflow }
+        Placement { new, overflow }
     }
 
     /// For a resident layer with room for all the digests. Tells for each whether it set a bit.

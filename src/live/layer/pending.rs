@@ -20,10 +20,10 @@ pub(super) struct Pending {
     shape: Shape,
     /// A list covers two to the power of this many lines.
     list_shift: u32,
-    lists: RwLock<Lists>,
+    lists: RwLock<PendingLists>,
 }
 
-struct Lists {
+struct PendingLists {
     by_number: foldhash::HashMap<u32, Vec<u64>>,
     charge: Charge,
 }
@@ -31,7 +31,7 @@ struct Lists {
 impl Pending {
     pub fn new(shape: Shape, account: &Arc<Account>) -> Self {
         let lines = shape.pages().div_ceil(LISTS).next_power_of_two() * PAGE_LINES as u32;
-        let lists = Lists { by_number: Default::default(), charge: account.charge() };
+        let lists = PendingLists { by_number: Default::default(), charge: account.charge() };
         let list_shift = lines.ilog2().min(Mark::PACKED_LINE_BITS);
         Self { shape, list_shift, lists: RwLock::new(lists) }
     }
@@ -57,7 +57,7 @@ impl Pending {
 
     /// Tells whether the mark's list still has no more entries than pages.
     #[inline]
-    fn push(&self, lists: &mut Lists, mark: Mark) -> bool {
+    fn push(&self, lists: &mut PendingLists, mark: Mark) -> bool {
         let number = (mark.line >> self.list_shift) as u32;
         let list = lists.by_number.entry(number).or_default();
         if list.len() == list.capacity() {

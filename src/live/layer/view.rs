@@ -35,7 +35,7 @@ struct LayerHead {
     paged_uses: AtomicU64,
     /// From the start of a load until the writer has taken the result.
     loading: AtomicBool,
-    loaded: Mutex<Option<Box<Loaded>>>,
+    loaded: Mutex<Option<Box<LoadedBits>>>,
 }
 
 /// Both give the same answers.
@@ -60,7 +60,7 @@ impl Drop for Resident {
 
 /// A table's pages in memory. Whoever read them leaves them for the writer, which alone can add
 /// the inserts that wait, so that a lookup never has to wait for the writer's lock.
-pub(super) struct Loaded {
+pub(super) struct LoadedBits {
     pub from: Arc<Table>,
     pub bits: BitsMut,
     pub resident: Arc<Resident>,
@@ -251,7 +251,7 @@ impl LayerView {
     }
 
     /// `None` if it does not fit.
-    fn load(&self, stored: &Arc<Table>) -> Result<Option<Loaded>> {
+    fn load(&self, stored: &Arc<Table>) -> Result<Option<LoadedBits>> {
         let shape = self.shape();
         let Some(charge) = self.head.budget.reserve_layer(shape.bytes()) else { return Ok(None) };
         let Some(mut bits) = BitsMut::zeroed(shape) else { return Ok(None) };
@@ -260,14 +260,14 @@ impl LayerView {
             Ok(())
         })?;
         let resident = Arc::new(Resident { bits: bits.shared().clone(), _charge: charge });
-        Ok(Some(Loaded { from: stored.clone(), bits, resident }))
+        Ok(Some(LoadedBits { from: stored.clone(), bits, resident }))
     }
 
     pub fn is_loading(&self) -> bool {
         self.head.loading.load(Relaxed)
     }
 
-    pub(super) fn take_loaded(&mut self) -> Option<Box<Loaded>> {
+    pub(super) fn take_loaded(&mut self) -> Option<Box<LoadedBits>> {
         if !self.is_loading() {
             return None;
         }

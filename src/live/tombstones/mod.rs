@@ -30,16 +30,16 @@ type Changes = foldhash::HashMap<Digest, bool>;
 
 pub(crate) struct Tombstones {
     len: AtomicU64,
-    parts: RwLock<Parts>,
+    parts: RwLock<TombstoneParts>,
 }
 
-struct Parts {
+struct TombstoneParts {
     sealed: Removed,
     open: Changes,
     charge: Charge,
 }
 
-impl Parts {
+impl TombstoneParts {
     fn unsaved_bytes(&self) -> u64 {
         (self.sealed.change_count() + self.open.len()) as u64 * CHANGE_BYTES
     }
@@ -60,7 +60,7 @@ impl Tombstones {
     ) -> Self {
         let len = entry.count.into();
         let sealed = Removed::new(StoredTombstones::new(DigestList::open(context, entry, files)));
-        let parts = Parts { sealed, open: Changes::default(), charge: account.charge() };
+        let parts = TombstoneParts { sealed, open: Changes::default(), charge: account.charge() };
         Self { len, parts: RwLock::new(parts) }
     }
 

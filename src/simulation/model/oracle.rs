@@ -5,7 +5,7 @@
 //! call must be atomic, and a crash may lose only the newest of the writes that were not durable.
 
 use super::sets::{Change, Name, Set, State};
-use super::view::View;
+use super::view::Sighting;
 
 /// Starts the message of a failure that is the store's fault.
 pub(super) const BROKEN: &str = "a promise is broken";
@@ -61,7 +61,7 @@ impl States {
     }
 
     /// The states that agree with the view. Panics if there is none.
-    pub fn matching(&self, view: &View, facts: &Facts) -> Self {
+    pub fn matching(&self, view: &Sighting, facts: &Facts) -> Self {
         let (mut matching, mut differences) = (Self::default(), Vec::new());
         for state in &self.0 {
             match view.difference(state, facts) {
@@ -105,7 +105,9 @@ impl Oracle {
 
     pub fn now(&self) -> States {
         let mut all = self.idle.clone();
-        self.running.iter().for_each(|call| all.add(&call.done));
+        for call in &self.running {
+            all.add(&call.done);
+        }
         all
     }
 
@@ -121,7 +123,9 @@ impl Oracle {
     pub fn begin(&mut self, change: Change) {
         let done = self.idle.after(&change, &self.facts);
         self.after_crash.add(&done);
-        self.watched.iter_mut().for_each(|watched| watched.add(&done));
+        for watched in self.watched.iter_mut() {
+            watched.add(&done);
+        }
         self.running.push(Call { change, done_after_crash: done.clone(), done });
     }
 

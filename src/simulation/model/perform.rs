@@ -10,7 +10,8 @@ use super::oracle::Outcome::{self, Acknowledged, Durable};
 use super::oracle::{BROKEN, States};
 use super::sets::{Change, Name, config};
 use super::steps::Step;
-use super::view::{CURSOR, View};
+use super::view::{CURSOR, Sighting};
+use super::{copies, harm, races, rewrites};
 use crate::simulation::rig::{STORE, keys};
 use crate::{Batch, Durability, Result, Store, StoreBatch};
 
@@ -24,16 +25,16 @@ impl Simulation {
         match *step {
             Step::Schedule(skipped, fault) => self.rig.disk.schedule(skipped, fault),
             Step::Restart(ending) => self.end_writer(ending),
-            Step::Racing(ref step) => self.race(step),
+            Step::Racing(ref step) => races::race(self, step),
             Step::Read => self.read(),
             Step::Check => self.check(),
-            Step::Backup => self.backup(),
-            Step::Restore => self.restore(),
-            Step::Verify => self.verify(),
-            Step::Harm(harm) => self.harm(harm),
-            Step::Compact(shrink, new_rate_for) => self.compact(shrink, new_rate_for),
-            Step::Merge { to, from } => self.merge(to, from),
-            Step::Replace(name, ref numbers) => drop(self.replace(name, numbers.clone())),
+            Step::Backup => copies::backup(self),
+            Step::Restore => copies::restore(self),
+            Step::Verify => harm::verify(self),
+            Step::Harm(harm) => harm::harm(self, harm),
+            Step::Compact(shrink, new_rate_for) => rewrites::compact(self, shrink, new_rate_for),
+            Step::Merge { to, from } => rewrites::merge(self, to, from),
+            Step::Replace(name, ref numbers) => _ = rewrites::replace(self, name, numbers.clone()),
             Step::Insert(name, ref numbers, cursor) => self.insert(name, numbers.clone(), cursor),
             Step::Remove(name, ref numbers) => self.remove(name, numbers.clone()),
             Step::Commit(ref names, ref numbers) => self.commit(names, numbers.clone()),
@@ -196,14 +197,14 @@ impl Simulation {
     pub(super) fn view(
         &self,
         store: &Store,
-        of: fn(&Store, usize) -> Result<View>,
-    ) -> Option<View> {
+        of: fn(&Store, usize) -> Result<Sighting>,
+    ) -> Option<Sighting> {
         let keys_used = self.progress.lock().keys_used;
         self.look(self.rig.disk.sparing(|| of(store, keys_used)))
     }
 
     pub(super) fn check(&self) {
-        if let Some(view) = self.view(&self.store(), View::of_filters) {
+        if let Some(view) = self.view(&self.store(), Sighting::of_filters) {
             let mut oracle = self.oracle.lock();
             let seen = oracle.now().matching(&view, &oracle.facts);
             oracle.settle(seen, false);
@@ -217,7 +218,7 @@ impl Simulation {
             None => self.rig.options().open_read_only(STORE),
         });
         let Some(reader) = self.look(reader) else { return };
-        if let Some(view) = self.view(&reader, View::of_filters) {
+        if let Some(view) = self.view(&reader, Sighting::of_filters) {
             possible.matching(&view, &self.oracle.lock().facts);
             self.count("read");
             *self.reader.lock() = Some(reader);

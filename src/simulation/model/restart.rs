@@ -7,7 +7,7 @@ use super::harm::Harmed;
 use super::oracle::{BROKEN, Outcome, States};
 use super::sets::Change;
 use super::steps::{Ending, Step};
-use super::view::View;
+use super::view::Sighting;
 use crate::simulation::rig::STORE;
 use crate::{Durability, Options, Store};
 
@@ -45,7 +45,7 @@ impl Simulation {
                 _ if harmed == Harmed::Evidently => {
                     let ending = self.dealer.lock().ending();
                     self.end_writer(ending);
-                    self.recover(&mut loses_keys, attempt >= STORMY_ATTEMPTS);
+                    super::harm::recover(self, &mut loses_keys, attempt >= STORMY_ATTEMPTS);
                 }
                 Some(true) if self.one_in(3) => {
                     let ending = self.dealer.lock().ending();
@@ -123,7 +123,7 @@ impl Simulation {
 
     /// Checks a store that has just stored all it holds. `false` if a fault got in the way.
     fn check_stored(&self, store: &Store, possible: &States) -> bool {
-        let Some(view) = self.view(store, View::with_snapshots) else { return false };
+        let Some(view) = self.view(store, Sighting::with_snapshots) else { return false };
         let mut oracle = self.oracle.lock();
         let seen = possible.matching(&view, &oracle.facts);
         oracle.settle(seen, true);

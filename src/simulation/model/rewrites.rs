@@ -10,57 +10,55 @@ use super::steps::Step;
 use crate::simulation::rig::keys;
 use crate::{CompactAction, CompactOptions};
 
-impl Simulation {
-    pub(super) fn compact(&self, shrink: bool, new_rate_for: Option<Name>) {
-        if !shrink && new_rate_for.is_none() && self.one_in(2) {
-            self.call("settle", (Change::Nothing, Acknowledged), || self.store().settle());
-            return;
-        }
-        let mut options = CompactOptions::new().shrink(shrink);
-        if let Some(name) = new_rate_for {
-            options = options.filter(name).fp_rate(1e-13);
-        }
-        let compact = || self.store().compact(&options);
-        let Some(report) = self.call("compact", (Change::Nothing, Durable), compact) else {
-            return;
-        };
-        for filter in report.filters {
-            match filter.action {
-                CompactAction::Unchanged | CompactAction::Redated => {}
-                CompactAction::Folded => self.count("fold"),
-                CompactAction::Rebuilt => self.count("rebuild"),
-            }
+pub(super) fn compact(sim: &Simulation, shrink: bool, new_rate_for: Option<Name>) {
+    if !shrink && new_rate_for.is_none() && sim.one_in(2) {
+        sim.call("settle", (Change::Nothing, Acknowledged), || sim.store().settle());
+        return;
+    }
+    let mut options = CompactOptions::new().shrink(shrink);
+    if let Some(name) = new_rate_for {
+        options = options.filter(name).fp_rate(1e-13);
+    }
+    let compact = || sim.store().compact(&options);
+    let Some(report) = sim.call("compact", (Change::Nothing, Durable), compact) else {
+        return;
+    };
+    for filter in report.filters {
+        match filter.action {
+            CompactAction::Unchanged | CompactAction::Redated => {}
+            CompactAction::Folded => sim.count("fold"),
+            CompactAction::Rebuilt => sim.count("rebuild"),
         }
     }
+}
 
-    pub(super) fn merge(&self, to: Name, from: Name) {
-        let what = if from.ends_with("kept") { "merge digests" } else { "merge bits" };
-        let store = self.store();
-        self.call(what, (Change::Merge { to, from }, Durable), || {
-            store.open_filter(to)?.merge(&store.open_filter(from)?)
-        });
-    }
+pub(super) fn merge(sim: &Simulation, to: Name, from: Name) {
+    let what = if from.ends_with("kept") { "merge digests" } else { "merge bits" };
+    let store = sim.store();
+    sim.call(what, (Change::Merge { to, from }, Durable), || {
+        store.open_filter(to)?.merge(&store.open_filter(from)?)
+    });
+}
 
-    /// Builds a replacement in two halves, with other steps between them.
-    pub(super) fn replace(self: &Arc<Self>, name: Name, numbers: Range<usize>) -> Option<()> {
-        self.use_keys(&numbers, false);
-        let begin = || self.store().replace_filter(name, config(name));
-        let replacement = self.call("stage", (Change::Stage(name), Acknowledged), begin)?;
-        let middle = numbers.start.midpoint(numbers.end);
-        for half in [numbers.start..middle, middle..numbers.end] {
-            let change = (Change::InsertStaged(half.clone()), Acknowledged);
-            self.call("insert staged", change, || replacement.insert_many(keys(half)))?;
-            let write = self.dealer.lock().write();
-            let step = self.dealer.lock().pick(&[write, Step::Checkpoint, Step::Flush]);
-            // What this takes from the replacement depends on false positives, which sets lack.
-            if !matches!(step, Step::Remove(from @ "crowded-kept", _) if from == name) {
-                self.perform(&step);
-            }
+/// Builds a replacement in two halves, with other steps between them.
+pub(super) fn replace(sim: &Arc<Simulation>, name: Name, numbers: Range<usize>) -> Option<()> {
+    sim.use_keys(&numbers, false);
+    let begin = || sim.store().replace_filter(name, config(name));
+    let replacement = sim.call("stage", (Change::Stage(name), Acknowledged), begin)?;
+    let middle = numbers.start.midpoint(numbers.end);
+    for half in [numbers.start..middle, middle..numbers.end] {
+        let change = (Change::InsertStaged(half.clone()), Acknowledged);
+        sim.call("insert staged", change, || replacement.insert_many(keys(half)))?;
+        let write = sim.dealer.lock().write();
+        let step = sim.dealer.lock().pick(&[write, Step::Checkpoint, Step::Flush]);
+        // What this takes from the replacement depends on false positives, which sets lack.
+        if !matches!(step, Step::Remove(from @ "crowded-kept", _) if from == name) {
+            sim.perform(&step);
         }
-        if self.one_in(5) {
-            return None;
-        }
-        self.call("replace", (Change::TakeOver, self.acknowledged()), || replacement.commit())?;
-        Some(())
     }
+    if sim.one_in(5) {
+        return None;
+    }
+    sim.call("replace", (Change::TakeOver, sim.acknowledged()), || replacement.commit())?;
+    Some(())
 }

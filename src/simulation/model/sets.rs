@@ -175,7 +175,9 @@ impl State {
             Change::Create(name) => drop(next.filters.entry(name).or_default()),
             Change::Drop(name) => drop(next.filters.remove(name)),
             Change::Insert(name, ref keys, cursor) => {
-                next.both(name).for_each(|set| set.insert(name, keys.clone(), cursor, clock));
+                for set in next.both(name) {
+                    set.insert(name, keys.clone(), cursor, clock);
+                }
             }
             Change::Remove(name, ref keys) => next.remove(name, keys.clone(), clock),
             Change::Commit(ref names, ref keys, cursor) => {
@@ -205,7 +207,9 @@ impl State {
                 }
             }
             Change::AdvanceTime(name, seconds) => {
-                next.both(name).for_each(|set| set.event_seconds = set.event_seconds.max(seconds));
+                for set in next.both(name) {
+                    set.event_seconds = set.event_seconds.max(seconds);
+                }
             }
             Change::CreateSnapshot(name) => {
                 next.snapshots.entry(name).or_insert_with(|| (self.filters.clone(), self.cursor));
@@ -218,7 +222,9 @@ impl State {
             }
             Change::Merge { to, from } => {
                 if let Some((set, source)) = next.both(to).next().zip(self.filters.get(from)) {
-                    source.present().for_each(|key| set.insert(to, key..key + 1, None, clock));
+                    for key in source.present() {
+                        set.insert(to, key..key + 1, None, clock);
+                    }
                     set.estimated |= !from.ends_with("kept");
                 }
             }

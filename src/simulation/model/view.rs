@@ -16,14 +16,14 @@ pub(super) struct Answers {
     pub health: Health,
 }
 
-pub(super) struct View {
+pub(super) struct Sighting {
     pub filters: BTreeMap<String, Answers>,
     cursor: Option<Vec<u8>>,
     /// `None` if they were not looked at.
-    snapshots: Option<BTreeMap<String, View>>,
+    snapshots: Option<BTreeMap<String, Sighting>>,
 }
 
-impl View {
+impl Sighting {
     /// Asks every filter for the keys below `keys_used`.
     pub fn of_filters(store: &Store, keys_used: usize) -> Result<Self> {
         let answers = |name: String| {

@@ -2,6 +2,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::answers;
+use crate::disk::simulated::{Fault, Operation};
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::{CompactOptions, Durability, Error, FilterConfig, Store};
 
@@ -153,7 +154,7 @@ fn a_power_cut_at_any_point_of_freeing_space_loses_no_key() {
             let rig = full.fork();
             rig.disk.set_free_bytes(0);
             let store = rig.options().open(STORE).unwrap();
-            rig.disk.schedule(skipped, crate::disk::simulated::Fault::PowerCut);
+            rig.disk.schedule(skipped, Fault::PowerCut);
             let _ = work(&store);
             if rig.disk.faults_struck() == 0 {
                 assert!(skipped > 10);
@@ -215,4 +216,75 @@ fn a_compaction_frees_one_file_to_make_room_for_the_next() {
 
     rig.disk.set_free_bytes(0);
     assert_eq!(compact().unwrap().freed_bytes, 0);
+}
+
+#[test]
+fn a_drop_after_a_clear_that_found_no_room_takes_the_filter_that_the_disk_has() {
+    let rig = stored(false);
+    let store = rig.options().open(STORE).unwrap();
+    rig.disk.set_free_bytes(0);
+    while store.open_filter("goes").unwrap().clear().is_ok() {}
+    store.drop_filter("goes").unwrap();
+    rig.disk.cut_power();
+    assert_eq!(names_if_whole(&rig), ["stays"]);
+}
+
+#[test]
+fn a_drop_after_a_rename_that_found_no_room_leaves_the_filter_its_old_name() {
+    let (full, mut lost_renames) = (stored(false), 0);
+    for length in (100..=1000).step_by(50) {
+        let rig = full.fork();
+        let store = rig.options().open(STORE).unwrap();
+        let (mut name, mut next) = (&"x".repeat(length), &"y".repeat(1000));
+        store.rename_filter("stays", name).unwrap();
+        store.flush().unwrap();
+        // Takes up some of the log's last block, so that a record is cut short at its end.
+        fill(&store, "goes", KEYS..KEYS + length / 5);
+        rig.disk.set_free_bytes(0);
+        while store.rename_filter(name, next).is_ok() {
+            (name, next) = (next, name);
+        }
+        if names_if_whole(&rig) == ["goes", name] {
+            lost_renames += 1;
+            assert!(matches!(store.drop_filter(next), Err(Error::FilterNotFound(_))));
+            rig.disk.cut_power();
+            assert_eq!(names_if_whole(&rig), ["goes", name]);
+        }
+    }
+    assert!(lost_renames > 0);
+}
+
+#[test]
+fn a_filter_that_expires_on_a_full_disk_frees_its_space() {
+    let rig = stored(false);
+    let store = rig.options().open(STORE).unwrap();
+    store.delete_snapshot("old").unwrap();
+    let expiry = std::time::UNIX_EPOCH + Duration::from_secs(60);
+    store.open_filter("goes").unwrap().set_expiry(Some(expiry)).unwrap();
+    store.close().unwrap();
+
+    rig.disk.set_free_bytes(0);
+    let store = rig.options().open(STORE).unwrap();
+    store.reopen().unwrap_err();
+    rig.clock_micros.store(61_000_000, std::sync::atomic::Ordering::Relaxed);
+    store.reopen().unwrap();
+    assert_eq!(names_if_whole(&rig), ["stays"]);
+}
+
+#[test]
+fn a_drop_counts_even_if_others_take_the_space_that_it_frees() {
+    let rig = stored(false);
+    rig.disk.set_free_bytes(0);
+    let (store, disk) = (rig.options().open(STORE).unwrap(), rig.disk.clone());
+    let take_the_space = move |operation: Operation| {
+        if operation.path.to_string_lossy().contains("MANIFEST.1") {
+            disk.set_free_bytes(0);
+        }
+    };
+    rig.disk.with_hook(take_the_space, || store.drop_filter("goes")).unwrap();
+    assert!(store.open_filter("goes").is_err());
+    assert_eq!(names_if_whole(&rig), ["stays"]);
+    rig.disk.set_free_bytes(1 << 20);
+    store.reopen().and_then(|()| store.close()).unwrap();
+    assert!(rig.is_clean());
 }
