@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::compact::for_each_shuffled;
 use crate::context::Context;
 use crate::engine::{Engine, Slot, Staged};
 use crate::error::{Error, Result};
@@ -63,7 +64,7 @@ fn check_union(target: &FilterHead, source: &FilterHead) -> Result<()> {
 /// Inserts into a staged copy, which shares the target's pages, and lets that take over.
 fn merge_digests(engine: &Arc<Engine>, target: &Arc<Slot>, source: &FilterHead) -> Result<()> {
     let staged = Staged::copy(engine, target)?;
-    source.kept().now().for_each(0, |digests| {
+    for_each_shuffled(engine, &source.kept().now(), 0, |digests| {
         staged.insert(&source.tombstones().select(digests, false)?).map(drop)
     })?;
     engine.journal().sync(staged.take_over()?.1)

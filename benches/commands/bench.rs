@@ -20,6 +20,10 @@ impl Bench {
         Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
     }
 
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
     /// Empties the directory, so that no command pays for the writes of the one before.
     pub fn clear(&self) {
         fs::remove_dir_all(self.0.path()).unwrap();

@@ -5,6 +5,7 @@
 
 mod bench;
 mod inputs;
+mod memory;
 mod records;
 
 use bench::{Bench, Cost, median};
@@ -14,7 +15,7 @@ const BILLION: u64 = 1000 * MILLION;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("inputs", make_inputs),
     ("dedupe", |bench| dedupe_beside_sort(bench, "> out")),
     ("dedupe-null", |bench| dedupe_beside_sort(bench, "> /dev/null")),
@@ -23,7 +24,8 @@ const PARTS: [Part; 9] = [
     ("open", check_one_key),
     ("cold", huge_and_empty),
     ("verbs", verbs_at_ten_times),
-    ("memory", add_in_little_memory),
+    ("memory", memory::add_in_little),
+    ("filters", memory::many_filters),
 ];
 
 fn main() {
@@ -107,17 +109,4 @@ fn verbs_at_ten_times(bench: &Bench) {
         let (time, memory) = tenfold.over(usual);
         println!("{step:42}{usual}  {tenfold}  {time:5.1}x {memory:5.1}x");
     }
-}
-
-fn add_in_little_memory(bench: &Bench) {
-    let urls = inputs::urls(10 * MILLION);
-    for options in ["", "--capacity 10M", "--keep-digests"] {
-        let [free, limited] = ["", "--memory 8MiB"].map(|limit| {
-            bench.clear();
-            bench.run(&format!("everbloom add s.db f {options} {limit} {urls}"))
-        });
-        let (time, _) = limited.over(free);
-        println!("add {options:15}{free}, under 8 MiB {limited}: {time:.1}x the time");
-    }
-    println!("(target at most 5x, in 40 MiB)");
 }

@@ -6,6 +6,8 @@ mod garbage;
 mod plan;
 mod rebuild;
 mod redate;
+mod shuffle;
+mod sorter;
 mod tidy;
 
 use std::sync::Arc;
@@ -17,6 +19,7 @@ pub(crate) use rebuild::Goal;
 use rebuild::rebuild;
 use redate::redate;
 use serde::{Deserialize, Serialize};
+pub(crate) use shuffle::for_each_shuffled;
 
 use crate::engine::{Engine, resume_if_room};
 use crate::error::{Error, Result};

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use super::build::{build_in_memory, build_sorted};
+use super::shuffle::for_each_shuffled;
 use super::tidy::tidy;
 use crate::engine::{Engine, Staged};
 use crate::error::{Error, Result};
@@ -96,7 +97,7 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
         .attach(&version, entry, &files, load, |old| (old.head().kept().now(), old.removed()))?;
     drop(version);
 
-    kept_now.for_each(list.len(), |digests| staged.catch_up(digests, false))?;
+    for_each_shuffled(engine, &kept_now, list.len(), |digests| staged.catch_up(digests, false))?;
     drop(kept_now);
     removed_now.for_each_candidate(|digests| {
         let mut later = digests.to_vec();

@@ -147,7 +147,7 @@ impl Directory {
     /// Follows every commit, so that the shelf is that of the stored version.
     pub(super) fn restock(&self, stored: &FilterList, files: &Files) {
         let stale = self.places.read().stale(stored);
-        self.places.write().restock(&stale, stored, files);
+        let _old_files = self.places.write().restock(&stale, stored, files);
     }
 
     /// Runs `work` under the lock of the slot with the definition's name, made for it if need be.
@@ -274,6 +274,8 @@ impl Directory {
         // In one step, so that a lookup misses no name, and opens no filter of the old version later.
         let mut places = self.places.write();
         let slots: Vec<_> = places.open().values().cloned().collect();
+        // Held, so that none is closed under the directory's lock.
+        let _old_files = places.files().clone();
         let (wanted, files) = (places.replace_shelf(unopened), places.files().clone());
         let is_new = |name: &String, _: &mut _| !places.open().contains_key(name);
         let new: Vec<_> = by_name.extract_if(.., is_new).collect();

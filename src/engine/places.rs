@@ -109,13 +109,16 @@ impl Places {
     }
 
     /// Follows a commit, which may have moved the pages of what is on the shelf or left some out.
-    pub fn restock(&mut self, stale: &[PackedFilter], stored: &FilterList, files: &Files) {
+    /// Gives the old files, since the last close of a deleted one is slow.
+    #[must_use]
+    pub fn restock(&mut self, stale: &[PackedFilter], stored: &FilterList, files: &Files) -> Files {
         for old in stale {
             if self.shelf.remove(old.name()) {
                 self.shelf.extend(stored.get(old.id()).cloned().map(ByName));
             }
         }
-        (self.stored, self.files) = (stored.clone(), files.clone());
+        self.stored = stored.clone();
+        std::mem::replace(&mut self.files, files.clone())
     }
 
     /// Makes these the filters on the shelf, but for those whose names are open, which it gives back.

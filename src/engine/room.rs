@@ -28,11 +28,15 @@ pub(crate) fn resume(engine: &Engine) -> Result<()> {
         return outcome;
     }
     engine.directory().open_due(usize::MAX);
-    let expired = || {
-        let mut views = engine.directory().slots().into_iter().map(|slot| slot.last_view());
-        views.find(|view| view.head().has_expired()).map(|view| view.head().id())
+    let expired_ids = || {
+        let views = engine.directory().slots().into_iter().map(|slot| slot.last_view());
+        views.filter(|view| view.head().has_expired()).map(|view| view.head().id())
     };
-    while expired().is_some() && drop_chosen(engine, expired)? == Some(true) {}
+    // One may need room to go, which the next then makes.
+    for id in expired_ids().collect::<Vec<_>>() {
+        let choose = || expired_ids().find(|&expired| expired == id);
+        drop_chosen(engine, choose).map(drop).or_else(unless_full)?;
+    }
     if engine.journal().failure().is_none() { Ok(()) } else { outcome }
 }
 

@@ -39,8 +39,10 @@ pub(crate) fn create(engine: &Engine, name: &str) -> Result<()> {
 
 pub(crate) fn delete(engine: &Engine, name: &str) -> Result<()> {
     let mut version = engine.versions().lock();
-    if engine.journal().lack_of_room().is_none() {
-        engine.journal().check_writable()?;
+    match engine.journal().lack_of_room() {
+        // A reopen that failed may have stored a version that this has yet to take up.
+        Some(failure) => drop(engine.wind_up(&mut version, failure)?),
+        None => engine.journal().check_writable()?,
     }
     version.manifest().snapshot(name)?;
     let mut next = version.manifest().clone();

@@ -62,7 +62,11 @@ impl ImportOptions {
         self
     }
 
-    /// What the three methods above were given.
+    pub(crate) fn replaces(&self) -> bool {
+        self.terms.replace
+    }
+
+    /// What the three public methods were given.
     pub(crate) fn parts(&self) -> (Option<ImportSource>, bool, Vec<Vec<u8>>) {
         (self.source, self.terms.replace, self.terms.expected.clone())
     }

@@ -19,6 +19,7 @@ pub(crate) use filters::{Filters, Unopened};
 pub(crate) use frozen::{FrozenFilter, Outputs};
 pub(crate) use head::FilterHead;
 pub(crate) use insert::{Applied, Insertion};
+pub(crate) use kept::KeptDigests;
 pub(crate) use layer::LayerView;
 pub(crate) use removals::WindowRemovals;
 pub(crate) use tombstones::Removed;

@@ -1,6 +1,6 @@
 //! Merging filters, and replacing one.
 
-use everbloom::{Error, FilterConfig};
+use everbloom::{Error, FilterConfig, Store};
 
 use crate::support::{Place, assert_holds, fill, hits, keys};
 
@@ -63,6 +63,22 @@ fn digests_merge_at_any_fill_without_the_removed_ones() {
     assert!(matches!(small.merge(&b), Err(Error::Full { .. })));
     assert_eq!(hits(&small, 0..50_000), 0);
     assert!(matches!(b.merge(&a), Err(Error::Unsupported(_))));
+}
+
+/// Digests are stored in the order of their pages, which no layer may take them in.
+#[test]
+fn a_filter_that_grows_during_a_merge_keeps_its_rate() {
+    for memory_limit in [1 << 30, 8 << 20] {
+        let place = Place::new();
+        let store = Store::options().memory_limit(memory_limit).open(&place.path).unwrap();
+        let a = store.filter("a", FilterConfig::new(1000, 0.01).seed(1)).unwrap();
+        let b = store.filter("b", a.config().keep_digests(true)).unwrap();
+        fill(&b, 0..300_000);
+        a.merge(&b).unwrap();
+        assert_eq!(hits(&a, 0..300_000), 300_000);
+        let false_positives = hits(&a, 300_000..400_000);
+        assert!(false_positives <= 1000, "{false_positives} in 100,000");
+    }
 }
 
 #[test]

@@ -288,3 +288,53 @@ fn a_drop_counts_even_if_others_take_the_space_that_it_frees() {
     store.reopen().and_then(|()| store.close()).unwrap();
     assert!(rig.is_clean());
 }
+
+#[test]
+fn a_snapshots_deletion_after_a_reopen_that_failed_midway_loses_no_key() {
+    let full = stored(false);
+    for skipped in (0..).step_by(5) {
+        let rig = full.fork();
+        let mut options = rig.options();
+        options.env.tuning.checkpoint_log_bytes_min = 1 << 20;
+        options.env.tuning.checkpoint_log_bytes_max = 1 << 20;
+        let store = options.memory_limit(128 << 10).open(STORE).unwrap();
+        // A replay has no room for a second copy of the layer, so it stores versions on its way.
+        for start in (0..5000).step_by(500) {
+            fill(&store, "stays", start..start + 500);
+        }
+        rig.disk.set_free_bytes(0);
+        store.checkpoint().unwrap_err();
+        rig.disk.set_free_bytes(1 << 20);
+
+        rig.disk.schedule(skipped, Fault::Error);
+        let _ = store.reopen();
+        if rig.disk.faults_struck() == 0 {
+            break;
+        }
+        let _ = store.delete_snapshot("old");
+        rig.disk.cut_power();
+        assert_eq!(answers(&rig.read_only().unwrap(), 5000).unwrap()["stays"], [true; 5000]);
+    }
+}
+
+#[test]
+fn an_expired_filter_that_needs_room_to_go_does_not_hold_up_one_that_frees_some() {
+    let rig = stored(false);
+    let store = rig.options().open(STORE).unwrap();
+    store.delete_snapshot("old").unwrap();
+    store.open_filter("stays").unwrap().insert_many(keys(KEYS..KEYS + 100)).unwrap();
+    store.filter("brief", FilterConfig::new(10, 0.01)).unwrap();
+    let expiry = std::time::UNIX_EPOCH + Duration::from_secs(60);
+    for name in ["brief", "goes"] {
+        store.open_filter(name).unwrap().set_expiry(Some(expiry)).unwrap();
+    }
+    rig.disk.cut_power();
+
+    rig.disk.set_free_bytes(0);
+    let store = rig.options().open(STORE).unwrap();
+    rig.clock_micros.store(61_000_000, std::sync::atomic::Ordering::Relaxed);
+    let before = rig.files(".pages");
+    let _ = store.reopen();
+    assert!(before.iter().any(|file| !rig.files(".pages").contains(file)));
+    assert_eq!(names_if_whole(&rig), ["stays"]);
+}
