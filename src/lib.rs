@@ -99,16 +99,21 @@ pub use key::Key;
 pub use recover::{RecoverOptions, RecoverReport};
 pub use remote::{Follower, Publisher, RemoteStatus};
 pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, StoreStats};
-#[doc(hidden)]
-pub use requests::{Edit, FilterSummary};
 #[cfg(feature = "server")]
 pub use server::{Server, ServerOptions};
 #[cfg(fuzzing)]
 pub use simulation::{decoders::Decoder, imports::Importer};
-#[doc(hidden)]
-pub use store::Editor;
 pub use store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
 pub use verify::{AffectedFilter, VerifyReport};
+
+/// What the `everbloom` command shares with the library. It is no part of the stable interface, and
+/// neither is any other hidden item.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::report::KEY_OPTIONS_CURSOR;
+    pub use crate::requests::{Edit, FilterSummary};
+    pub use crate::store::Editor;
+}
 
 /// Runs the README's code as tests.
 #[cfg(doctest)]

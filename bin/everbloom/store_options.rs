@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use everbloom::{Editor, Error, FilterStats, Options, Store};
+use everbloom::internal::Editor;
+use everbloom::{Error, FilterStats, Options, Store};
 
 use crate::failure::Result;
 use crate::{output, parse};

@@ -1,6 +1,6 @@
 //! What `add`, `dedupe` and `remove` count on the way, and say at the end.
 
-use everbloom::FilterSummary;
+use everbloom::internal::FilterSummary;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

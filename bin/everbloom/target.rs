@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use everbloom::{Durability, Edit, Editor, Error, Filter, FilterConfig, Options, Store};
+use everbloom::internal::{Edit, Editor};
+use everbloom::{Durability, Error, Filter, FilterConfig, Options, Store};
 
 use crate::failure::{Failure, Result};
 use crate::filter_options::FilterOptions;

@@ -1,6 +1,7 @@
 //! What a writing verb does before it exits, since nothing runs in the background afterwards.
 
-use everbloom::{Editor, Store};
+use everbloom::Store;
+use everbloom::internal::Editor;
 
 use crate::{output, progress};
 

@@ -288,7 +288,10 @@ impl Directory {
             let writer = open_writer(self.journal.context(), filter, &files);
             by_name.insert(filter.name().into(), (writer, true));
         }
-        for slot in slots {
+        // As in a rename, a filter takes its new name before it leaves the old.
+        let new_names = by_name.iter().map(|(name, (writer, _))| (writer.id(), name.clone()));
+        let new_names: BTreeMap<_, _> = new_names.collect();
+        for slot in destinations_first(slots, &new_names) {
             let mut guard = slot.lock();
             if succession == Succession::NewEpoch {
                 guard.note_switch();
@@ -348,4 +351,18 @@ impl Directory {
             slot.lock().retire(Error::Closed);
         }
     }
+}
+
+/// Orders the slots so that each comes after the one that its filter moves to, if that is among them.
+fn destinations_first(slots: Vec<Arc<Slot>>, new_names: &BTreeMap<u64, String>) -> Vec<Arc<Slot>> {
+    let mut left: BTreeMap<_, _> =
+        slots.into_iter().map(|slot| (slot.name().to_owned(), slot)).collect();
+    let mut ordered = Vec::new();
+    while let Some((_, first)) = left.pop_first() {
+        let destination =
+            |slot: &Arc<Slot>| left.remove(new_names.get(&slot.last_view().head().id())?);
+        let chain: Vec<_> = std::iter::successors(Some(first), destination).collect();
+        ordered.extend(chain.into_iter().rev());
+    }
+    ordered
 }

@@ -1,7 +1,7 @@
 //! The writes to a filter as a whole, between its creation and its drop: a new name, a fresh start,
 //! and a time to go.
 
-use super::edit::new_writer;
+use super::create::new_writer;
 use super::journal::Ticket;
 use super::open::Engine;
 use super::slot::Slot;

@@ -15,9 +15,10 @@
 
 mod catch_up;
 mod commit;
+mod create;
 mod cursors;
 mod directory;
-mod edit;
+mod durability;
 mod journal;
 mod lifetime;
 mod load;
@@ -26,6 +27,7 @@ mod mended;
 mod notice;
 mod open;
 mod places;
+mod remove;
 mod room;
 mod shelving;
 mod slot;
@@ -35,6 +37,7 @@ mod successor;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod time;
 mod usage;
 mod version;
 mod versions;
@@ -43,8 +46,8 @@ mod write;
 
 pub(crate) use catch_up::catch_up;
 pub(crate) use commit::commit;
-pub(crate) use edit::{Creation, advance_event_time, create_filter, drop_filter, remove};
-pub use journal::Durability;
+pub(crate) use create::{Creation, create_filter, drop_filter};
+pub use durability::Durability;
 pub(crate) use journal::Ticket;
 #[cfg(feature = "server")]
 pub(crate) use lifetime::EXPIRY_MICROS_MAX;
@@ -56,11 +59,13 @@ pub(crate) use lock::{RESTORING, WriterLock, holder, holds_store, notice, requir
 pub(crate) use mended::forget_mended;
 pub(crate) use notice::Trouble;
 pub(crate) use open::{Access, Engine, lock_store};
+pub(crate) use remove::remove;
 pub(crate) use room::{resume, resume_if_room};
 pub(crate) use shelving::shelve_if_crowded;
 pub(crate) use slot::Slot;
 pub(crate) use staged::Staged;
 pub(crate) use tick::tick;
+pub(crate) use time::advance_event_time;
 pub(crate) use usage::BlockSet;
 pub(crate) use version::Version;
 pub(crate) use wakers::Waker;

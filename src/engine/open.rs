@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::cursors::StoreCursors;
 use super::directory::Directory;
-use super::journal::{Alone, Durability, Journal};
+use super::durability::Durability;
+use super::journal::{Alone, Journal};
 use super::load::Loaded;
 use super::lock::{WriterLock, holds_store, require_store};
 use super::notice::Trouble;

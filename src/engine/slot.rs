@@ -234,7 +234,7 @@ impl SlotGuard<'_> {
         Ok(self.both()?.0)
     }
 
-    /// The filter, and the one that will take over from it. Fails if the filter is gone.
+    /// The filter, and the one that gets a copy of its writes. Fails if the filter is gone.
     #[inline]
     pub(super) fn both(&mut self) -> Result<(&mut Writer, Option<&mut Successor>)> {
         let Writers { current, successor, shown, is_stored, .. } = &mut *self.writers;
@@ -243,7 +243,9 @@ impl SlotGuard<'_> {
             Some(current) if current.head().has_expired() => {
                 Err(Error::FilterNotFound(self.slot.name.clone()))
             }
-            Some(current) => Ok((current, successor.as_deref_mut())),
+            Some(current) => {
+                Ok((current, successor.as_deref_mut().filter(|next| next.takes_copies())))
+            }
             None => Err(shown.check_present().err().unwrap_or(Error::ReadOnly)),
         }
     }

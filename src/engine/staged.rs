@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::edit::{define_filter, new_writer};
+use super::create::{define_filter, new_writer};
 use super::journal::Ticket;
 use super::open::Engine;
 use super::slot::{Slot, SlotGuard};
@@ -116,7 +116,7 @@ impl Staged {
             if !replace && guard.current_id().is_some() {
                 return Err(Error::FilterExists(name.into()));
             }
-            guard.claim(definition.id)?;
+            guard.claim(definition.id)?.keep_apart();
             Ok(slot.clone())
         })?;
         Ok(Self { engine: engine.clone(), slot, id: definition.id, origin: Beginning::Pages })

@@ -11,11 +11,22 @@ pub(crate) struct Successor {
     writer: Option<Writer>,
     /// It could not take a write, and so must never take over.
     spoiled: Option<Error>,
+    /// It lacks some earlier writes, so a cursor from a later one would claim too much.
+    is_apart: bool,
 }
 
 impl Successor {
     pub fn new(id: u64) -> Self {
-        Self { id, writer: None, spoiled: None }
+        Self { id, writer: None, spoiled: None, is_apart: false }
+    }
+
+    /// It gets no copy of any write.
+    pub fn keep_apart(&mut self) {
+        self.is_apart = true;
+    }
+
+    pub fn takes_copies(&self) -> bool {
+        !self.is_apart
     }
 
     pub fn id(&self) -> u64 {

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::edit::log_time;
 use super::lifetime::drop_if_expired;
 use super::open::Engine;
 use super::slot::Slot;
+use super::time::log_time;
 use crate::error::{Error, Result};
 use crate::live::LayerView;
 

@@ -4,6 +4,7 @@
 //! then the other. Only after that is anything deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::Arc;
 
 use super::lock::RESTORING;
@@ -307,6 +308,14 @@ impl Version {
             self.context.dir.sync()?;
         }
         let (dir, [first, second]) = (&self.context.dir, MANIFESTS);
+        // As on a full disk, the store must go on opening, so that something can be dropped.
+        next.file_bytes().map_err(|too_long| {
+            Error::io(
+                "write",
+                &dir.join(first),
+                io::Error::new(io::ErrorKind::QuotaExceeded, too_long),
+            )
+        })?;
         let write_first = || {
             next.write_copy(dir, first, || {
                 for file in files.values() {

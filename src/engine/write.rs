@@ -109,13 +109,14 @@ fn insert_locked(pass: &Pass, guard: &mut SlotGuard, write: &Write) -> Result<Ve
     let taken = &write.digests[..applied.taken()];
 
     // From here on nothing may fail, since the filter's memory is ahead of the log.
+    let writers = 1 + usize::from(successor.is_some());
     let copied =
         successor.map(|next| copy_to_successor(pass, writer, next, taken)).unwrap_or_default();
     let mut cursors = Vec::new();
     if !write.cursors.is_empty() {
         // Whoever sees a cursor then finds the keys that came with it.
         guard.show_changes();
-        for writer in guard.all() {
+        for writer in guard.all().take(writers) {
             cursors.extend(set_cursors(writer, write));
         }
     }

@@ -8,7 +8,8 @@ use crate::disk::{Dir, DiskFile};
 use crate::error::{Error, Result};
 use crate::pages::PageFile;
 
-/// A spool must not be what fills the disk, since that would stop the store's writes.
+/// A spool must not be what fills the disk, since that would stop the store's writes. It leaves this
+/// much free, and its own length again, which is what the filter in it takes to store.
 const SPARE_BYTES: u64 = 1 << 20;
 
 /// Its space is freed when it is dropped, or the process ends in any way.
@@ -33,7 +34,7 @@ impl Spool {
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.dir.check_space(bytes.len() as u64 + SPARE_BYTES)?;
+        self.dir.check_space(bytes.len() as u64 + SPARE_BYTES + self.len)?;
         let written = self.file.write_at(bytes, self.len);
         written.map_err(|error| Error::io("write in", self.dir.path(), error))?;
         self.len += bytes.len() as u64;

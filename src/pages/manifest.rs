@@ -15,7 +15,7 @@ use crate::format::{Header, Unreadable};
 pub(crate) const MANIFESTS: [&str; 2] = ["MANIFEST.0", "MANIFEST.1"];
 
 const MAGIC: [u8; 8] = *b"EVBLMANI";
-pub(crate) const BYTES_MAX: u64 = 1 << 30;
+pub(crate) const BYTES_MAX: u64 = if cfg!(test) { 16 << 20 } else { 1 << 30 };
 /// Leaves room to count on from any manifest that is accepted.
 const SERIAL_MAX: u64 = 1 << 62;
 /// So much is read or written at a time.

@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::filter::{expected_fill, expected_rate};
 use crate::live::{LayerView, View};
 
-/// The command line writes it.
-const KEY_OPTIONS_CURSOR: &str = "everbloom-keys";
+/// Where the command line notes how it read a filter's keys.
+pub const KEY_OPTIONS_CURSOR: &str = "everbloom-keys";
 
 pub(crate) fn filter_health(view: &View) -> Health {
     if view.head().is_lossy() {

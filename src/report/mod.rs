@@ -2,6 +2,7 @@
 
 mod filter;
 
+pub use filter::KEY_OPTIONS_CURSOR;
 pub(crate) use filter::{filter_health, filter_stats, measured_stats};
 
 use std::collections::BTreeMap;

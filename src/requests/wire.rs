@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher, ImportSource};
+use crate::filter::{Digest, FilterConfig, Hasher, ImportSource, SentConfig};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -62,17 +62,18 @@ impl Request {
     }
 }
 
-/// A change to one filter, for an [`Editor`](crate::Editor).
+/// A change to one filter, for an [`Editor`](crate::internal::Editor).
 #[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Edit {
     /// None. It fails if there is no such filter.
     Look,
     /// As [`Store::filter`](crate::Store::filter).
-    Open(FilterConfig),
+    Open(#[serde(with = "SentConfig")] FilterConfig),
     /// As [`Store::create_filter`](crate::Store::create_filter).
-    Create(FilterConfig),
+    Create(#[serde(with = "SentConfig")] FilterConfig),
     /// Starts a replacement, which takes the editor's inserts and is abandoned with the editor.
-    Stage(FilterConfig),
+    Stage(#[serde(with = "SentConfig")] FilterConfig),
     /// Swaps the replacement in.
     TakeOver,
     /// Deletes it.
@@ -95,6 +96,7 @@ pub struct FilterSummary {
     pub count: u64,
     pub bytes: u64,
     pub key_options: Option<Vec<u8>>,
+    #[serde(with = "SentConfig")]
     pub config: FilterConfig,
     pub(crate) hasher: Hasher,
 }

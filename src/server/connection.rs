@@ -12,9 +12,9 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::batch::Batch;
 use super::figures::Cut;
 use super::listener::{Accepted, Stream};
+use super::pipeline::Pipeline;
 use super::reply::{Protocol, Refusal, Reply};
 use super::request::{Parser, ProtocolError};
 use super::session::Session;
@@ -154,11 +154,11 @@ impl Connection {
     /// Runs every whole request that has arrived.
     async fn answer(&mut self) -> Result<(), End> {
         loop {
-            let mut batch = Batch::new(Caller::new(&self.life));
-            let more = self.gather(&mut batch);
+            let mut pipeline = Pipeline::new(Caller::new(&self.life));
+            let more = self.gather(&mut pipeline);
             let room =
                 self.session.reply_bytes_max().saturating_sub(self.replies.len() - self.sent);
-            let replies = batch.run(&self.state, room).await.ok_or(End::RepliesUnread)?;
+            let replies = pipeline.run(&self.state, room).await.ok_or(End::RepliesUnread)?;
             if self.replies.is_empty() {
                 self.replies = replies;
             } else {
@@ -171,9 +171,9 @@ impl Connection {
         }
     }
 
-    /// Fills `batch`, and tells whether more requests may be waiting.
-    fn gather(&mut self, batch: &mut Batch) -> Result<bool, End> {
-        while !batch.is_full() {
+    /// Fills `pipeline`, and tells whether more requests may be waiting.
+    fn gather(&mut self, pipeline: &mut Pipeline) -> Result<bool, End> {
+        while !pipeline.is_full() {
             let next = self.parser.next(self.session.request_bytes_max());
             let end = if self.session.is_authenticated() {
                 End::Protocol
@@ -182,7 +182,7 @@ impl Connection {
             };
             let Some(request) = next.map_err(end)? else { return Ok(false) };
             let step = self.session.admit(request);
-            batch.push(step, self.session.protocol());
+            pipeline.push(step, self.session.protocol());
             if self.session.has_quit() {
                 return Err(End::Finished);
             }

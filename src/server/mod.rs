@@ -1,10 +1,9 @@
 //! The Redis protocol server: Redis's Bloom filter commands on an [`AsyncStore`].
 //!
-//! A `connection` turns bytes into `request`s. Its `session` admits each as a step of a `batch`,
+//! A `connection` turns bytes into `request`s. Its `session` admits each as a step of a `pipeline`,
 //! which runs the `commands` and encodes each `reply`. Batches that change the store go through
 //! `writes`.
 
-mod batch;
 mod clients;
 mod commands;
 mod connection;
@@ -13,6 +12,7 @@ mod listener;
 mod name;
 mod options;
 mod password;
+mod pipeline;
 mod remote;
 mod reply;
 mod request;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::batch::{Call, Step};
 use super::commands::{self, Action, Control, REDIS_VERSION, keyword};
 use super::options::UNAUTHENTICATED_BYTES_MAX;
 use super::password::Rights;
+use super::pipeline::{Call, Step};
 use super::remote::Remote;
 use super::reply::{Protocol, Refusal, Reply};
 use super::request::Request;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::reply::Refusal;
 use super::state::State;
@@ -66,6 +66,7 @@ struct Scan {
 pub struct Transfers {
     loads: Mutex<HashMap<Vec<u8>, Loading>>,
     scans: Mutex<HashMap<u64, Scan>>,
+    dump_turn: Mutex<()>,
 }
 
 impl Transfers {
@@ -118,6 +119,11 @@ impl Transfers {
     pub fn end_load(&self, name: &[u8]) {
         // Its spool is freed after the lock.
         let _ended = self.loads.lock().remove(name);
+    }
+
+    /// A `DUMP` counts against the server's buffers only once it is made, so one is made at a time.
+    pub fn dump_turn(&self) -> MutexGuard<'_, ()> {
+        self.dump_turn.lock()
     }
 
     /// For before the work of an export.

@@ -200,7 +200,10 @@ impl Filter {
 }
 
 /// For the fronts, which keep hashing, applying and waiting apart.
-#[allow(dead_code, reason = "each front is a feature, and uses only some")]
+#[cfg_attr(
+    not(all(feature = "server", feature = "sled")),
+    allow(dead_code, reason = "each front is a feature, and uses only some")
+)]
 impl Filter {
     pub(crate) fn store(&self) -> &Store {
         &self.store
@@ -266,7 +269,10 @@ impl Filter {
 
 /// While a filter's lineage and its store's epoch stay the same, no key was lost to a drop, a
 /// replace, a rollback, a restore or an accepted loss.
-#[allow(dead_code, reason = "only the gate reads it, and that is a feature")]
+#[cfg_attr(
+    not(all(feature = "server", feature = "sled")),
+    allow(dead_code, reason = "only the gate reads it, and that is a feature")
+)]
 pub(crate) struct Identity {
     pub lineage: u64,
     pub epoch: u64,

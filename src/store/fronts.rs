@@ -1,7 +1,10 @@
 //! All that the async API, the server, the gate, backups and followers need of a store beyond its
 //! public methods.
 
-#![allow(dead_code, reason = "each front is a feature, and uses only some")]
+#![cfg_attr(
+    not(all(feature = "server", feature = "sled")),
+    allow(dead_code, reason = "each front is a feature, and uses only some")
+)]
 
 use std::path::Path;
 use std::sync::Arc;

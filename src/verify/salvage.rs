@@ -97,13 +97,14 @@ impl Salvage {
                 self.lost_layers.insert((filter, layer));
                 vec![Record::Keep { filter, digests }]
             }
-            // If the name is taken, the gap held a drop.
+            // If the name is taken, the gap held a drop or a rename. Nothing says which.
             Record::Create { ref definition, staged: false } if !self.gaps.is_empty() => {
-                let others = filters.all().filter(|other| other.id() != definition.id);
-                let namesakes = others.filter(|other| other.head().is_named(&definition.name));
-                let drops: Vec<_> =
-                    namesakes.map(|other| Record::Drop { filter: other.id() }).collect();
-                drops.into_iter().chain([record]).collect()
+                let (id, name) = (definition.id, definition.name.clone());
+                let others = filters.all().filter(|other| other.id() != id && !other.is_staged());
+                let namesakes = others.filter(|other| other.head().is_named(&name));
+                let set_aside =
+                    |filter| Record::Rename { filter, name: format!("recovered-{filter:016x}") };
+                namesakes.map(Writer::id).map(set_aside).chain([record]).collect()
             }
             _ => vec![record],
         }

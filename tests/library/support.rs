@@ -50,18 +50,20 @@ impl Place {
         Store::open_read_only(&self.path).unwrap()
     }
 
-    /// The store as a killed process would leave it. No checkpoint may be running.
+    /// The store as a killed process would leave it. No write may be running.
     pub fn copy(&self) -> Self {
-        self.try_copy().unwrap()
+        (0..100).find_map(|_| self.try_copy()).expect("the store comes to rest")
     }
 
+    /// `None` if a checkpoint came between.
     fn try_copy(&self) -> Option<Self> {
-        let copy = Self::new();
+        let state = || (self.files(""), std::fs::read(self.path.join("MANIFEST.0")).ok());
+        let (copy, before) = (Self::new(), state());
         std::fs::create_dir(&copy.path).unwrap();
-        for file in self.files("") {
-            std::fs::copy(&file, copy.path.join(file.file_name().unwrap())).ok()?;
+        for file in &before.0 {
+            std::fs::copy(file, copy.path.join(file.file_name().unwrap())).ok()?;
         }
-        Some(copy)
+        (state() == before).then_some(copy)
     }
 
     /// The store's files whose names end so, sorted.

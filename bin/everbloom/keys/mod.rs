@@ -25,7 +25,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::thread;
 
-use everbloom::{Editor, FilterSummary};
+use everbloom::internal::{Editor, FilterSummary};
 use indicatif::ProgressBar;
 
 use crate::failure::{Failure, Result};

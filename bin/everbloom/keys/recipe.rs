@@ -3,14 +3,14 @@
 //! It is the JSON in a cursor. Every release keeps cursors through compactions, snapshots and
 //! backups, and one that does not know this name takes no notice of it.
 
-use everbloom::{Edit, Editor, FilterStats, FilterSummary};
+use everbloom::FilterStats;
+use everbloom::internal::{Edit, Editor, FilterSummary, KEY_OPTIONS_CURSOR};
 use serde::{Deserialize, Serialize};
 
 use super::syntax::{Shape, Syntax};
 use crate::failure::Result;
 use crate::{output, text};
 
-const CURSOR: &str = "everbloom-keys";
 const CURSOR_BYTES_MAX: usize = 4096;
 
 /// The options that shape a key, by their names. This is stored, so fields may only be added.
@@ -69,7 +69,7 @@ impl Recipe {
         // Names too long for a cursor leave the way unknown.
         let value = if json.len() <= CURSOR_BYTES_MAX { json } else { Vec::new() };
         if filter.key_options.as_ref() != Some(&value) {
-            editor.apply(&filter.name, Edit::SetCursor(CURSOR.into(), value))?;
+            editor.apply(&filter.name, Edit::SetCursor(KEY_OPTIONS_CURSOR.into(), value))?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! `everbloom add`
 
-use everbloom::{Edit, Editor, FilterConfig};
+use everbloom::FilterConfig;
+use everbloom::internal::{Edit, Editor};
 
 use crate::confirm::Confirm;
 use crate::failure::{Outcome, Result};

@@ -1,6 +1,6 @@
 //! `everbloom create`
 
-use everbloom::Edit;
+use everbloom::internal::Edit;
 
 use crate::failure::{Outcome, Result};
 use crate::filter_options::has_explicit_bits;

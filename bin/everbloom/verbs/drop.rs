@@ -1,6 +1,6 @@
 //! `everbloom drop`
 
-use everbloom::Edit;
+use everbloom::internal::Edit;
 use serde_json::json;
 
 use crate::confirm::Confirm;

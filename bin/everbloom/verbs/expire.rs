@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use everbloom::Edit;
+use everbloom::internal::Edit;
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome, Result};

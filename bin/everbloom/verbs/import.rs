@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use everbloom::{Editor, Error, ImportOptions, ImportSource, Store};
+use everbloom::internal::Editor;
+use everbloom::{Error, ImportOptions, ImportSource, Store};
 
 use crate::failure::{Failure, Outcome, Result};
 use crate::output::Format;

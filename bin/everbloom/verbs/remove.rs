@@ -1,6 +1,6 @@
 //! `everbloom remove`
 
-use everbloom::Edit;
+use everbloom::internal::Edit;
 
 use crate::failure::{Outcome, Result};
 use crate::keys::KeyOptions;

@@ -1,6 +1,6 @@
 //! `everbloom rename`
 
-use everbloom::Edit;
+use everbloom::internal::Edit;
 use serde_json::json;
 
 use crate::failure::{Outcome, Result};

@@ -36,3 +36,25 @@ fn event_time_does_not_age_a_replacement_that_runs_on_the_clock() {
     old.advance_time(UNIX_EPOCH + Duration::from_secs(1 << 36)).unwrap();
     assert!(replacement.commit().unwrap().contains("a").unwrap());
 }
+
+#[test]
+fn an_import_takes_no_cursor_from_the_filter_that_it_replaces() {
+    let rig = Rig::new(8);
+    let store = rig.options().open(STORE).unwrap();
+    let (filter, mut file) = (store.filter("f", FilterConfig::default()).unwrap(), Vec::new());
+    filter.export_to(&mut file, &crate::ExportOptions::new()).unwrap();
+    let (engine, old) = (store.insides().clone(), filter.clone());
+    // The keys that come during the copy are not in the new filter, so no later cursor may be.
+    let meanwhile = move |operation: crate::disk::simulated::Operation| {
+        let is_free = |slot: &std::sync::Arc<crate::engine::Slot>| slot.try_lock().is_some();
+        if operation.path.to_string_lossy().contains("MANIFEST")
+            && !engine.journal().is_entered()
+            && engine.directory().slots().iter().all(is_free)
+        {
+            old.commit(crate::Batch::new().cursor("offset", "2")).unwrap();
+        }
+    };
+    let options = crate::ImportOptions::new().replace(true);
+    let new = rig.disk.with_hook(meanwhile, || store.import_from("f", &file[..], &options));
+    assert_eq!(new.unwrap().cursor("offset").unwrap(), None);
+}

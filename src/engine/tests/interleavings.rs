@@ -221,6 +221,29 @@ fn the_clock_never_ages_a_filter_on_event_time_that_takes_a_name() {
 }
 
 #[test]
+fn a_reader_finds_a_key_under_one_name_or_the_next_across_a_rotation() {
+    explore(|| {
+        let rig = Rig::new(9);
+        let store = rig.options().open(STORE).unwrap();
+        let make = |name| store.filter(name, tiny().seed(1)).unwrap();
+        make("today").insert("a").unwrap();
+        make("yesterday");
+        let reader = rig.options().open_read_only(STORE).unwrap();
+        let days = ["today", "yesterday"].map(|name| reader.open_filter(name).unwrap());
+        store.drop_filter("yesterday").unwrap();
+        store.rename_filter("today", "yesterday").unwrap();
+        make("today");
+        let asker = with(&days, |days| {
+            for _ in 0..200 {
+                thread::yield_now();
+                assert!(days.iter().any(|day| day.contains("a").unwrap()));
+            }
+        });
+        together([asker, with(&reader, |reader| reader.refresh().unwrap())]);
+    });
+}
+
+#[test]
 fn a_slot_is_dropped_made_and_replaced_without_losing_a_write() {
     explore(|| {
         let rig = Rig::new(5);

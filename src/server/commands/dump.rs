@@ -79,6 +79,7 @@ pub fn dump(context: &mut Context, request: &Request) -> Outcome {
     if !context.may_block() {
         return Err(Failure::WouldBlock);
     }
+    let _turn = context.state().transfers().dump_turn();
     let mut out = Bounded { bytes: Vec::new(), room: payload_bytes_max(context) };
     match filter.export_to(&mut out, &whole()) {
         Ok(_) => Ok(Reply::Bulk(out.bytes)),

@@ -64,7 +64,7 @@ impl Simulation {
             reader: Mutex::default(),
             progress: Mutex::default(),
             paging,
-            verbose: std::env::var_os("EVERBLOOM_SEED").is_some(),
+            verbose: std::env::var_os("EVERBLOOM_REPLAY").is_some(),
         });
         simulation.set_clock(1000);
         simulation

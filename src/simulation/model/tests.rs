@@ -22,7 +22,7 @@ fn for_seeds(seeds: Range<u64>, schedule: fn(u64) -> Tally) -> Tally {
     for seed in seeds {
         let tally = tallies.recv_timeout(HANG).unwrap_or_else(|why| {
             let what = if why == RecvTimeoutError::Timeout { "hangs" } else { "fails" };
-            panic!("seed {seed} {what}; replay it with EVERBLOOM_SEED={seed}")
+            panic!("seed {seed} {what}; replay it with EVERBLOOM_REPLAY={seed}")
         });
         tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
     }
@@ -32,7 +32,7 @@ fn for_seeds(seeds: Range<u64>, schedule: fn(u64) -> Tally) -> Tally {
 /// The seeds that the environment asks for, or else the first `quick`.
 fn seeds(quick: u64) -> Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
-    if let Some(seed) = number("EVERBLOOM_SEED") {
+    if let Some(seed) = number("EVERBLOOM_REPLAY") {
         return seed..seed + 1;
     }
     let first = number("EVERBLOOM_FIRST_SEED").unwrap_or(0);

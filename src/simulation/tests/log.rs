@@ -211,6 +211,34 @@ fn a_filter_that_a_long_gap_takes_whole_is_reported() {
 }
 
 #[test]
+fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
+    let rig = Rig::new(3);
+    let process = rig.disk.start_process();
+    let mut options = rig.options_in(&process);
+    options.env.tuning.checkpoint_log_bytes_max = 1 << 30;
+    let store = options.open(STORE).unwrap();
+    let config = FilterConfig::new(10_000, 1e-9);
+    store.filter("a", config.clone()).unwrap().insert_many(keys(0..100)).unwrap();
+    let other = store.filter("other", config.clone()).unwrap();
+    store.checkpoint().unwrap();
+    store.rename_filter("a", "b").unwrap();
+    let renamed_in = rig.files(".log");
+    // Too long for what is left of the segment.
+    other.insert_many(keys(0..3000)).unwrap();
+    store.filter("a", config).unwrap();
+    store.insides().journal().mark().unwrap();
+    process.kill();
+
+    for file in &renamed_in {
+        rig.disk.delete(file);
+    }
+    let report = rig.recover(true).unwrap().found;
+    let kept = report.filters.iter().find(|filter| filter.name.starts_with("recovered-")).unwrap();
+    let found = answers(&rig.read_only().unwrap(), 100).unwrap();
+    assert_eq!((&found[&kept.name], &found["a"]), (&vec![true; 100], &vec![false; 100]));
+}
+
+#[test]
 fn accepting_a_loss_starts_a_new_epoch() {
     let rig = crashed(true);
     let epoch = || rig.read_only().unwrap().insides().versions().lock().manifest().epoch;

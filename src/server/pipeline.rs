@@ -1,7 +1,7 @@
 //! The commands that arrived together, run in order as one piece of work.
 //!
-//! A batch that only reads runs where it is, unless it needs the disk. A batch that writes runs
-//! whole on the store's commit thread, so that it shares one sync with all batches queued there,
+//! A pipeline that only reads runs where it is, unless it needs the disk. A pipeline that writes runs
+//! whole on the store's commit thread, so that it shares one sync with all pipelines queued there,
 //! and no other client's write comes between its commands.
 
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub enum Step {
     Transaction(Vec<Call>),
 }
 
-pub struct Batch {
+pub struct Pipeline {
     caller: Caller,
     steps: Vec<(Step, Protocol)>,
     writes: bool,
@@ -44,7 +44,7 @@ pub type Replies = Option<Vec<u8>>;
 /// A lookup needs the disk, and this thread may not wait for it.
 pub struct WouldBlock;
 
-impl Batch {
+impl Pipeline {
     pub fn new(caller: Caller) -> Self {
         Self { caller, steps: Vec::new(), writes: false, room: 0 }
     }
@@ -73,12 +73,12 @@ impl Batch {
         if let Ok(replies) = self.execute(&mut Context::new(state, loaded, false)) {
             return replies;
         }
-        let (batch, state) = (Arc::new(self), state.clone());
-        let waiting = batch.clone();
+        let (pipeline, state) = (Arc::new(self), state.clone());
+        let waiting = pipeline.clone();
         let replies = loaded?.store.unblock(move |_| {
             Ok(waiting.execute(&mut Context::new(&state, state.loaded(), true)).ok().flatten())
         });
-        replies.await.unwrap_or_else(|error| batch.refuse(error))
+        replies.await.unwrap_or_else(|error| pipeline.refuse(error))
     }
 
     pub fn execute(&self, context: &mut Context) -> Result<Replies, WouldBlock> {
@@ -110,7 +110,7 @@ impl Batch {
         Ok((out.len() <= self.room).then_some(out))
     }
 
-    /// After a failed sync, no answer that depended on the batch's writes may stand.
+    /// After a failed sync, no answer that depended on the pipeline's writes may stand.
     pub fn refuse(&self, error: Error) -> Replies {
         let (mut out, error) = (Vec::new(), Reply::Error(error.into()));
         for (step, protocol) in &self.steps {
