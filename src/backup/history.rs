@@ -43,7 +43,7 @@ pub(super) fn check_descent(
 pub(super) fn diverged(at: &dyn Destination, newest: &BackupVersion) -> Error {
     Error::Conflict(format!(
         "version {} in {} comes from another copy of this store, and may have keys that this one \
-         lacks; restore from it, or stop that copy and pass --take-over",
+         lacks; restore from it, or stop that copy and run `everbloom backup --take-over`",
         newest.stamp.number,
         at.location()
     ))

@@ -145,8 +145,8 @@ impl Sender {
         match number.map(|number| BackupVersion::read(&*self.to, number)).transpose() {
             Err(Error::BackupDamaged(_)) if self.options.take_over => Ok(None),
             Err(Error::BackupDamaged(damage)) => Err(Error::Conflict(format!(
-                "cannot tell whose backup this is, because of damage in {damage}; pass \
-                 --take-over to start it afresh"
+                "cannot tell whose backup this is, because of damage in {damage}; \
+                 `everbloom backup --take-over` starts it afresh"
             ))),
             newest => newest,
         }
