@@ -154,19 +154,21 @@ impl Slot {
         Some(SlotGuard { writers, _watch: self.journal.watch(), slot: self })
     }
 
-    /// Without `may_read`, gives `None` instead of reading a page.
+    /// The few instructions that answer for most filters. `None` if [`Slot::contains`] must.
     #[inline(always)]
+    pub fn contains_directly(&self, key: &[u8]) -> Option<bool> {
+        self.shortcut.contains(key)
+    }
+
+    /// Without `may_read`, gives `None` instead of reading a page.
+    #[inline(never)]
     pub fn contains(&self, key: &[u8], may_read: bool) -> Result<Option<bool>> {
         let digest = self.hasher.digest(key);
-        match self.shortcut.contains(digest).or_else(|| self.contains_in_chain(digest)) {
+        let is_before = |micros| self.journal.context().is_well_before(micros);
+        match self.shortcut.chain_contains(digest, is_before) {
             Some(found) => Ok(Some(found)),
             None => self.contains_in_view(digest, may_read),
         }
-    }
-
-    #[inline(never)]
-    fn contains_in_chain(&self, digest: Digest) -> Option<bool> {
-        self.shortcut.chain_contains(digest, |micros| self.journal.context().is_well_before(micros))
     }
 
     #[inline(never)]
@@ -174,7 +176,7 @@ impl Slot {
         let view = self.view.load();
         view.check_present()?;
         if let Some(chain) = view.chain() {
-            self.shortcut.hold(view.number(), chain);
+            self.shortcut.hold(view.number(), self.hasher, chain);
         }
         let found = view.contains_in_memory(digest);
         if found.is_some() || !may_read {

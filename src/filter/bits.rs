@@ -40,6 +40,10 @@ impl Bits {
         Some(Blocks { pages: &self.lines, shape })
     }
 
+    pub(super) fn kernel(&self) -> Kernel {
+        self.kernel
+    }
+
     #[inline(always)]
     fn line(&self, mark: Mark) -> &Line {
         &self.lines[mark.page() as usize][mark.line_in_page()]
@@ -62,7 +66,7 @@ impl Bits {
     }
 
     #[inline(never)]
-    fn contains_in_steps(&self, digest: Digest) -> bool {
+    pub(super) fn contains_in_steps(&self, digest: Digest) -> bool {
         let Some(blocks) = self.blocks() else {
             return dispatch!(self.shape, kind => kind.marks(digest).all(|mark| self.has_mark(mark)));
         };

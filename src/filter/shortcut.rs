@@ -10,26 +10,57 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 
-use super::{Bits, Chain, Digest};
+use super::digest::xxh3;
+use super::kernel::{Blocks, Kernel};
+use super::memory::PageLines;
+use super::{Bits, Blocked, Chain, Digest, Hash, Hasher};
 
 /// Filters that share a place take turns, which costs time only.
 const PLACES: usize = 16;
-const EMPTY: (u64, *const Bits) = (0, std::ptr::null());
 
-/// Each with its view's number. They keep alive what [`NUMBERED`] points to.
+/// A view that is one blocked layer under XXH3, with all that a lookup needs in one cache line.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Direct {
+    number: u64,
+    seed: u64,
+    bits: *const Bits,
+    pages: *const [PageLines],
+    shape: Blocked,
+    kernel: Kernel,
+}
+
+impl Direct {
+    const EMPTY: Self = Self {
+        number: 0,
+        seed: 0,
+        bits: std::ptr::null(),
+        pages: &[],
+        shape: Blocked { unfolded_pages: 0, folds: 0, lines: 0 },
+        kernel: Kernel::Portable,
+    };
+
+    fn new(ViewNumber(number): ViewNumber, hasher: Hasher, chain: &Chain) -> Option<Self> {
+        let bits = chain.only_layer().filter(|_| hasher.hash == Hash::Xxh3)?;
+        let Blocks { pages, shape } = bits.blocks()?;
+        Some(Self { number, seed: hasher.seed, bits, pages, shape, kernel: bits.kernel() })
+    }
+}
+
+/// Each with its view's number. They keep alive what [`DIRECT`] points to.
 struct Holds([Option<(u64, Arc<Chain>)>; PLACES]);
 
 impl Drop for Holds {
     fn drop(&mut self) {
         for place in 0..PLACES {
-            NUMBERED.with(|places| places[place].set(EMPTY));
+            DIRECT.with(|places| places[place].set(Direct::EMPTY));
         }
     }
 }
 
 thread_local! {
-    /// The holds that are one layer. A value with nothing to drop needs no check that it is alive.
-    static NUMBERED: [Cell<(u64, *const Bits)>; PLACES] = const { [const { Cell::new(EMPTY) }; PLACES] };
+    /// Apart from the holds, since a value with nothing to drop needs no check that it is alive.
+    static DIRECT: [Cell<Direct>; PLACES] = const { [const { Cell::new(Direct::EMPTY) }; PLACES] };
     static HOLDS: RefCell<Holds> = const { RefCell::new(Holds([const { None }; PLACES])) };
 }
 
@@ -61,17 +92,28 @@ impl Shortcut {
         self.number.store(number.0, SeqCst);
     }
 
-    /// `None` unless this thread has a hold on the current view, and that is one layer.
+    /// `None` unless this thread has a hold on the current view, and that is [`Direct`].
     #[inline(always)]
-    pub fn contains(&self, digest: Digest) -> Option<bool> {
-        let (number, bits) = NUMBERED.with(|places| places[self.place % PLACES].get());
+    pub fn contains(&self, key: &[u8]) -> Option<bool> {
+        let direct = DIRECT.with(|places| places[self.place % PLACES].as_ptr());
+        // SAFETY: the place is this thread's and is never dropped. Only `hold` and the thread's end
+        // write to it, and neither can run during this call.
+        let direct = unsafe { &*direct };
+        let number = direct.number;
         if self.number.load(Acquire) != number {
             return None;
         }
+        let digest = xxh3(key, direct.seed);
         // SAFETY: a number is never 0, so the place is not empty, and this thread's `HOLDS` has the
-        // `Arc` that it points into. Only `hold` and the thread's end let go of that; both change
-        // the place first, and neither can run during this call.
-        let found = unsafe { &*bits }.touch().contains(digest);
+        // `Arc` that both point into. Whoever lets go of that changes the place first.
+        let (bits, pages) = unsafe { (&*direct.bits, &*direct.pages) };
+        bits.touch();
+        let found = match direct.shape {
+            shape @ Blocked { lines: 1, .. } => {
+                direct.kernel.has_line(Blocks { pages, shape }, digest, 0)
+            }
+            _ => bits.contains_in_steps(digest),
+        };
         fence(Acquire);
         (self.number.load(Relaxed) == number).then_some(found)
     }
@@ -97,13 +139,12 @@ impl Shortcut {
     }
 
     /// Gives this thread a hold on that view.
-    pub fn hold(&self, number: ViewNumber, chain: &Arc<Chain>) {
+    pub fn hold(&self, number: ViewNumber, hasher: Hasher, chain: &Arc<Chain>) {
         // A thread that is ending takes no hold, and needs none.
         let _ = HOLDS.try_with(|holds| {
             let hold = &mut holds.borrow_mut().0[self.place % PLACES];
-            let layer =
-                chain.only_layer().map_or(EMPTY, |bits| (number.0, std::ptr::from_ref(bits)));
-            NUMBERED.with(|places| places[self.place % PLACES].set(layer));
+            let direct = Direct::new(number, hasher, chain).unwrap_or(Direct::EMPTY);
+            DIRECT.with(|places| places[self.place % PLACES].set(direct));
             *hold = Some((number.0, chain.clone()));
         });
     }

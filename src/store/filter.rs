@@ -101,16 +101,24 @@ impl Filter {
     ///
     /// It never waits for a sync, a checkpoint or a compaction. If the answer depends on a page
     /// that is past repair, it is an error, never `false`.
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.slot.contains(key.as_ref(), true)? != Some(false))
+        let key = key.as_ref();
+        match self.slot.contains_directly(key) {
+            Some(found) => Ok(found),
+            None => Ok(self.slot.contains(key, true)? != Some(false)),
+        }
     }
 
     /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
     /// thread that must not block, such as an event loop's.
     #[inline]
     pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
-        self.slot.contains(key.as_ref(), false)
+        let key = key.as_ref();
+        match self.slot.contains_directly(key) {
+            None => self.slot.contains(key, false),
+            found => Ok(found),
+        }
     }
 
     /// Answers for each key as [`contains`](Self::contains) does, several times as fast.
