@@ -14,6 +14,7 @@ mod following;
 mod gate;
 mod golden;
 mod golden_exports;
+mod golden_growth;
 mod growing;
 mod importing;
 mod keys;
