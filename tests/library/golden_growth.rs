@@ -97,8 +97,8 @@ fn the_golden_end_mark_shows_a_wiped_log() {
     let place = copy_of(&data("growth/killed"));
     for path in place.files(".log") {
         let mut log = std::fs::read(&path).unwrap();
-        let last = log.iter().rposition(|&byte| byte != 0).unwrap();
-        log[last] = 0;
+        // All but the header.
+        log[64..].fill(0);
         std::fs::write(path, log).unwrap();
     }
     assert!(Store::open_read_only(&place.path).is_err());
