@@ -312,7 +312,7 @@ impl Version {
         next.file_bytes().map_err(|too_long| {
             Error::io(
                 "write",
-                &dir.join(first),
+                dir.join(first),
                 io::Error::new(io::ErrorKind::QuotaExceeded, too_long),
             )
         })?;
