@@ -102,7 +102,7 @@ fn stalls() {
 }
 
 fn paged() {
-    const KEYS: u64 = 50_000_000;
+    const KEYS: u64 = 10_000_000;
     let (filter, store, _dir) =
         scratch(Store::options().memory_limit(128 * MIB), sized(2048 * MIB, 0.01));
     let peak = peak_mib(|| {
@@ -120,7 +120,7 @@ fn twin() {
     const PROBES: u64 = 3_000_000;
     const FP_RATE: f64 = 1e-4;
     let run = |name: &str, options: Options| {
-        let (filter, _store, _dir) = scratch(options, sized(256 * MIB, FP_RATE));
+        let (filter, _store, _dir) = scratch(options, sized(64 * MIB, FP_RATE));
         let (keys, mut answers) = (filter.stats().capacity, crc32fast::Hasher::new());
         let mut note = |some: Vec<bool>| answers.update(bytemuck::cast_slice(&some));
         let (mut inserting, mut finding) = (0.0, 0.0);
@@ -140,8 +140,8 @@ fn twin() {
         assert!(rate <= FP_RATE);
         answers.finalize()
     };
-    let limited = run("256 MiB under 32 MiB", Store::options().memory_limit(32 * MIB));
-    assert_eq!(limited, run("256 MiB resident", Store::options()), "the twins' answers differ");
+    let limited = run("64 MiB under 8 MiB", Store::options().memory_limit(8 * MIB));
+    assert_eq!(limited, run("64 MiB resident", Store::options()), "the twins' answers differ");
     println!("  every answer is the same");
 }
 

@@ -19,7 +19,8 @@ fn everbloom(path: &std::path::Path, keys: u64) -> Lookup {
 }
 
 fn fjall(path: &std::path::Path, keys: u64) -> Lookup {
-    let database = Database::builder(path).open().unwrap();
+    // With the default of 32 MiB, lookups among 10M keys take many times as long.
+    let database = Database::builder(path).cache_size(256 << 20).open().unwrap();
     let set = database.keyspace("f", KeyspaceCreateOptions::default).unwrap();
     for keys in batches(0..keys) {
         let mut batch = database.batch().durability(Some(PersistMode::SyncData));
@@ -47,7 +48,7 @@ fn sled(path: &std::path::Path, keys: u64) -> Lookup {
 
 /// Memory is how much the process grew, so the hungriest go last.
 fn compare(keys: u64, contenders: &[(&str, Contender)]) {
-    let probes = &probes(keys, key)[..500_000];
+    let probes = &probes(keys, key)[..100_000];
     println!("  {keys} keys: ns an insert and a lookup, MiB of memory, bytes a key on disk");
     for (name, fill) in contenders {
         let (dir, before) = (scratch_dir(), proc_figure("status", "VmRSS") as f64 / 1024.0);

@@ -112,7 +112,7 @@ impl Filter {
 
     /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
     /// thread that must not block, such as an event loop's.
-    #[inline]
+    #[inline(always)]
     pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
         let key = key.as_ref();
         match self.slot.contains_directly(key) {
