@@ -91,7 +91,11 @@ impl Options {
         if rebuilt.peek().is_some() {
             let store = self.auto_compact(false).open_existing(path)?;
             for filter in rebuilt {
-                store.compact(&CompactOptions::new().filter(&filter.name))?;
+                match store.compact(&CompactOptions::new().filter(&filter.name)) {
+                    // Its expiry time has passed.
+                    Ok(_) | Err(Error::FilterNotFound(_)) => {}
+                    Err(error) => return Err(error),
+                }
             }
             store.close()?;
         }

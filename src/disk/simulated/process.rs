@@ -191,6 +191,9 @@ impl Disk for Process {
 
     /// It comes before every change, so faults that struck it would only repeat those.
     fn id_at(&self, path: &Path) -> io::Result<FileId> {
+        if !self.is_alive() {
+            return Err(io::Error::other("the process is dead"));
+        }
         Ok(FileId { device: 0, inode: self.disk.machine.lock().names.file(path)? as u64 })
     }
 

@@ -37,8 +37,10 @@ impl Facts {
         start: usize,
         found: impl Iterator<Item = bool>,
     ) -> Option<usize> {
+        // A window that does not renew takes a false positive for a repeat, and does not record it.
+        let is_excused = |found| self.blurred && (found || name.ends_with("once-window"));
         let wrong = |&(key, found): &(usize, bool)| {
-            set.expects(name, key, &self.clock) == Some(!found) && !(found && self.blurred)
+            set.expects(name, key, &self.clock) == Some(!found) && !is_excused(found)
         };
         (start..).zip(found).find(wrong).map(|(key, _)| key)
     }
@@ -118,6 +120,13 @@ impl Oracle {
             self.after_crash = seen.clone();
         }
         self.idle = seen;
+    }
+
+    /// Lets a crash keep this change, and lose any that came before and were not durable.
+    pub fn allow_overtaking(&mut self, change: &Change) {
+        for states in self.watched.iter_mut().chain([&mut self.after_crash]) {
+            states.add(&states.after(change, &self.facts));
+        }
     }
 
     pub fn begin(&mut self, change: Change) {

@@ -56,7 +56,10 @@ impl Simulation {
             Step::Create(name) => self.write("create", Change::Create(name), |store| {
                 store.filter(name, config(name)).map(drop)
             }),
-            Step::Drop(name) => self.write("drop", Change::Drop(name), |s| s.drop_filter(name)),
+            Step::Drop(name) => {
+                let drop = |store: &Store| store.drop_filter(name);
+                self.free_space("drop", Change::Drop(name), self.acknowledged(), drop);
+            }
             Step::Flush => self.store_all("flush", Change::Nothing, Store::flush),
             Step::Checkpoint => self.store_all("checkpoint", Change::Nothing, Store::checkpoint),
             Step::Background => self.background(),
@@ -66,11 +69,15 @@ impl Simulation {
                 });
             }
             Step::DeleteSnapshot(name) => {
-                // Deleting syncs no log, and the oracle knows of one order of writes only.
-                self.store_all("flush", Change::Nothing, Store::flush);
-                self.store_all("delete snapshot", Change::DeleteSnapshot(name), |store| {
-                    store.delete_snapshot(name)
-                });
+                // Deleting syncs no log.
+                let flush = self.call("flush", (Change::Nothing, Durable), || self.store().flush());
+                let success = flush.map_or(Acknowledged, |()| Durable);
+                self.free_space(
+                    "delete snapshot",
+                    Change::DeleteSnapshot(name),
+                    success,
+                    |store| store.delete_snapshot(name),
+                );
             }
             Step::Rollback(name) => {
                 self.store_all("rollback", Change::Rollback(name), |store| store.rollback(name));
@@ -92,6 +99,20 @@ impl Simulation {
     /// A call that makes everything before it durable, in either mode.
     fn store_all(&self, what: &'static str, change: Change, call: impl Fn(&Store) -> Result<()>) {
         self.call(what, (change, Durable), || call(&self.store()));
+    }
+
+    /// A call that works on a full disk, and is then stored before the writes that wait for room.
+    fn free_space(
+        &self,
+        what: &'static str,
+        change: Change,
+        success: Outcome,
+        call: impl FnOnce(&Store) -> Result<()>,
+    ) {
+        self.call(what, (change.clone(), success), || call(&self.store()));
+        if !self.store().health().writable {
+            self.oracle.lock().allow_overtaking(&change);
+        }
     }
 
     fn insert(&self, name: Name, numbers: Range<usize>, with_cursor: bool) {

@@ -52,7 +52,8 @@ pub(super) fn replace(sim: &Arc<Simulation>, name: Name, numbers: Range<usize>) 
         let write = sim.dealer.lock().write();
         let step = sim.dealer.lock().pick(&[write, Step::Checkpoint, Step::Flush]);
         // What this takes from the replacement depends on false positives, which sets lack.
-        if !matches!(step, Step::Remove(from @ "crowded-kept", _) if from == name) {
+        let is_blurred = name == "crowded-kept" || sim.oracle.lock().facts.blurred;
+        if !(is_blurred && matches!(step, Step::Remove(from, _) if from == name)) {
             sim.perform(&step);
         }
     }

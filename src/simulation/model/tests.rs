@@ -59,14 +59,16 @@ fn random_schedules_keep_every_promise() {
     }
 }
 
+fn run_service(seed: u64) -> Tally {
+    let simulation = Simulation::new(seed, true);
+    *simulation.dealer.lock() = Dealer::for_service(!seed);
+    simulation.run_random()
+}
+
 #[test]
 fn random_schedules_of_a_service_keep_every_promise() {
     let seeds = seeds(400);
-    let tally = for_seeds(seeds.clone(), |seed| {
-        let simulation = Simulation::new(seed, true);
-        *simulation.dealer.lock() = Dealer::for_service(!seed);
-        simulation.run_random()
-    });
+    let tally = for_seeds(seeds.clone(), run_service);
     println!("seeds {seeds:?}: {tally:?}");
     let expected = "commit,remove from window,rename,clear,set expiry,racing write,read,rollback,\
                     rebuild,replace,recover,backup,restore";
@@ -85,6 +87,12 @@ fn a_writer_does_not_take_its_own_commit_for_another_writers() {
 #[test]
 fn a_reader_does_not_take_damage_for_the_logs_end_when_a_later_segment_goes() {
     assert!(Simulation::new(17_389, true).run_random().contains_key("fold"));
+}
+
+/// In this one, a filter that could be rebuilt from its digests has expired by the time of the repair.
+#[test]
+fn recovery_passes_over_a_filter_that_has_expired() {
+    assert!(run_service(15_389).contains_key("recover by rebuild"));
 }
 
 #[test]
