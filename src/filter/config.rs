@@ -103,7 +103,7 @@ impl FilterConfig {
 
     /// Whether a repeat starts a key's time in the window again, which is the default. If not, a
     /// key is new again between one and 1.25 windows after the insert that found it new, however
-    /// often it repeats.
+    /// often it repeats. A false positive passes for a repeat, and is not recorded.
     pub fn renew(self, renew: bool) -> Self {
         Self { renew: Some(renew), ..self }
     }

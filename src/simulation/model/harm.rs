@@ -7,6 +7,7 @@ use super::oracle::BROKEN;
 use super::steps::{Harm, Step};
 use super::view::Sighting;
 use crate::disk::simulated::BLOCK_BYTES;
+use crate::pages::MANIFESTS;
 use crate::simulation::rig::STORE;
 use crate::{FilterConfig, Health, RecoverOptions};
 
@@ -72,8 +73,13 @@ pub(super) fn harm(sim: &Arc<Simulation>, harm: Harm) {
 
 pub(super) fn verify(sim: &Simulation) {
     let Some(report) = sim.look(sim.rig.options().verify(STORE)) else { return };
+    // On a full disk, a deletion may have taken the space of the manifest's second copy.
+    let lacks_room = sim.rig.disk.faults_struck() > 0
+        && report.damage.is_empty()
+        && matches!(&report.repairable[..], [only] if only.file.ends_with(MANIFESTS[1])
+            && only.problem == "the file is missing");
     let sound = match sim.progress.lock().harmed {
-        Harmed::Not | Harmed::Recovered => report.is_clean(),
+        Harmed::Not | Harmed::Recovered => report.is_clean() || lacks_room,
         Harmed::Lightly => report.damage.is_empty(),
         _ => report.recoverable,
     };

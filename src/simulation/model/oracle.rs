@@ -122,10 +122,18 @@ impl Oracle {
         self.idle = seen;
     }
 
-    /// Lets a crash keep this change, and lose any that came before and were not durable.
+    /// Lets a crash keep this change, and any drop before it, and lose other writes that came
+    /// before and were not durable.
     pub fn allow_overtaking(&mut self, change: &Change) {
+        let states = &self.after_crash.0;
+        let gone = states.windows(2).flat_map(|pair| {
+            pair[0].filters.keys().filter(|&name| !pair[1].filters.contains_key(name))
+        });
+        let drops: Vec<_> = gone.map(|&name| Change::Drop(name)).collect();
         for states in self.watched.iter_mut().chain([&mut self.after_crash]) {
-            states.add(&states.after(change, &self.facts));
+            for change in drops.iter().chain([change]) {
+                states.add(&states.after(change, &self.facts));
+            }
         }
     }
 

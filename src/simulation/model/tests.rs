@@ -95,6 +95,12 @@ fn recovery_passes_over_a_filter_that_has_expired() {
     assert!(run_service(15_389).contains_key("recover by rebuild"));
 }
 
+/// In this one, a gap takes a filter that is later renamed over another.
+#[test]
+fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
+    assert!(run_service(111_924).contains_key("accepted loss"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let story = |seed| {
