@@ -99,27 +99,28 @@ impl Salvage {
             }
             // If the name is taken, the gap held a drop or a rename. Nothing says which.
             Record::Create { ref definition, staged: false } if !self.gaps.is_empty() => {
-                set_aside(filters, &definition.name, definition.id)
-                    .into_iter()
-                    .chain([record])
-                    .collect()
+                let mut records = self.set_aside(filters, &definition.name, definition.id);
+                records.push(record);
+                records
             }
             // The name went to a filter that is lost, so no other may go on answering for it.
             Record::Rename { filter, ref name }
                 if !self.gaps.is_empty() && filters.get(filter).is_none() =>
             {
-                set_aside(filters, name, filter)
+                self.set_aside(filters, name, filter)
             }
             _ => vec![record],
         }
     }
-}
 
-/// Renames any filter but `id` that has this name.
-fn set_aside(filters: &Filters, name: &str, id: u64) -> Vec<Record<'static>> {
-    let others = filters.all().filter(|other| other.id() != id && !other.is_staged());
-    let namesakes = others.filter(|other| other.head().is_named(name)).map(Writer::id);
-    namesakes
-        .map(|filter| Record::Rename { filter, name: format!("recovered-{filter:016x}") })
-        .collect()
+    /// Renames any filter but `id` that has this name.
+    fn set_aside(&mut self, filters: &Filters, name: &str, id: u64) -> Vec<Record<'static>> {
+        let others = filters.all().filter(|other| other.id() != id && !other.is_staged());
+        let namesakes = others.filter(|other| other.head().is_named(name)).map(Writer::id);
+        let rename = |filter| {
+            self.lossy.insert(filter);
+            Record::Rename { filter, name: format!("recovered-{filter:016x}") }
+        };
+        namesakes.map(rename).collect()
+    }
 }

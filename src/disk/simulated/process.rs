@@ -191,10 +191,10 @@ impl Disk for Process {
 
     /// It comes before every change, so faults that struck it would only repeat those.
     fn id_at(&self, path: &Path) -> io::Result<FileId> {
-        if !self.is_alive() {
-            return Err(io::Error::other("the process is dead"));
-        }
-        Ok(FileId { device: 0, inode: self.disk.machine.lock().names.file(path)? as u64 })
+        let file = self.disk.machine.lock().names.file(path);
+        // A process that a power cut has ended cannot see what the cut took.
+        let file = file.map_err(|e| if self.is_alive() { e } else { Errno::IO.into() })?;
+        Ok(FileId { device: 0, inode: file as u64 })
     }
 
     fn free_bytes(&self, path: &Path) -> io::Result<u64> {
