@@ -38,3 +38,9 @@ fn the_examples_for_a_service_work() {
 fn the_examples_in_the_manual_work() {
     run_page("docs/cli.md").shows("Filter urls").shows("name;email\nAnn;ann@example.com\nBo;");
 }
+
+#[test]
+fn the_examples_for_sizing_and_operations_work() {
+    run_page("docs/sizing.md").shows("Textbook bits");
+    run_page("docs/operations.md").shows("Filter recent");
+}
