@@ -57,12 +57,16 @@ pub(crate) fn lock_store(context: &Context, wait: Duration, create: bool) -> Res
         dir.make()?;
     }
     // Before the lock file is touched, so that a newer store is left exactly as it was.
-    if let Err(error @ Error::NewerFormat { .. }) = Manifest::read(dir) {
-        return Err(error);
-    }
+    let is_new = match Manifest::read(dir) {
+        Err(error @ Error::NewerFormat { .. }) => return Err(error),
+        read => read.is_ok_and(|found| found.is_none_or(|(manifest, _)| manifest.serial == 0)),
+    };
     let lock = WriterLock::take(context, wait)?;
     if !holds_store(dir)? {
         Version::create(context)?;
+    } else if is_new {
+        // Its maker may have died before this. A power cut must not leave a log with no manifest.
+        dir.sync()?;
     }
     Ok(lock)
 }

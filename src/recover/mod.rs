@@ -128,7 +128,10 @@ impl Options {
         if !found.damage.is_empty() {
             tables::mend(&context, &mut version)?;
         }
-        if !found.is_clean() {
+        if found.is_clean() {
+            // An earlier attempt may have ended before its manifest's name was on the disk.
+            context.dir.sync()?;
+        } else {
             let emptying = damaged.into_iter().filter_map(PageFile::id_in).collect();
             replay::store_intact_log(&context, &mut version, &emptying)?;
             version.sweep();

@@ -101,6 +101,14 @@ fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
     assert!(run_service(111_924).contains_key("accepted loss"));
 }
 
+/// In these, a process ends between naming a manifest and syncing the name, and the power fails
+/// after the next has trusted it.
+#[test]
+fn a_first_or_a_recovered_manifest_is_synced_by_whoever_finds_it() {
+    assert!(run_service(533_967).contains_key("open"));
+    assert!(Simulation::new(300_562, true).run_random().contains_key("interrupted recover"));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let story = |seed| {
