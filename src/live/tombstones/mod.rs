@@ -49,12 +49,6 @@ impl TombstoneParts {
     fn has(&self, digest: Digest) -> Option<bool> {
         self.open.get(&digest).copied().or_else(|| self.sealed.has_in_memory(digest))
     }
-
-    /// `None` if the stored list decides.
-    #[inline]
-    fn change_of(&self, digest: Digest) -> Option<bool> {
-        self.open.get(&digest).copied().or_else(|| self.sealed.change_of(digest))
-    }
 }
 
 impl Tombstones {
@@ -96,19 +90,18 @@ impl Tombstones {
         for start in (0..digests.len()).step_by(CHUNK) {
             let parts = self.parts.read();
             for place in start..digests.len().min(start + CHUNK) {
-                match found[place].then(|| parts.change_of(digests[place])) {
+                match found[place].then(|| parts.has(digests[place])) {
                     Some(Some(removed)) => found[place] = !removed,
                     Some(None) => doubtful.push(place),
                     None => {}
                 }
             }
         }
-        // A checkpoint since then has only made the list more recent.
-        let stored = self.parts.read().sealed.stored().clone();
-        stored.sift(digests, &mut doubtful);
         if doubtful.is_empty() || !may_read {
             return Ok(doubtful.is_empty());
         }
+        // A checkpoint since then has only made the list more recent.
+        let stored = self.parts.read().sealed.stored().clone();
         stored.find(digests, &mut doubtful, |place, _| found[place] = false)?;
         Ok(true)
     }

@@ -50,16 +50,11 @@ impl Removed {
         changes.iter().rev().find_map(|changes| changes.get(&digest).copied())
     }
 
-    /// `None` if the stored list decides.
-    #[inline]
-    pub(super) fn change_of(&self, digest: Digest) -> Option<bool> {
-        Self::changed(&self.changes, digest)
-    }
-
     /// `None` if only the stored pages can tell.
     #[inline]
     pub(super) fn has_in_memory(&self, digest: Digest) -> Option<bool> {
-        self.change_of(digest).or_else(|| (!self.stored.may_have(digest)).then_some(false))
+        let changed = Self::changed(&self.changes, digest);
+        changed.or_else(|| (!self.stored.may_have(digest)).then_some(false))
     }
 
     /// Takes out the digests that were removed. May read pages.

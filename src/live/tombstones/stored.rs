@@ -88,23 +88,6 @@ impl StoredTombstones {
         }
     }
 
-    /// The places for which [`Self::may_have`] holds. The sieves' cache misses overlap.
-    pub(super) fn sift(&self, digests: &[Digest], places: &mut Vec<usize>) {
-        let sieves = self.runs.get().and_then(|runs| {
-            runs.iter().map(|run| Some(&run.sieve.as_ref()?.0)).collect::<Option<Vec<_>>>()
-        });
-        let Some(sieves) = sieves else {
-            return places.retain(|_| self.list.len() > 0);
-        };
-        let asked: Vec<_> = places.iter().map(|&place| digests[place]).collect();
-        let mut passed = vec![false; asked.len()];
-        for sieve in sieves {
-            sieve.shared().contains_many(&asked, &mut passed);
-        }
-        let mut passed = passed.into_iter();
-        places.retain(|_| passed.next() == Some(true));
-    }
-
     fn runs(&self) -> Result<&[Arc<IndexedRun>]> {
         if let Some(runs) = self.runs.get() {
             return Ok(runs);
@@ -158,8 +141,8 @@ impl StoredTombstones {
 
     /// For each of the sorted digests, the index of the run that has it.
     fn run_of_each(&self, digests: &[Digest]) -> Result<Vec<Option<u8>>> {
-        let mut places = (0..digests.len()).collect();
-        self.sift(digests, &mut places);
+        let mut places: Vec<_> =
+            (0..digests.len()).filter(|&at| self.may_have(digests[at])).collect();
         let mut runs = vec![None; digests.len()];
         self.find(digests, &mut places, |place, run| runs[place] = Some(run as u8))?;
         Ok(runs)
