@@ -57,16 +57,15 @@ pub(crate) fn lock_store(context: &Context, wait: Duration, create: bool) -> Res
         dir.make()?;
     }
     // Before the lock file is touched, so that a newer store is left exactly as it was.
-    let is_new = match Manifest::read(dir) {
-        Err(error @ Error::NewerFormat { .. }) => return Err(error),
-        read => read.is_ok_and(|found| found.is_none_or(|(manifest, _)| manifest.serial == 0)),
-    };
+    if let Err(error @ Error::NewerFormat { .. }) = Manifest::read(dir) {
+        return Err(error);
+    }
     let lock = WriterLock::take(context, wait)?;
-    if !holds_store(dir)? {
-        Version::create(context)?;
-    } else if is_new {
-        // Its maker may have died before this. A power cut must not leave a log with no manifest.
+    if holds_store(dir)? {
+        // The last holder may have died between naming a manifest and syncing that name.
         dir.sync()?;
+    } else {
+        Version::create(context)?;
     }
     Ok(lock)
 }

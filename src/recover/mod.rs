@@ -86,7 +86,7 @@ impl Options {
                 quarantined: vec![],
             });
         }
-        let report = self.repair(path, how.accept_loss)?;
+        let report = repair(&self, path, how.accept_loss)?;
         let mut rebuilt = report.found.filters.iter().filter(|filter| filter.rebuilt).peekable();
         if rebuilt.peek().is_some() {
             let store = self.auto_compact(false).open_existing(path)?;
@@ -101,44 +101,42 @@ impl Options {
         }
         Ok(report)
     }
+}
 
-    fn repair(&self, path: &Path, accept_loss: bool) -> Result<RecoverReport> {
-        let context = self.context(path)?;
-        let _lock = lock_store(&context, self.lock_wait, false)?;
-        let (found, version) = survey(&context)?;
-        let Some(mut version) = version else {
-            return Err(Error::Unsupported(format!(
-                "neither copy of the manifest can be used ({}), so nothing says what the other \
+/// Steps 1 to 3.
+fn repair(options: &Options, path: &Path, accept_loss: bool) -> Result<RecoverReport> {
+    let context = options.context(path)?;
+    let _lock = lock_store(&context, options.lock_wait, false)?;
+    let (found, version) = survey(&context)?;
+    let Some(mut version) = version else {
+        return Err(Error::Unsupported(format!(
+            "neither copy of the manifest can be used ({}), so nothing says what the other \
                  files hold; restore the store from a backup",
-                found.damage[0]
-            )));
-        };
-        if let Some(gap) = found.damage.last().filter(|_| found.loses_keys && !accept_loss) {
-            return Err(Error::KeysLost(gap.clone()));
-        }
-        let places = found.damage.iter().chain(&found.repairable);
-        let in_store = places.filter_map(|place| place.file.strip_prefix(path).ok()?.to_str());
-        let damaged: BTreeSet<&str> = in_store.filter(|name| !name.is_empty()).collect();
-        let mut quarantined = Vec::new();
-        for &name in &damaged {
-            if quarantine(&context.dir, name)? {
-                quarantined.push(name.to_owned());
-            }
-        }
-        if !found.damage.is_empty() {
-            tables::mend(&context, &mut version)?;
-        }
-        if found.is_clean() {
-            // An earlier attempt may have ended before its manifest's name was on the disk.
-            context.dir.sync()?;
-        } else {
-            let emptying = damaged.into_iter().filter_map(PageFile::id_in).collect();
-            replay::store_intact_log(&context, &mut version, &emptying)?;
-            version.sweep();
-            tracing::warn!(lossy = found.loses_keys, "recovered the store");
-        }
-        Ok(RecoverReport { dry_run: false, found, quarantined })
+            found.damage[0]
+        )));
+    };
+    if let Some(gap) = found.damage.last().filter(|_| found.loses_keys && !accept_loss) {
+        return Err(Error::KeysLost(gap.clone()));
     }
+    let places = found.damage.iter().chain(&found.repairable);
+    let in_store = places.filter_map(|place| place.file.strip_prefix(path).ok()?.to_str());
+    let damaged: BTreeSet<&str> = in_store.filter(|name| !name.is_empty()).collect();
+    let mut quarantined = Vec::new();
+    for &name in &damaged {
+        if quarantine(&context.dir, name)? {
+            quarantined.push(name.to_owned());
+        }
+    }
+    if !found.damage.is_empty() {
+        tables::mend(&context, &mut version)?;
+    }
+    if !found.is_clean() {
+        let emptying = damaged.into_iter().filter_map(PageFile::id_in).collect();
+        replay::store_intact_log(&context, &mut version, &emptying)?;
+        version.sweep();
+        tracing::warn!(lossy = found.loses_keys, "recovered the store");
+    }
+    Ok(RecoverReport { dry_run: false, found, quarantined })
 }
 
 /// Copies a file, if it exists. The original must stay until a manifest no longer needs it, and is

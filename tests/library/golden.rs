@@ -9,22 +9,10 @@ use everbloom::{
     Store,
 };
 
-use crate::support::{Place, assert_holds, fill, hits, keys};
+use crate::support::{Place, assert_holds, copy_tree, fill, hits, keys};
 
 const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/format-1");
 const DAY: Duration = Duration::from_hours(24);
-
-pub fn copy_tree(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
-        if from.is_dir() {
-            copy_tree(&from, &to);
-        } else if entry.file_name() != "LOCK" {
-            fs::copy(from, to).unwrap();
-        }
-    }
-}
 
 /// So strict that no absent key is reported, and every answer can be checked.
 fn strict(capacity: u64) -> FilterConfig {

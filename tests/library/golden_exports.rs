@@ -1,14 +1,13 @@
 //! Exports of format 1, which every later release must read and import whole.
 
 use std::fs;
-use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use everbloom::{
     Batch, CompactOptions, ExportOptions, Filter, FilterConfig, ImportOptions, ImportSource, Store,
 };
 
-use crate::support::{assert_holds, count_true, fill, hits, keys};
+use crate::support::{assert_holds, count_true, data, fill, hits, keys};
 
 /// Each is imported, and then grows by a layer of our own.
 const FOREIGN: [(&str, ImportSource, &str); 3] = [
@@ -16,10 +15,6 @@ const FOREIGN: [(&str, ImportSource, &str); 3] = [
     ("guava", ImportSource::Guava, "imports/guava/string.bin"),
     ("guava-narrow", ImportSource::Guava, "imports/guava/strategy0.bin"),
 ];
-
-fn data(path: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "data", path].iter().collect()
-}
 
 #[test]
 #[ignore = "writes the golden exports, which is done once for each format"]

@@ -1,15 +1,13 @@
 //! A store with sorted runs of digests and tombstones, imported filters and a log with its end mark,
 //! which every later release must open whole.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use everbloom::{
     BackupOptions, CompactOptions, FilterConfig, ImportOptions, ImportSource, RestoreOptions, Store,
 };
 
-use crate::golden::copy_tree;
-use crate::support::{Place, assert_holds, count_true, fill, keys};
+use crate::support::{Place, assert_holds, copy_tree, count_true, data, fill, keys};
 
 const IMPORTED: [(&str, ImportSource, &str); 2] = [
     ("redisbloom", ImportSource::RedisBloom, "imports/redisbloom/scaled.dump"),
@@ -18,19 +16,9 @@ const IMPORTED: [(&str, ImportSource, &str); 2] = [
 const ROUNDS: u64 = 4;
 const EACH: u64 = 500;
 
-fn data(path: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "data", path].iter().collect()
-}
-
 /// Fewer in each round, so that the runs of tombstones stay apart.
 fn removed(round: u64) -> std::ops::Range<u64> {
     round * EACH..round * EACH + (400 >> (2 * round))
-}
-
-fn copy_of(path: &Path) -> Place {
-    let place = Place::new();
-    copy_tree(path, &place.path);
-    place
 }
 
 #[test]
@@ -81,7 +69,7 @@ fn check(store: &Store) {
 fn the_golden_stores_open_whole() {
     let restored = Place::new();
     Store::restore(data("growth/backup"), &restored.path, &RestoreOptions::new()).unwrap();
-    for place in [copy_of(&data("growth/closed")), copy_of(&data("growth/killed")), restored] {
+    for place in [Place::golden("growth/closed"), Place::golden("growth/killed"), restored] {
         assert!(Store::verify(&place.path).unwrap().is_clean());
         check(&place.read());
         let store = place.open();
@@ -94,7 +82,7 @@ fn the_golden_stores_open_whole() {
 
 #[test]
 fn the_golden_end_mark_shows_a_wiped_log() {
-    let place = copy_of(&data("growth/killed"));
+    let place = Place::golden("growth/killed");
     for path in place.files(".log") {
         let mut log = std::fs::read(&path).unwrap();
         // All but the header.

@@ -9,7 +9,7 @@ use everbloom::{
     ImportSource, RestoreOptions, Store,
 };
 
-use crate::support::{Place, assert_holds, count_true, fill, hits};
+use crate::support::{Place, assert_holds, count_true, data, fill, hits};
 
 /// Each with the rate that it states after the import.
 const SAMPLES: [(&str, f64); 7] = [
@@ -23,7 +23,7 @@ const SAMPLES: [(&str, f64); 7] = [
 ];
 
 fn path_of(sample: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "data/imports", sample].iter().collect()
+    data("imports").join(sample)
 }
 
 fn source_of(sample: &str) -> ImportSource {

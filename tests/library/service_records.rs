@@ -10,10 +10,8 @@ use everbloom::{
     StoreBatch,
 };
 
-use crate::golden::copy_tree;
-use crate::support::{Place, clock, fill, hits, keys};
+use crate::support::{Place, clock, copy_tree, data, fill, hits, keys};
 
-const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/services");
 const HOUR: Duration = Duration::from_hours(1);
 
 fn strict() -> FilterConfig {
@@ -75,7 +73,7 @@ fn restored(backup: &Path) -> Place {
 #[test]
 #[ignore = "writes the golden stores, which is done once"]
 fn write_the_golden_stores() {
-    let (golden, place) = (Path::new(GOLDEN), Place::new());
+    let (golden, place) = (data("services"), Place::new());
     assert!(!golden.exists(), "golden stores are never written again");
     let store = written(&place);
     store.backup(golden.join("backup"), &BackupOptions::new()).unwrap();
@@ -86,12 +84,10 @@ fn write_the_golden_stores() {
 
 #[test]
 fn the_golden_stores_open_whole() {
-    for name in ["closed", "killed"] {
-        let place = Place::new();
-        copy_tree(&Path::new(GOLDEN).join(name), &place.path);
-        check_whole(&place);
+    for path in ["services/closed", "services/killed"] {
+        check_whole(&Place::golden(path));
     }
-    check_whole(&restored(&Path::new(GOLDEN).join("backup")));
+    check_whole(&restored(&data("services/backup")));
 }
 
 #[test]
@@ -125,8 +121,7 @@ fn a_follower_gets_them_from_the_log_and_from_a_checkpoint() {
 
 #[test]
 fn a_repair_keeps_them_all() {
-    let place = Place::new();
-    copy_tree(&Path::new(GOLDEN).join("killed"), &place.path);
+    let place = Place::golden("services/killed");
     let pages = std::fs::File::options().write(true).open(&place.files(".pages")[0]).unwrap();
     pages.write_all_at(&[0xff; 64], 4096).unwrap();
     assert!(!Store::verify(&place.path).unwrap().is_clean());

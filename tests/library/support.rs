@@ -18,6 +18,13 @@ impl Place {
         Self { path: dir.path().join("store"), _dir: dir }
     }
 
+    /// A copy of a store under `data/`.
+    pub fn golden(path: &str) -> Self {
+        let place = Self::new();
+        copy_tree(&data(path), &place.path);
+        place
+    }
+
     pub fn open(&self) -> Store {
         Store::options().auto_compact(false).open(&self.path).unwrap()
     }
@@ -78,6 +85,23 @@ impl Place {
     /// The length of the page files together.
     pub fn page_bytes(&self) -> u64 {
         self.files(".pages").iter().map(|file| file.metadata().unwrap().len()).sum()
+    }
+}
+
+/// A file or directory under `data/`.
+pub fn data(path: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "data", path].iter().collect()
+}
+
+pub fn copy_tree(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() {
+            copy_tree(&from, &to);
+        } else if entry.file_name() != "LOCK" {
+            std::fs::copy(from, to).unwrap();
+        }
     }
 }
 

@@ -102,6 +102,7 @@ struct Machine {
     /// A lost or misdirected write that waits for a write to happen to.
     silent: Option<Fault>,
     blocks_max: Option<u64>,
+    has_filled: bool,
     ignored_syncs: fn(Operation) -> bool,
     processes_started: u64,
     alive: BTreeSet<u64>,
@@ -162,6 +163,7 @@ impl SimulatedDisk {
             sparing: false,
             silent: None,
             blocks_max: None,
+            has_filled: false,
             ignored_syncs: |_| false,
             processes_started: 0,
             alive: BTreeSet::new(),
@@ -199,6 +201,11 @@ impl SimulatedDisk {
     /// The scheduled faults that have struck so far.
     pub fn faults_struck(&self) -> u64 {
         self.machine.lock().struck
+    }
+
+    /// Whether a [`Fault::Full`] is among them.
+    pub fn has_filled(&self) -> bool {
+        self.machine.lock().has_filled
     }
 
     /// Calls off the faults that have yet to strike, and makes room.

@@ -73,7 +73,9 @@ impl Process {
         machine.struck += u64::from(fault.is_some());
         match fault {
             None => {}
-            Some(Fault::Full) => machine.blocks_max = Some(machine.blocks_used()),
+            Some(Fault::Full) => {
+                (machine.blocks_max, machine.has_filled) = (Some(machine.blocks_used()), true);
+            }
             Some(Fault::LostWrite | Fault::MisdirectedWrite) => machine.silent = fault,
             Some(fault) => {
                 part(machine, fault);

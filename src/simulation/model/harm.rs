@@ -74,7 +74,7 @@ pub(super) fn harm(sim: &Arc<Simulation>, harm: Harm) {
 pub(super) fn verify(sim: &Simulation) {
     let Some(report) = sim.look(sim.rig.options().verify(STORE)) else { return };
     // On a full disk, a deletion may have taken the space of the manifest's second copy.
-    let lacks_room = sim.rig.disk.faults_struck() > 0
+    let lacks_room = sim.rig.disk.has_filled()
         && report.damage.is_empty()
         && matches!(&report.repairable[..], [only] if only.file.ends_with(MANIFESTS[1])
             && only.problem == "the file is missing");
@@ -94,9 +94,9 @@ pub(super) fn recover(sim: &Simulation, loses_keys: &mut bool, calm: bool) {
     let plan = plan.unwrap_or_else(|error| panic!("{BROKEN}: {error}")).found;
     sim.trace(format_args!("    recovering: {plan:?}"));
     *loses_keys |= plan.loses_keys;
-    let mut filters = plan.filters.iter();
-    sim.oracle.lock().facts.blurred |=
-        filters.any(|f| f.lost_tombstones > 0 || (f.lost_pages > 0 && !f.rebuilt));
+    if plan.filters.iter().any(|f| f.lost_tombstones > 0 || (f.lost_pages > 0 && !f.rebuilt)) {
+        sim.oracle.lock().facts.blur();
+    }
 
     let options = sim.rig.options();
     let options = if calm { options } else { sim.with_random_limit(options) };

@@ -24,11 +24,21 @@ pub(super) enum Outcome {
 pub(super) struct Facts {
     /// Every reading of the clock so far, in seconds.
     pub clock: Vec<u32>,
-    /// A recovery has announced false positives.
-    pub blurred: bool,
+    /// How many readings there were when a recovery first announced false positives.
+    blurred_after: Option<u32>,
 }
 
 impl Facts {
+    pub fn blur(&mut self) {
+        self.blurred_after.get_or_insert(self.clock.len() as u32);
+        // One more reading tells the inserts that follow from those before.
+        self.clock.extend(self.clock.last().copied());
+    }
+
+    pub fn is_blurred(&self) -> bool {
+        self.blurred_after.is_some()
+    }
+
     /// The first key, counting from `start`, whose answer the set does not allow.
     pub fn first_wrong(
         &self,
@@ -38,9 +48,13 @@ impl Facts {
         found: impl Iterator<Item = bool>,
     ) -> Option<usize> {
         // A window that does not renew takes a false positive for a repeat, and does not record it.
-        let is_excused = |found| self.blurred && (found || name.ends_with("once-window"));
+        let may_be_unrecorded =
+            |key, after| name.ends_with("once-window") && set.stamp_of(key) > after;
+        let is_excused = |key, found| {
+            self.blurred_after.is_some_and(|after| found || may_be_unrecorded(key, after))
+        };
         let wrong = |&(key, found): &(usize, bool)| {
-            set.expects(name, key, &self.clock) == Some(!found) && !is_excused(found)
+            set.expects(name, key, &self.clock) == Some(!found) && !is_excused(key, found)
         };
         (start..).zip(found).find(wrong).map(|(key, _)| key)
     }

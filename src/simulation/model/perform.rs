@@ -110,7 +110,7 @@ impl Simulation {
         call: impl FnOnce(&Store) -> Result<()>,
     ) {
         self.call(what, (change.clone(), success), || call(&self.store()));
-        if !self.store().health().writable {
+        if self.rig.disk.has_filled() && !self.store().health().writable {
             self.oracle.lock().allow_overtaking(&change);
         }
     }

@@ -138,6 +138,10 @@ impl Set {
         self.expiry_seconds.is_some_and(|seconds| Some(&seconds) <= clock.last())
     }
 
+    pub fn stamp_of(&self, key: usize) -> u32 {
+        self.stamps.get(key).copied().unwrap_or(0)
+    }
+
     fn present(&self) -> impl Iterator<Item = usize> {
         (0..self.stamps.len()).filter(|&key| self.stamps[key] > 0)
     }
@@ -145,7 +149,7 @@ impl Set {
     /// What a lookup must answer, or `None` if the promises allow both. `clock` is every reading
     /// of the system's clock so far, in seconds.
     pub fn expects(&self, name: Name, key: usize, clock: &[u32]) -> Option<bool> {
-        let stamp = self.stamps.get(key).copied().unwrap_or(0);
+        let stamp = self.stamp_of(key);
         let (oldest_age, youngest_age) = match name {
             "crowded-kept" if stamp == 0 => return None,
             _ if stamp == 0 => return Some(false),

@@ -59,54 +59,20 @@ fn random_schedules_keep_every_promise() {
     }
 }
 
-fn run_service(seed: u64) -> Tally {
-    let simulation = Simulation::new(seed, true);
-    *simulation.dealer.lock() = Dealer::for_service(!seed);
-    simulation.run_random()
-}
-
 #[test]
 fn random_schedules_of_a_service_keep_every_promise() {
     let seeds = seeds(400);
-    let tally = for_seeds(seeds.clone(), run_service);
+    let tally = for_seeds(seeds.clone(), |seed| {
+        let simulation = Simulation::new(seed, true);
+        *simulation.dealer.lock() = Dealer::for_service(!seed);
+        simulation.run_random()
+    });
     println!("seeds {seeds:?}: {tally:?}");
     let expected = "commit,remove from window,rename,clear,set expiry,racing write,read,rollback,\
                     rebuild,replace,recover,backup,restore";
     for what in expected.split(',').filter(|_| seeds.end - seeds.start >= 400) {
         assert!(tally.contains_key(what), "no {what}");
     }
-}
-
-/// In this schedule, a reopen commits a version as it replays, and then fails.
-#[test]
-fn a_writer_does_not_take_its_own_commit_for_another_writers() {
-    assert!(Simulation::new(5789, true).run_random().contains_key("reopen"));
-}
-
-/// In this one, a checkpoint deletes the segment after a damaged one just as a reader opens them.
-#[test]
-fn a_reader_does_not_take_damage_for_the_logs_end_when_a_later_segment_goes() {
-    assert!(Simulation::new(17_389, true).run_random().contains_key("fold"));
-}
-
-/// In this one, a filter that could be rebuilt from its digests has expired by the time of the repair.
-#[test]
-fn recovery_passes_over_a_filter_that_has_expired() {
-    assert!(run_service(15_389).contains_key("recover by rebuild"));
-}
-
-/// In this one, a gap takes a filter that is later renamed over another.
-#[test]
-fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
-    assert!(run_service(111_924).contains_key("accepted loss"));
-}
-
-/// In these, a process ends between naming a manifest and syncing the name, and the power fails
-/// after the next has trusted it.
-#[test]
-fn a_first_or_a_recovered_manifest_is_synced_by_whoever_finds_it() {
-    assert!(run_service(533_967).contains_key("open"));
-    assert!(Simulation::new(300_562, true).run_random().contains_key("interrupted recover"));
 }
 
 #[test]

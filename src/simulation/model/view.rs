@@ -84,7 +84,7 @@ impl Answers {
         }
         let found = self.found.iter().filter(|&&found| found).count() as u64;
         let estimated = name.ends_with("window") || name.starts_with("crowded") || set.estimated;
-        (self.count != found && !estimated && !facts.blurred)
+        (self.count != found && !estimated && !facts.is_blurred())
             .then(|| format!("it counts {} keys, and holds {found}", self.count))
     }
 }

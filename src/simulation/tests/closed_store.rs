@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::answers;
 use crate::disk::simulated::BLOCK_BYTES;
@@ -168,6 +170,25 @@ fn a_filter_that_has_lost_digests_is_never_rebuilt_from_the_rest() {
     assert!(rig.recover(false).unwrap().found.filters[0].lost_digests > 0);
     assert!(matches!(compact(), Err(Error::Unsupported(_))));
     assert!(!answers(&rig.read_only().unwrap(), 600).unwrap()["kept"][20..].contains(&false));
+}
+
+#[test]
+fn recovery_passes_over_a_filter_that_has_expired() {
+    let rig = closed(false);
+    let store = rig.options().open(STORE).unwrap();
+    store
+        .open_filter("kept")
+        .unwrap()
+        .set_expiry(Some(UNIX_EPOCH + Duration::from_secs(5)))
+        .unwrap();
+    store.close().unwrap();
+    rig.clock_micros.store(9_000_000, Relaxed);
+    let manifest = Manifest::decode(&rig.disk.read(&rig.files("MANIFEST")[0])).unwrap();
+    for file in manifest.files.iter().filter(|file| file.kind == FileKind::Bits) {
+        rig.disk.delete(&rig.files(&file.name())[0]);
+    }
+    assert!(rig.recover(false).unwrap().found.filters.iter().any(|filter| filter.rebuilt));
+    assert_eq!(rig.read_only().unwrap().filter_names(), ["classic"]);
 }
 
 #[test]

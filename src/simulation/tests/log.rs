@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::answers;
-use crate::disk::simulated::{BLOCK_BYTES, Fault};
+use crate::disk::simulated::{BLOCK_BYTES, Fault, Operation, Process};
 use crate::engine::Version;
 use crate::log::{Event, Record, Scanner, SegmentId};
 use crate::simulation::rig::{Rig, STORE, keys};
@@ -30,13 +30,17 @@ fn batches_of(name: &str) -> Range<usize> {
     if name == "early" { 0..BATCHES } else { BATCHES / 2..BATCHES }
 }
 
-/// Nothing is checkpointed, so the filters and all their layers are defined in the log alone.
-fn crashed(went_idle: bool) -> Rig {
-    let rig = Rig::new(2);
+fn never_checkpointing(rig: &Rig) -> (Store, Process) {
     let process = rig.disk.start_process();
     let mut options = rig.options_in(&process);
     options.env.tuning.checkpoint_log_bytes_max = 1 << 30;
-    let store = options.open(STORE).unwrap();
+    (options.open(STORE).unwrap(), process)
+}
+
+/// Nothing is checkpointed, so the filters and all their layers are defined in the log alone.
+fn crashed(went_idle: bool) -> Rig {
+    let rig = Rig::new(2);
+    let (store, process) = never_checkpointing(&rig);
     for batch in 0..BATCHES {
         let begun = FILTERS.iter().filter(|name| batches_of(name).contains(&batch));
         begun.for_each(|name| feed(&store, name, batch));
@@ -213,10 +217,7 @@ fn a_filter_that_a_long_gap_takes_whole_is_reported() {
 #[test]
 fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
     let rig = Rig::new(3);
-    let process = rig.disk.start_process();
-    let mut options = rig.options_in(&process);
-    options.env.tuning.checkpoint_log_bytes_max = 1 << 30;
-    let store = options.open(STORE).unwrap();
+    let (store, process) = never_checkpointing(&rig);
     let config = FilterConfig::new(10_000, 1e-9);
     store.filter("a", config.clone()).unwrap().insert_many(keys(0..100)).unwrap();
     let other = store.filter("other", config.clone()).unwrap();
@@ -236,6 +237,54 @@ fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
     let kept = report.filters.iter().find(|filter| filter.name.starts_with("recovered-")).unwrap();
     let found = answers(&rig.read_only().unwrap(), 100).unwrap();
     assert_eq!((&found[&kept.name], &found["a"]), (&vec![true; 100], &vec![false; 100]));
+}
+
+#[test]
+fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
+    let rig = Rig::new(3);
+    let (store, process) = never_checkpointing(&rig);
+    let config = FilterConfig::new(10_000, 1e-9);
+    let [_, other] = ["a", "other"].map(|name| store.filter(name, config.clone()).unwrap());
+    store.checkpoint().unwrap();
+    store.filter("b", config).unwrap().insert_many(keys(0..100)).unwrap();
+    let made_in = rig.files(".log");
+    // Too long for what is left of the segment.
+    other.insert_many(keys(0..3000)).unwrap();
+    store.wait(store.submit_rename("b", "a", true).unwrap()).unwrap();
+    store.insides().journal().mark().unwrap();
+    process.kill();
+
+    for file in &made_in {
+        rig.disk.delete(file);
+    }
+    rig.recover(true).unwrap();
+    let filters = rig.read_only().unwrap().stats().unwrap().filters;
+    let [_, aside] = &filters[..] else { panic!("{filters:?}") };
+    assert!(aside.name.starts_with("recovered-") && aside.health == Health::Lossy, "{aside:?}");
+}
+
+#[test]
+fn a_reader_does_not_take_damage_for_the_logs_end_when_a_later_segment_goes() {
+    for overtaken_at in 0..20 {
+        let rig = Rig::new(4);
+        let (store, _process) = never_checkpointing(&rig);
+        let filter = store.filter("f", FilterConfig::new(10_000, 1e-9)).unwrap();
+        filter.insert_many(keys(0..100)).unwrap();
+        filter.insert_many(keys(100..3000)).unwrap();
+        let first = &rig.files(".log")[0];
+        rig.disk.overwrite(first, 1024, &vec![0; rig.disk.len(first) as usize]);
+
+        let mut operations = 0..;
+        let turn = move |_: Operation| {
+            if operations.next() == Some(overtaken_at) {
+                store.checkpoint().unwrap();
+            }
+        };
+        match rig.disk.with_hook(turn, || rig.read_only()) {
+            Ok(reader) => assert!(answers(&reader, 3000).unwrap()["f"] == [true; 3000]),
+            Err(error) => assert!(matches!(error, Error::Corrupt(at) if at.file == *first)),
+        }
+    }
 }
 
 #[test]

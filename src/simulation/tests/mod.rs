@@ -7,6 +7,7 @@ mod full_disk;
 mod imports;
 mod log;
 mod lost_store;
+mod second_fault;
 mod shelf;
 mod upkeep;
 
