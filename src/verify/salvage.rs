@@ -40,13 +40,8 @@ impl Salvage {
         let replayed = replay(context, version.manifest().log, |step| {
             match step {
                 Step::Frame(records, _) => {
-                    // A rebuild that no manifest came to know is unknown too. But its records are
-                    // copies, which never lead a frame.
-                    if let Some(&Record::Insert { filter, .. }) = records.first()
-                        && filters.get(filter).is_none()
-                        && !salvage.gaps.is_empty()
-                    {
-                        salvage.lost_filters.insert(filter);
+                    if !salvage.gaps.is_empty() {
+                        salvage.note_lost_filters(records, filters);
                     }
                     for record in records {
                         for amended in salvage.amend(context, record.clone(), filters) {
@@ -75,6 +70,20 @@ impl Salvage {
         }
     }
 
+    fn note_lost_filters(&mut self, frame: &[Record], filters: &Filters) {
+        for record in frame {
+            let Some(id) = record.filter() else { continue };
+            match filters.get(id) {
+                None if matches!(record, Record::Insert { .. }) => {
+                    self.lost_filters.insert(id);
+                }
+                // Copies for its rebuild may follow, and that is unknown too until a manifest has it.
+                Some(writer) if writer.head().settings().keep_digests => return,
+                _ => {}
+            }
+        }
+    }
+
     /// What to apply in place of a record.
     fn amend<'a>(
         &mut self,
@@ -97,30 +106,40 @@ impl Salvage {
                 self.lost_layers.insert((filter, layer));
                 vec![Record::Keep { filter, digests }]
             }
-            // If the name is taken, the gap held a drop or a rename. Nothing says which.
-            Record::Create { ref definition, staged: false } if !self.gaps.is_empty() => {
-                let mut records = self.set_aside(filters, &definition.name, definition.id);
-                records.push(record);
-                records
+            _ if self.gaps.is_empty() => vec![record],
+            _ => {
+                let taker = name_taken(&record, filters);
+                let aside =
+                    taker.into_iter().flat_map(|(id, name)| self.set_aside(filters, id, &name));
+                aside.chain([record]).collect()
             }
-            // The name went to a filter that is lost, so no other may go on answering for it.
-            Record::Rename { filter, ref name }
-                if !self.gaps.is_empty() && filters.get(filter).is_none() =>
-            {
-                self.set_aside(filters, name, filter)
-            }
-            _ => vec![record],
         }
     }
 
-    /// Renames any filter but `id` that has this name.
-    fn set_aside(&mut self, filters: &Filters, name: &str, id: u64) -> Vec<Record<'static>> {
-        let others = filters.all().filter(|other| other.id() != id && !other.is_staged());
-        let namesakes = others.filter(|other| other.head().is_named(name)).map(Writer::id);
-        let rename = |filter| {
-            self.lossy.insert(filter);
-            Record::Rename { filter, name: format!("recovered-{filter:016x}") }
-        };
-        namesakes.map(rename).collect()
+    /// Renames the filter whose name `taker` takes, if a gap may have held its own rename. So too
+    /// if the taker is unknown: it may be lost, and then no other may answer for the name.
+    fn set_aside(&mut self, filters: &Filters, taker: u64, name: &str) -> Vec<Record<'static>> {
+        let mut renames = Vec::new();
+        for other in filters.all().filter(|other| !other.is_staged() && other.head().is_named(name))
+        {
+            let filter = other.id();
+            if filter != taker && (self.lossy.contains(&filter) || filters.get(taker).is_none()) {
+                self.lossy.insert(filter);
+                renames.push(Record::Rename { filter, name: format!("recovered-{filter:016x}") });
+            }
+        }
+        renames
+    }
+}
+
+/// The filter to which the record gives a name, and that name.
+fn name_taken(record: &Record, filters: &Filters) -> Option<(u64, String)> {
+    match *record {
+        Record::Create { ref definition, staged: false } => {
+            Some((definition.id, definition.name.clone()))
+        }
+        Record::Rename { filter, ref name } => Some((filter, name.clone())),
+        Record::TakeOver { filter } => Some((filter, filters.get(filter)?.head().name())),
+        _ => None,
     }
 }

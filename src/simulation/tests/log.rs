@@ -8,7 +8,7 @@ use crate::disk::simulated::{BLOCK_BYTES, Fault, Operation, Process};
 use crate::engine::Version;
 use crate::log::{Event, Record, Scanner, SegmentId};
 use crate::simulation::rig::{Rig, STORE, keys};
-use crate::{Batch, Error, FilterConfig, Health, Store};
+use crate::{Batch, Error, Filter, FilterConfig, Health, Store, StoreBatch, VerifyReport};
 
 const BATCHES: usize = 60;
 const KEYS: usize = BATCHES * 40 + 2;
@@ -214,53 +214,74 @@ fn a_filter_that_a_long_gap_takes_whole_is_reported() {
     assert_eq!(rig.read_only().unwrap().filter_names(), ["late"]);
 }
 
-#[test]
-fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
+/// Recovers from the loss of all that `lost` wrote. The filters "a" and "next" were stored before
+/// it, "a" with 100 keys, and what `later` writes survives.
+fn after_a_gap(lost: fn(&Store), later: fn(&Store)) -> (VerifyReport, Store) {
     let rig = Rig::new(3);
     let (store, process) = never_checkpointing(&rig);
-    let config = FilterConfig::new(10_000, 1e-9);
-    store.filter("a", config.clone()).unwrap().insert_many(keys(0..100)).unwrap();
-    let other = store.filter("other", config.clone()).unwrap();
+    let [a, next] = ["a", "next"].map(|name| create(&store, name));
+    a.insert_many(keys(0..100)).unwrap();
     store.checkpoint().unwrap();
-    store.rename_filter("a", "b").unwrap();
-    let renamed_in = rig.files(".log");
+    lost(&store);
+    let segments = rig.files(".log");
     // Too long for what is left of the segment.
-    other.insert_many(keys(0..3000)).unwrap();
-    store.filter("a", config).unwrap();
+    next.insert_many(keys(1000..4000)).unwrap();
+    later(&store);
     store.insides().journal().mark().unwrap();
     process.kill();
 
-    for file in &renamed_in {
+    for file in &segments {
         rig.disk.delete(file);
     }
-    let report = rig.recover(true).unwrap().found;
+    (rig.recover(true).unwrap().found, rig.read_only().unwrap())
+}
+
+fn create(store: &Store, name: &str) -> Filter {
+    store.filter(name, FilterConfig::new(10_000, 1e-9)).unwrap()
+}
+
+#[track_caller]
+fn assert_set_aside((report, store): (VerifyReport, Store)) {
     let kept = report.filters.iter().find(|filter| filter.name.starts_with("recovered-")).unwrap();
-    let found = answers(&rig.read_only().unwrap(), 100).unwrap();
-    assert_eq!((&found[&kept.name], &found["a"]), (&vec![true; 100], &vec![false; 100]));
+    assert_eq!(kept.health, Health::Lossy);
+    let found = answers(&store, 100).unwrap();
+    assert_eq!(found[&kept.name], [true; 100]);
+    assert!(found.get("a").is_none_or(|found| !found.contains(&true)));
+}
+
+#[test]
+fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
+    let takers: [fn(&Store); 3] = [
+        |store| drop(create(store, "a")),
+        |store| store.rename_filter("next", "a").unwrap(),
+        |store| {
+            drop(store.replace_filter("a", FilterConfig::default()).unwrap().commit().unwrap());
+        },
+    ];
+    for take_the_name in takers {
+        assert_set_aside(after_a_gap(
+            |store| store.rename_filter("a", "b").unwrap(),
+            take_the_name,
+        ));
+    }
 }
 
 #[test]
 fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
-    let rig = Rig::new(3);
-    let (store, process) = never_checkpointing(&rig);
-    let config = FilterConfig::new(10_000, 1e-9);
-    let [_, other] = ["a", "other"].map(|name| store.filter(name, config.clone()).unwrap());
-    store.checkpoint().unwrap();
-    store.filter("b", config).unwrap().insert_many(keys(0..100)).unwrap();
-    let made_in = rig.files(".log");
-    // Too long for what is left of the segment.
-    other.insert_many(keys(0..3000)).unwrap();
-    store.wait(store.submit_rename("b", "a", true).unwrap()).unwrap();
-    store.insides().journal().mark().unwrap();
-    process.kill();
+    let overwrite =
+        |store: &Store| store.wait(store.submit_rename("b", "a", true).unwrap()).unwrap();
+    assert_set_aside(after_a_gap(|store| drop(create(store, "b")), overwrite));
+}
 
-    for file in &made_in {
-        rig.disk.delete(file);
-    }
-    rig.recover(true).unwrap();
-    let filters = rig.read_only().unwrap().stats().unwrap().filters;
-    let [_, aside] = &filters[..] else { panic!("{filters:?}") };
-    assert!(aside.name.starts_with("recovered-") && aside.health == Health::Lossy, "{aside:?}");
+#[test]
+fn lost_filters_are_counted_when_they_share_a_commit() {
+    let feed_both = |store: &Store| {
+        let [b, c] = ["b", "c"].map(|name| store.open_filter(name).unwrap());
+        store.commit(StoreBatch::new().keys(&b, ["key"]).keys(&c, ["key"])).unwrap();
+    };
+    let (report, _) =
+        after_a_gap(|store| drop([create(store, "b"), create(store, "c")]), feed_both);
+    assert_eq!(report.lost_filters, 2);
 }
 
 #[test]
