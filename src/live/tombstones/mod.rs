@@ -127,6 +127,7 @@ impl Tombstones {
             if !flags.contains(&true) {
                 continue;
             }
+            self.make_room(digests.len());
             let (mut parts, mut changed) = (self.parts.write(), 0);
             for (flag, &digest) in flags.iter_mut().zip(digests) {
                 *flag = *flag && parts.open.insert(digest, removed) != Some(removed);
@@ -138,6 +139,21 @@ impl Tombstones {
                 .store(if removed { len + changed } else { len.saturating_sub(changed) }, Relaxed);
             RwLockWriteGuard::unlock_fair(parts);
         }
+    }
+
+    /// Grows the map by a copy, since one that grew in place would keep lookups waiting meanwhile.
+    fn make_room(&self, more: usize) {
+        let parts = self.parts.read();
+        let needed = parts.open.len() + more;
+        if needed <= parts.open.capacity() {
+            return;
+        }
+        // With the same hasher the entries keep their order, so the copy seldom misses the cache.
+        let mut larger = Changes::with_capacity_and_hasher(needed, parts.open.hasher().clone());
+        larger.extend(&parts.open);
+        drop(parts);
+        // Freed once the lock is.
+        let _smaller = std::mem::replace(&mut self.parts.write().open, larger);
     }
 
     /// For the filter's writer, since [`Tombstones::set`] must see all of its own changes.
