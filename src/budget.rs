@@ -14,6 +14,8 @@ const BUFFERED_BYTES_DEFAULT: u64 = 256 << 20;
 pub(crate) struct Budget {
     limit: Option<u64>,
     held: AtomicU64,
+    /// The part of `held` that cannot be given up.
+    pinned: AtomicU64,
     buffered: AtomicU64,
     /// What the filters take apart from their pages. Layers give way to that, up to half their share.
     filter_bytes: AtomicU64,
@@ -40,6 +42,7 @@ pub(crate) struct Charge {
 #[derive(Debug)]
 enum Payer {
     Held(Arc<Budget>),
+    Pinned(Arc<Budget>),
     Buffered(Arc<Account>),
 }
 
@@ -81,9 +84,14 @@ impl Budget {
         Some(Charge { payer: Payer::Held(self.clone()), bytes })
     }
 
-    /// An empty charge for memory that stays, which its owner bounds.
-    pub fn hold(self: &Arc<Self>) -> Charge {
-        Charge { payer: Payer::Held(self.clone()), bytes: 0 }
+    /// An empty charge for memory that stays. Its owner asks [`Budget::may_pin`] before it grows.
+    pub fn pin(self: &Arc<Self>) -> Charge {
+        Charge { payer: Payer::Pinned(self.clone()), bytes: 0 }
+    }
+
+    /// All that is pinned may take a quarter of the limit.
+    pub fn may_pin(&self, bytes: u64) -> bool {
+        self.parts(4).is_none_or(|most| self.pinned.load(Relaxed) + bytes <= most)
     }
 
     pub fn account(self: &Arc<Self>) -> Arc<Account> {
@@ -167,6 +175,10 @@ impl Charge {
         match &self.payer {
             _ if change == 0 => {}
             Payer::Held(budget) => drop(budget.held.fetch_add(change, Relaxed)),
+            Payer::Pinned(budget) => {
+                budget.held.fetch_add(change, Relaxed);
+                budget.pinned.fetch_add(change, Relaxed);
+            }
             Payer::Buffered(account) => {
                 account.buffered.fetch_add(change, Relaxed);
                 account.budget.buffered.fetch_add(change, Relaxed);

@@ -7,7 +7,7 @@ use super::successor::Successor;
 use super::write::{admit, check_batch, lock};
 use crate::error::{Error, Result};
 use crate::filter::Digest;
-use crate::live::{WindowRemovals, Writer};
+use crate::live::Writer;
 use crate::log::Record;
 
 /// A remover makes a checkpoint once its tombstones take more memory than this, and more than that
@@ -73,14 +73,11 @@ fn remove_from_window(
     if present.is_empty() {
         return Ok(found);
     }
-    let most = WindowRemovals::max(engine.context());
-    if writer.head().removals().len() + present.len() as u64 > most {
-        return Err(Error::OutOfMemory(format!(
-            "filter {:?} would have more than {most} removed keys to remember; wait for its \
-             window to pass, or clear it",
-            writer.head().name()
-        )));
-    }
+    writer.head().removals().check_room(
+        engine.context(),
+        &writer.head().name(),
+        present.len() as u64,
+    )?;
     let (first, record) = writer.remove_from_window(&present).expect("a layer reported them");
     for (found, first) in found.iter_mut().filter(|found| **found).zip(first) {
         *found = first;

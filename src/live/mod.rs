@@ -21,7 +21,6 @@ pub(crate) use head::FilterHead;
 pub(crate) use insert::{Applied, Insertion};
 pub(crate) use kept::KeptDigests;
 pub(crate) use layer::LayerView;
-pub(crate) use removals::WindowRemovals;
 pub(crate) use tombstones::Removed;
 pub(crate) use view::View;
 pub(crate) use writer::Writer;

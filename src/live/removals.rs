@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::budget::Charge;
 use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::filter::{CHUNK, Digest};
 use crate::pages::RemovedUntil;
 use crate::sync::{RwLock, RwLockWriteGuard};
@@ -34,16 +35,28 @@ impl RemovalSets {
 }
 
 impl WindowRemovals {
-    /// The most that one filter may remember.
-    pub fn max(context: &Context) -> u64 {
-        context.budget.parts(4).map_or(u64::MAX, |bytes| bytes / REMOVAL_BYTES).min(REMOVALS_MAX)
-    }
-
     pub(super) fn open(context: &Context, sets: RemovedUntil) -> Self {
-        let parts = RemovalSets { sets, charge: context.budget.hold() };
+        let parts = RemovalSets { sets, charge: context.budget.pin() };
         let removals = Self { len: 0.into(), parts: RwLock::new(parts) };
         removals.change(|_| ());
         removals
+    }
+
+    /// Fails unless so many more can be remembered.
+    pub fn check_room(&self, context: &Context, name: &str, more: u64) -> Result<()> {
+        if self.len() + more > REMOVALS_MAX {
+            return Err(Error::OutOfMemory(format!(
+                "filter {name:?} would have more than {REMOVALS_MAX} removed keys to remember; wait \
+                 for its window to pass, or clear it"
+            )));
+        }
+        if !context.budget.may_pin(more * REMOVAL_BYTES) {
+            return Err(Error::OutOfMemory(format!(
+                "cannot remove keys from filter {name:?}, since those removed from windows would take \
+                 over a quarter of the memory limit; wait for a window to pass, or raise the limit"
+            )));
+        }
+        Ok(())
     }
 
     #[inline]

@@ -168,3 +168,16 @@ fn too_many_removals_are_refused_whole() {
     assert!(matches!(filter.remove_many(keys(0..60_000)), Err(Error::OutOfMemory(_))));
     assert_holds(&filter, 0..60_000);
 }
+
+#[test]
+fn the_removals_of_all_windows_share_one_part_of_the_memory_limit() {
+    let store = everbloom::Store::options().memory_limit(8 << 20).open_temporary().unwrap();
+    let [first, second] =
+        ["first", "second"].map(|name| store.filter(name, hourly().capacity(120_000)).unwrap());
+    fill(&first, 0..30_000);
+    fill(&second, 0..30_000);
+    first.remove_many(keys(0..30_000)).unwrap();
+    assert!(matches!(second.remove_many(keys(0..30_000)), Err(Error::OutOfMemory(_))));
+    fill(&first, 0..30_000);
+    assert_eq!(second.remove_many(keys(0..30_000)).unwrap(), [true; 30_000]);
+}
