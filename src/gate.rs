@@ -13,6 +13,7 @@ use sled::{Db, IVec, Tree};
 
 use crate::Error::Sled;
 use crate::engine::Write;
+use crate::pages::Cursors;
 use crate::{Error, Filter, FilterConfig, Result, Store};
 
 /// The sled tree that holds each gated tree's mark, under that tree's name.
@@ -222,16 +223,12 @@ impl Gate {
         to_tree: impl FnOnce(&Tree) -> sled::Result<T>,
     ) -> Result<T> {
         let _writing = self.state.writing.read();
-        self.record(keys, Vec::new())?;
+        self.record(keys, Cursors::new())?;
         to_tree(&self.tree).map_err(Sled)
     }
 
     /// Makes keys and cursors durable in the filter, whatever the store's durability mode.
-    fn record(
-        &self,
-        keys: impl IntoIterator<Item: AsRef<[u8]>>,
-        cursors: Vec<(String, Vec<u8>)>,
-    ) -> Result<()> {
+    fn record(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>, cursors: Cursors) -> Result<()> {
         let digests = crate::store::digests(self.filter.hasher(), keys);
         let (_, ticket) = self.filter.submit(Write { digests, cursors, partial: false })?;
         self.filter.store().sync(ticket)
@@ -255,7 +252,7 @@ impl Gate {
         }
         if rebuild || opening {
             let token = self.filter.store().context().new_id()?.to_le_bytes();
-            self.record(None::<IVec>, vec![(TOKEN_CURSOR.into(), token.into())])?;
+            self.record(None::<IVec>, [(TOKEN_CURSOR.into(), token.into())].into())?;
             self.marks.insert(self.tree.name(), mark(&token)).map_err(Sled)?;
             self.marks.flush().map_err(Sled)?;
         }
@@ -268,7 +265,7 @@ impl Gate {
         let mut keys = self.tree.iter().keys().peekable();
         while keys.peek().is_some() {
             let batch: sled::Result<Vec<_>> = keys.by_ref().take(REBUILD_BATCH_KEYS).collect();
-            self.record(batch.map_err(Sled)?, Vec::new())?;
+            self.record(batch.map_err(Sled)?, Cursors::new())?;
         }
         self.state.rebuilds.fetch_add(1, Relaxed);
         Ok(())

@@ -2,7 +2,7 @@
 
 /// An integer, or several values together, as a key. Any call that takes a key takes one.
 ///
-/// - An integer of any width is its 8 little-endian bytes, so `7u8` and `7i64` are one key.
+/// - An integer of up to 64 bits is its 8 little-endian bytes, so `7u8` and `7i64` are one key.
 /// - Text and bytes are themselves.
 /// - Of several parts, each follows its length as 4 little-endian bytes, so `("ab", "c")` and
 ///   `("a", "bc")` differ. The command line joins a key's fields in the same way. A single part is

@@ -54,7 +54,7 @@ impl Location {
     }
 
     /// The versions that the backup here keeps, oldest first, for
-    /// [`RestoreOptions::version`](crate::RestoreOptions::version). None, if there is no backup.
+    /// [`RestoreOptions::version`](crate::RestoreOptions::version). Empty if there is no backup.
     pub fn versions(&self) -> Result<Vec<u64>> {
         let listing = self.destination(&Env::default(), None)?.list(&BackupVersion::name(0))?;
         Ok(BackupVersion::numbers(&listing).collect())

@@ -11,12 +11,13 @@ use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::live::Applied;
 use crate::log::Record;
+use crate::pages::Cursors;
 
 /// Tells for each part, and each of its digests, whether that was new. Parts may share a filter.
 pub(crate) fn commit(
     engine: &Engine,
     parts: &[(Arc<Slot>, Vec<Digest>)],
-    cursors: &[(String, Vec<u8>)],
+    cursors: &Cursors,
 ) -> Result<(Vec<Vec<bool>>, Ticket)> {
     check_batch(parts.iter().map(|(_, digests)| digests.len()).sum())?;
     if let Some((slot, _)) = parts.iter().find(|(slot, _)| !slot.is_in(engine.journal())) {
@@ -47,7 +48,7 @@ pub(crate) fn commit(
 fn commit_in_order(
     engine: &Engine,
     writes: &[(&Slot, Vec<Digest>)],
-    cursors: &[(String, Vec<u8>)],
+    cursors: &Cursors,
 ) -> Result<(Vec<Applied>, Ticket)> {
     let pass = admit(engine)?;
     let mut guards: Vec<SlotGuard> =
@@ -73,8 +74,9 @@ fn commit_in_order(
     }
     let mut records: Vec<_> =
         applied.iter().chain(&copied).flat_map(Applied::digest_records).collect();
-    records
-        .extend(cursors.iter().cloned().map(|(name, value)| Record::StoreCursor { name, value }));
+    records.extend(
+        cursors.clone().into_iter().map(|(name, value)| Record::StoreCursor { name, value }),
+    );
     if !records.is_empty() {
         pass.append(&records);
     }

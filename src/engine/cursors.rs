@@ -17,7 +17,7 @@ pub(crate) struct StoreCursors {
 pub(super) struct CursorChange<'a> {
     _turn: MutexGuard<'a, ()>,
     values: &'a Mutex<Cursors>,
-    changed: &'a [(String, Vec<u8>)],
+    changed: &'a Cursors,
 }
 
 impl StoreCursors {
@@ -32,12 +32,12 @@ impl StoreCursors {
     pub(super) fn begin<'a>(
         &'a self,
         _pass: &'a Pass,
-        changed: &'a [(String, Vec<u8>)],
+        changed: &'a Cursors,
     ) -> Result<CursorChange<'a>> {
         let turn = self.turn.lock();
-        check_cursors("store", changed, |names| {
+        check_cursors("store", changed, |more| {
             let values = self.values.lock();
-            values.len() + names.iter().filter(|&&name| !values.contains_key(name)).count()
+            values.len() + more.keys().filter(|&name| !values.contains_key(name)).count()
         })?;
         Ok(CursorChange { _turn: turn, values: &self.values, changed })
     }
@@ -54,6 +54,6 @@ impl StoreCursors {
 
 impl CursorChange<'_> {
     pub fn show(self) {
-        self.values.lock().extend(self.changed.iter().cloned());
+        self.values.lock().extend(self.changed.clone());
     }
 }

@@ -1,8 +1,6 @@
 //! The path of every write: share the barrier, take the filter's lock, change memory, queue the
 //! frames, let go, and only then wait for the sync.
 
-use std::collections::BTreeSet;
-
 use super::journal::{Pass, Ticket};
 use super::open::Engine;
 use super::slot::{Slot, SlotGuard};
@@ -11,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::live::{Applied, FilterHead, Insertion, Writer};
 use crate::log::Record;
-use crate::pages::{CURSOR_BYTES_MAX, NAME_BYTES_MAX};
+use crate::pages::{CURSOR_BYTES_MAX, Cursors, NAME_BYTES_MAX};
 
 /// One batch is one frame, which must fit a segment and be read whole.
 pub(crate) const BATCH_KEYS_MAX: usize = 1 << 24;
@@ -21,7 +19,7 @@ const CURSORS_MAX: usize = 10_000;
 #[derive(Debug, Default)]
 pub(crate) struct Write {
     pub digests: Vec<Digest>,
-    pub cursors: Vec<(String, Vec<u8>)>,
+    pub cursors: Cursors,
     /// If the batch overfills a fixed filter, take the digests that fit instead of none.
     pub partial: bool,
 }
@@ -189,7 +187,7 @@ pub(super) fn define(pass: &Pass, writer: &mut Writer, records: &[Record]) {
 
 fn set_cursors(writer: &mut Writer, write: &Write) -> Vec<Record<'static>> {
     let filter = writer.id();
-    let cursors = write.cursors.iter().cloned();
+    let cursors = write.cursors.clone().into_iter();
     let records: Vec<_> =
         cursors.map(|(name, value)| Record::Cursor { filter, name, value }).collect();
     writer.apply_own(&records);
@@ -216,17 +214,16 @@ pub(super) fn check_batch(keys: usize) -> Result<()> {
 impl Write {
     fn check(&self, filter: &FilterHead) -> Result<()> {
         check_batch(self.digests.len())?;
-        check_cursors("filter", &self.cursors, |names| filter.cursor_count_with(names))
+        check_cursors("filter", &self.cursors, |more| filter.cursor_count_with(more))
     }
 }
 
 /// `count_with` tells how many cursors the owner would have with these among them.
 pub(super) fn check_cursors(
     owner: &str,
-    cursors: &[(String, Vec<u8>)],
-    count_with: impl FnOnce(&BTreeSet<&str>) -> usize,
+    cursors: &Cursors,
+    count_with: impl FnOnce(&Cursors) -> usize,
 ) -> Result<()> {
-    let mut names = BTreeSet::new();
     for (name, value) in cursors {
         check_name("cursor", name)?;
         if value.len() > CURSOR_BYTES_MAX {
@@ -235,9 +232,8 @@ pub(super) fn check_cursors(
                 value.len()
             )));
         }
-        names.insert(name.as_str());
     }
-    if !names.is_empty() && count_with(&names) > CURSORS_MAX {
+    if !cursors.is_empty() && count_with(cursors) > CURSORS_MAX {
         return Err(Error::Invalid(format!("a {owner} may have at most {CURSORS_MAX} cursors")));
     }
     Ok(())

@@ -1,6 +1,5 @@
 //! What anyone may read of a filter at any time, apart from its layers. Only its writer changes it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +10,7 @@ use super::tombstones::Tombstones;
 use crate::budget::Account;
 use crate::context::{Context, YEAR_9999};
 use crate::filter::{Settings, Window};
-use crate::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
+use crate::pages::{Cursors, Files, FilterDefinition, FilterEntry, LayerDefinition};
 use crate::sync::Mutex;
 
 /// Stands for a window's time before any was logged, and for no expiry.
@@ -32,7 +31,7 @@ pub(crate) struct FilterHead {
     removals: WindowRemovals,
     logged_micros: AtomicU64,
     expiry_micros: AtomicU64,
-    cursors: Mutex<BTreeMap<String, Vec<u8>>>,
+    cursors: Mutex<Cursors>,
 }
 
 impl FilterHead {
@@ -141,14 +140,14 @@ impl FilterHead {
         self.cursors.lock().get(name).cloned()
     }
 
-    pub fn cursors(&self) -> BTreeMap<String, Vec<u8>> {
+    pub fn cursors(&self) -> Cursors {
         self.cursors.lock().clone()
     }
 
     /// How many cursors there would be with these among them.
-    pub fn cursor_count_with(&self, names: &BTreeSet<&str>) -> usize {
+    pub fn cursor_count_with(&self, more: &Cursors) -> usize {
         let cursors = self.cursors.lock();
-        cursors.len() + names.iter().filter(|&&name| !cursors.contains_key(name)).count()
+        cursors.len() + more.keys().filter(|&name| !cursors.contains_key(name)).count()
     }
 
     pub(super) fn set_cursor(&self, name: &str, value: &[u8]) {

@@ -115,7 +115,7 @@ impl Session {
                 (named(&name)?, engine::set_expiry(engine, &*named(&name)?, time.map(micros))?)
             }
             Edit::SetCursor(cursor, value) => {
-                let write = Write { cursors: vec![(cursor, value)], ..Write::default() };
+                let write = Write { cursors: [(cursor, value)].into(), ..Write::default() };
                 (named(&name)?, engine::insert(engine, &*named(&name)?, &write)?.1)
             }
         };

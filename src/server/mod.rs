@@ -89,6 +89,7 @@ impl Server {
 
     /// Awaits `opening`, such as that of a large store or a follower's first download. After the
     /// first second, clients are let in and told `LOADING`; [`run`](Self::run) goes on with them.
+    #[doc(hidden)]
     pub async fn while_loading<T>(&mut self, opening: impl Future<Output = T>) -> T {
         let clients = self.clients.get_or_insert_with(|| Clients::new(&self.options));
         let mut opening = pin!(opening);

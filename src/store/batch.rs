@@ -2,6 +2,7 @@
 
 use crate::engine::Write;
 use crate::filter::Hasher;
+use crate::pages::Cursors;
 
 /// Keys and cursors for [`Filter::commit`](crate::Filter::commit), which stores all or none.
 ///
@@ -12,7 +13,7 @@ use crate::filter::Hasher;
 pub struct Batch {
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    cursors: Vec<(String, Vec<u8>)>,
+    cursors: Cursors,
 }
 
 impl Batch {
@@ -32,7 +33,7 @@ impl Batch {
 
     /// Sets a cursor.
     pub fn cursor(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
-        self.cursors.push((name.into(), value.as_ref().into()));
+        self.cursors.insert(name.into(), value.as_ref().into());
         self
     }
 

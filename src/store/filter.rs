@@ -186,7 +186,7 @@ impl Filter {
         filter_stats(&self.slot.last_view())
     }
 
-    /// For the command line, which gets the same from an [`Editor`](crate::Editor).
+    /// For the command line, which gets the same from an [`Editor`](crate::internal::Editor).
     #[doc(hidden)]
     pub fn summary(&self) -> FilterSummary {
         summary(&self.slot)

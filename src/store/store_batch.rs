@@ -7,6 +7,7 @@ use super::filter::digests;
 use crate::engine::{self, Engine, Slot, Ticket};
 use crate::error::Result;
 use crate::filter::Digest;
+use crate::pages::Cursors;
 
 /// Keys for any of a store's filters, and cursors of the store itself, for
 /// [`Store::commit`](crate::Store::commit), which stores all or none.
@@ -17,7 +18,7 @@ use crate::filter::Digest;
 #[must_use]
 pub struct StoreBatch {
     parts: Vec<(Arc<Slot>, Vec<Digest>)>,
-    cursors: Vec<(String, Vec<u8>)>,
+    cursors: Cursors,
 }
 
 impl std::fmt::Debug for StoreBatch {
@@ -46,7 +47,7 @@ impl StoreBatch {
 
     /// Sets a cursor of the store.
     pub fn cursor(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
-        self.cursors.push((name.into(), value.as_ref().into()));
+        self.cursors.insert(name.into(), value.as_ref().into());
         self
     }
 

@@ -1,6 +1,5 @@
 //! Stores of format 1, which every later release must open whole.
 
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 

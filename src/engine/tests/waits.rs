@@ -64,6 +64,7 @@ fn a_cursor_that_is_set_many_times_in_a_batch_counts_once() {
     let batch = (0..10_001).fold(Batch::new(), |batch, n| batch.cursor("offset", n.to_string()));
     filter.commit(batch).unwrap();
     assert_eq!(filter.cursor("offset").unwrap().unwrap(), b"10000");
+    assert!(store.stats().unwrap().log_bytes < 20_000, "only the last value is logged");
 }
 
 #[test]

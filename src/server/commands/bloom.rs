@@ -3,13 +3,12 @@
 use super::wanted::Wanted;
 use super::{Context, Failure, Outcome, keyword};
 use crate::engine::Write;
+use crate::pages::Cursors;
 use crate::server::name;
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
 use crate::store::digests;
 use crate::{Error, Filter, FilterStats};
-
-type Cursors = Vec<(String, Vec<u8>)>;
 
 pub fn reserve(context: &mut Context, request: &Request) -> Outcome {
     let mut wanted =
@@ -52,7 +51,7 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
                 let pair = words.next().zip(words.next());
                 let (name, value) =
                     pair.ok_or_else(|| Refusal::new("CURSOR takes a name and a value"))?;
-                cursors.push((name::stored(name)?.into(), value.into()));
+                cursors.insert(name::stored(name)?.into(), value.into());
             }
             _ => wanted = wanted.with_option(option, &mut words)?,
         }
