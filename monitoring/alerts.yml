@@ -32,7 +32,7 @@ groups:
         expr: everbloom_health == 1
         labels: { severity: ticket }
         annotations:
-          summary: Lost pages report every key as present. Rebuild the filter.
+          summary: Pages were lost, or a window's clock is in the future. Run everbloom inspect for the next step.
 
       - alert: EverbloomBackgroundFailing
         expr: everbloom_background_failing == 1
