@@ -95,6 +95,15 @@ pub fn nanos(name: &str, seconds: f64, count: u64) {
 
 /// The most memory that the process holds during `work`, in MiB.
 pub fn peak_mib(work: impl FnOnce()) -> f64 {
+    // glibc would otherwise keep what earlier work has freed, and that would count.
+    #[cfg(target_env = "gnu")]
+    {
+        // SAFETY: this is glibc's signature, and any argument is allowed.
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
     std::fs::write("/proc/self/clear_refs", "5").unwrap();
     work();
     proc_figure("status", "VmHWM") as f64 / 1024.0
