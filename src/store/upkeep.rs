@@ -17,7 +17,8 @@ impl Store {
     ///
     /// Lookups go on throughout. So do inserts, except while a filter without digests is folded.
     /// Garbage is freed first, and work that would not fit the disk fails with
-    /// [`Error::NoSpace`] before it starts. It waits for a compaction that is under way.
+    /// [`Error::NoSpace`](crate::Error::NoSpace) before it starts. It waits for a compaction that
+    /// is under way.
     pub fn compact(&self, options: &CompactOptions) -> Result<CompactReport> {
         self.0.compactor.compact(options)
     }
@@ -69,8 +70,9 @@ impl Options {
     /// Compacts the store at `path`, as [`Store::compact`](crate::Store::compact) does.
     ///
     /// If another writer holds the store, that writer is asked to do the work, and this waits for
-    /// its report. It fails with [`Error::Locked`] if the writer has not answered within the
-    /// [`lock_wait`](Self::lock_wait), or a second if that is longer; nothing is then done.
+    /// its report. It fails with [`Error::Locked`](crate::Error::Locked) if the writer has not
+    /// answered within the [`lock_wait`](Self::lock_wait), or a second if that is longer; nothing is
+    /// then done.
     /// A dry run only reads, so it needs neither the lock nor the writer.
     pub fn compact(
         self,
