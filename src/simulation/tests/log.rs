@@ -240,13 +240,14 @@ fn create(store: &Store, name: &str) -> Filter {
     store.filter(name, FilterConfig::new(10_000, 1e-9)).unwrap()
 }
 
+/// Gives the answers under the name "a", if a filter has it now.
 #[track_caller]
-fn assert_set_aside((report, store): (VerifyReport, Store)) {
+fn assert_set_aside((report, store): (VerifyReport, Store)) -> Option<Vec<bool>> {
     let kept = report.filters.iter().find(|filter| filter.name.starts_with("recovered-")).unwrap();
     assert_eq!(kept.health, Health::Lossy);
-    let found = answers(&store, 100).unwrap();
+    let mut found = answers(&store, 100).unwrap();
     assert_eq!(found[&kept.name], [true; 100]);
-    assert!(found.get("a").is_none_or(|found| !found.contains(&true)));
+    found.remove("a")
 }
 
 #[test]
@@ -259,10 +260,8 @@ fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
         },
     ];
     for take_the_name in takers {
-        assert_set_aside(after_a_gap(
-            |store| store.rename_filter("a", "b").unwrap(),
-            take_the_name,
-        ));
+        let recovered = after_a_gap(|store| store.rename_filter("a", "b").unwrap(), take_the_name);
+        assert_eq!(assert_set_aside(recovered), Some(vec![false; 100]));
     }
 }
 
@@ -270,7 +269,7 @@ fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
 fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
     let overwrite =
         |store: &Store| store.wait(store.submit_rename("b", "a", true).unwrap()).unwrap();
-    assert_set_aside(after_a_gap(|store| drop(create(store, "b")), overwrite));
+    assert_eq!(assert_set_aside(after_a_gap(|store| drop(create(store, "b")), overwrite)), None);
 }
 
 #[test]
