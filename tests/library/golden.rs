@@ -1,6 +1,5 @@
 //! Stores of format 1, which every later release must open whole.
 
-use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use everbloom::{
@@ -8,9 +7,8 @@ use everbloom::{
     Store,
 };
 
-use crate::support::{Place, assert_holds, copy_tree, fill, hits, keys};
+use crate::support::{Place, assert_holds, copy_tree, data, fill, hits, keys};
 
-const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/format-1");
 const DAY: Duration = Duration::from_hours(24);
 
 /// So strict that no absent key is reported, and every answer can be checked.
@@ -54,7 +52,7 @@ fn write_half(store: &Store, start: u64) {
 #[test]
 #[ignore = "writes the golden stores, which is done once for each format"]
 fn write_the_golden_stores() {
-    let golden = Path::new(GOLDEN);
+    let golden = data("format-1");
     assert!(!golden.exists(), "stores of a released format are never written again");
     let place = Place::new();
     let store = place.open();
@@ -95,7 +93,7 @@ fn check(store: &Store, end: u64) {
 
 #[test]
 fn stores_of_format_1_open_whole() {
-    let golden = Path::new(GOLDEN);
+    let golden = data("format-1");
     for name in ["closed", "killed", "backup"] {
         let place = Place::new();
         if name == "backup" {
