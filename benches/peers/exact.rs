@@ -46,12 +46,12 @@ fn sled(path: &std::path::Path, keys: u64) -> Lookup {
     Box::new(move |key| set.contains_key(key).unwrap())
 }
 
-/// Memory is how much the process grew, so the hungriest go last.
+/// Memory is how much the process grew.
 fn compare(keys: u64, contenders: &[(&str, Contender)]) {
     let probes = &probes(keys, key)[..100_000];
     println!("  {keys} keys: ns an insert and a lookup, MiB of memory, bytes a key on disk");
     for (name, fill) in contenders {
-        let (dir, before) = (scratch_dir(), proc_figure("status", "VmRSS") as f64 / 1024.0);
+        let (dir, before) = (scratch_dir(), peak_mib(|| ()));
         let (mut inserting, mut finding, mut disk) = (0.0, 0.0, 0);
         let peak = peak_mib(|| {
             let mut contains = None;
