@@ -16,6 +16,8 @@ use crate::engine::Write;
 use crate::pages::Cursors;
 use crate::{Error, Filter, FilterConfig, Result, Store};
 
+/// The tree settles every doubt, so a false positive costs only a read.
+const FP_RATE_DEFAULT: f64 = 0.001;
 /// The sled tree that holds each gated tree's mark, under that tree's name.
 const MARKS_TREE: &str = "everbloom-gates";
 /// Renewed at each opening, so that an older copy of the store's directory has another mark.
@@ -76,7 +78,7 @@ pub struct GateStats {
 
 impl Gate {
     /// Puts the filter `name` in front of the tree `name`. Either is created if it is missing, and
-    /// rows that the filter may lack are read into it.
+    /// rows that the filter may lack are read into it. A new filter's default rate is 0.1%.
     pub fn open(store: &Store, db: &Db, name: &str, config: FilterConfig) -> Result<Self> {
         Self::attach(store, name, config, db, db.open_tree(name).map_err(Sled)?)
     }
@@ -90,7 +92,9 @@ impl Gate {
         tree: Tree,
     ) -> Result<Self> {
         let existing = store.open_filter(filter_name).map(|filter| filter.config());
-        check_no_window(&config.clone().or(existing.unwrap_or_default()))?;
+        let defaults = existing.unwrap_or(FilterConfig::default().fp_rate(FP_RATE_DEFAULT));
+        let config = config.or(defaults);
+        check_no_window(&config)?;
         let (filter, marks) =
             (store.filter(filter_name, config)?, db.open_tree(MARKS_TREE).map_err(Sled)?);
         let state = Arc::new(State { trusted: UNTRUSTED.into(), ..State::default() });

@@ -14,7 +14,7 @@ pub struct FilterOptions {
     #[arg(long, value_name = "N", value_parser = parse::count, allow_negative_numbers = true)]
     capacity: Option<u64>,
 
-    /// The most false positives, such as 0.1% or 1e-6 [default: 0.001]
+    /// The most false positives, such as 0.1% or 1e-6 [default: 1e-12]
     #[arg(long, value_name = "P", value_parser = parse::rate, allow_negative_numbers = true)]
     fp_rate: Option<f64>,
 

@@ -28,7 +28,6 @@ T = TypeVar("T")
 HASH = "xxh64-42"
 SHARDS_DEFAULT = 64
 SHARDS_MAX = 100_000
-FP_RATE_DEFAULT = 1e-9
 SHARD_CAPACITY_DEFAULT = 100_000
 FILTER = "keys"
 #: Each lost race means that another writer has committed, so only a hung one uses these up.
@@ -192,7 +191,7 @@ def _create(place: Place, count: int, fp_rate: float | None, capacity: int | Non
             model = store.filter(
                 FILTER,
                 capacity=SHARD_CAPACITY_DEFAULT if capacity is None else -(-capacity // count),
-                fp_rate=FP_RATE_DEFAULT if fp_rate is None else fp_rate,
+                fp_rate=fp_rate,
             )
             model.commit([], {"hash": HASH, "shards": str(count)})
         open_store(empty).close()

@@ -20,7 +20,7 @@ __all__ = ["DupeFilter"]
 logger = logging.getLogger(__name__)
 
 _FILTER = "requests"
-_NEW_FILTER: dict[str, Any] = {"capacity": 1_000_000, "fp_rate": 1e-9}
+_NEW_FILTER: dict[str, Any] = {"capacity": 1_000_000}
 _OPEN: dict[str, Any] = {"sync_every": 0.1}
 
 

@@ -31,7 +31,7 @@ class SeenSet:
 
     location: `s3://bucket/prefix`, or a directory that the driver and every executor see.
     shards: by default 64. It is stored, and another number raises MismatchError.
-    fp_rate: the most that new keys may pass for seen, by default 1e-9. It is stored likewise.
+    fp_rate: the most that new keys may pass for seen, by default 1e-12. It is stored likewise.
     capacity: the keys to make room for at first, in all shards together. They grow past it.
     keep: how long after a `record` a result of `unseen` from before can still be recomputed.
     memory: a limit for each open shard, as for `everbloom.open`.

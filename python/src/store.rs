@@ -82,7 +82,7 @@ impl Store {
     /// MismatchError.
     ///
     /// capacity: the keys to make room for at first, by default 100,000. The filter grows past it.
-    /// fp_rate: the most that absent keys may be reported present, by default 0.001.
+    /// fp_rate: the most that absent keys may be reported present, by default 1e-12.
     /// fixed: refuse keys past the capacity, and take less room.
     /// keep_digests: keep 16 bytes a key on disk, which allows `remove` and `compact`.
     /// window: forget a key so long after its last add, in seconds or as a timedelta.

@@ -8,7 +8,8 @@ use super::{Hash, Hashing, ImportSource, Layout, Settings, Shape, Window, classi
 use crate::{Error, Result};
 
 const CAPACITY_DEFAULT: u64 = 100_000;
-const FP_RATE_DEFAULT: f64 = 0.001;
+/// So strict that no one who names no rate loses a record to it.
+const FP_RATE_DEFAULT: f64 = 1e-12;
 const GROWTH_DEFAULT: u32 = 2;
 
 const CAPACITY_MAX: u64 = 1 << 40;
@@ -75,7 +76,7 @@ impl FilterConfig {
         Self { capacity: Some(capacity), ..self }
     }
 
-    /// The most that absent keys may be reported present: 1e-15 to below 1, by default 0.001.
+    /// The most that absent keys may be reported present: 1e-15 to below 1, by default 1e-12.
     pub fn fp_rate(self, fp_rate: f64) -> Self {
         Self { fp_rate: Some(fp_rate), ..self }
     }

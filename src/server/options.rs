@@ -62,8 +62,8 @@ impl ServerOptions {
         Self { tls: Some(TlsFiles { certificate: certificate.into(), key: key.into() }), ..self }
     }
 
-    /// The settings of a filter that a client creates, as far as the client gives none. The rest
-    /// are RedisBloom's: a capacity of 100 and a rate of 0.01.
+    /// The settings of a filter that a client creates, as far as the client gives none. The
+    /// default capacity is RedisBloom's, 100.
     pub fn filter_config(self, filter_config: FilterConfig) -> Self {
         Self { filter_config, ..self }
     }
@@ -108,7 +108,7 @@ impl ServerOptions {
         self.connections_max = self.connections_max.min(spare_descriptors());
         // With explicit bits, the capacity only chooses the number of hashes.
         if self.filter_config.resolve(0)?.explicit.is_none() {
-            self.filter_config = self.filter_config.or(FilterConfig::new(100, 0.01));
+            self.filter_config = self.filter_config.or(FilterConfig::default().capacity(100));
         }
         let tls = self.tls.clone().map(Tls::new).transpose()?;
         let listener = Listener::bind(address, self.passwords.write.is_some(), tls).await?;

@@ -41,7 +41,6 @@ const REOPEN_INTERVAL: Duration = Duration::from_secs(5);
   everbloom serve copy.db --follow s3://bucket/seen")]
 #[command(mut_args(with_variable))]
 #[command(mut_arg("capacity", |it| it.help("Keys to make room for at first [default: 100]")))]
-#[command(mut_arg("fp_rate", |it| it.help("The most false positives, such as 0.1% [default: 0.01]")))]
 pub struct Args {
     /// HOST:PORT, or a Unix socket's path with a / in it. Any host but loopback needs a password
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:6379")]
