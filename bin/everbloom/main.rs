@@ -1,31 +1,21 @@
-//! The `everbloom` command. It uses the library's public API only.
+//! The `everbloom` command. It uses the library's public API, and `internal` to reach a live writer.
+//!
+//! Each folder uses only those after it: `verbs`, `input`, `options`, `console`.
 
 #![deny(clippy::unwrap_used)]
 
-mod confirm;
-mod failure;
-mod filter_options;
-mod findings;
-#[cfg(feature = "server")]
-mod fleet;
+mod console;
 mod help;
-mod keys;
-mod output;
-mod parse;
-mod patient;
-mod progress;
-mod store_options;
-mod tally;
-mod target;
-mod text;
-mod upkeep;
+mod input;
+mod options;
 mod verbs;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use failure::Outcome;
+use console::failure::Outcome;
+use console::output;
 
 /// Persistent Bloom filters that grow, keep their false-positive rate and survive crashes
 #[derive(Parser)]

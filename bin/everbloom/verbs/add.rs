@@ -3,13 +3,14 @@
 use everbloom::FilterConfig;
 use everbloom::internal::{Edit, Editor};
 
-use crate::confirm::Confirm;
-use crate::failure::{Outcome, Result};
-use crate::keys::{KeyOptions, Keys, Summary};
-use crate::output::Format;
-use crate::tally::Tally;
-use crate::target::Target;
-use crate::text;
+use crate::console::confirm::Confirm;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::text;
+use crate::input::{KeyOptions, Keys, Summary};
+use crate::options::target::Target;
+use crate::verbs::common::rebuild;
+use crate::verbs::common::tally::Tally;
 
 /// Insert keys, creating the store and the filter if they are missing
 ///
@@ -49,7 +50,7 @@ impl Args {
             true => replace(&mut editor, name, config, keys, &self.confirm)?,
             false => insert(&mut editor, name, config, keys)?,
         };
-        crate::upkeep::settle_own(&editor);
+        rebuild::settle_own(&editor);
         let (report, line) = tally.report(&input, &editor.apply(name, Edit::Look)?, "new", "seen");
         editor.close()?;
         self.format.summary(&report, line)?;

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use everbloom::BackupOptions;
 
-use crate::failure::{Outcome, Result};
-use crate::output::{self, Format};
-use crate::store_options::ReadStore;
-use crate::{parse, progress, text};
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::{self, Format};
+use crate::console::{progress, text};
+use crate::options::parse;
+use crate::options::store::ReadStore;
 
 /// Copy a store to a directory or to S3, even while it is written to
 ///

@@ -6,10 +6,10 @@ use std::ops::ControlFlow;
 use everbloom::Health;
 use serde_json::json;
 
-use crate::failure::{Outcome, Result};
-use crate::keys::KeyOptions;
-use crate::output::{self, Format};
-use crate::store_options::ReadStore;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::{self, Format};
+use crate::input::KeyOptions;
+use crate::options::store::ReadStore;
 
 /// Print the keys that may be present, like grep
 ///

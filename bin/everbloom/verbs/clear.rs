@@ -3,11 +3,11 @@
 use everbloom::internal::Edit;
 use serde_json::json;
 
-use crate::confirm::Confirm;
-use crate::failure::{Outcome, Result};
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::text;
+use crate::console::confirm::Confirm;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::text;
+use crate::options::store::WriteStore;
 
 /// Take every key out of a filter, and keep its settings
 ///

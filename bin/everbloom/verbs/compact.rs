@@ -2,10 +2,11 @@
 
 use everbloom::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
 
-use crate::failure::{Outcome, Result};
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::{parse, progress, text};
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::{progress, text};
+use crate::options::parse;
+use crate::options::store::WriteStore;
 
 /// Reclaim disk space and shorten chains of layers
 ///

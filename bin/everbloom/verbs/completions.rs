@@ -1,7 +1,7 @@
 //! `everbloom completions`
 
-use crate::failure::{Outcome, Result};
-use crate::output;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -2,11 +2,11 @@
 
 use everbloom::internal::Edit;
 
-use crate::failure::{Outcome, Result};
-use crate::filter_options::has_explicit_bits;
-use crate::output::Format;
-use crate::target::Target;
-use crate::text;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::text;
+use crate::options::filter::has_explicit_bits;
+use crate::options::target::Target;
 
 /// Make an empty filter, and the store if it is missing
 #[derive(clap::Args)]

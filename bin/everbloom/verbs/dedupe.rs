@@ -7,12 +7,13 @@ use everbloom::{Filter, FilterConfig, FilterStats, Health};
 use foldhash::{HashSet, HashSetExt};
 use serde_json::Value;
 
-use crate::failure::{Failure, Outcome, Result};
-use crate::filter_options::has_explicit_bits;
-use crate::keys::{KeyBatch, KeyOptions, Keys, Printer, Summary};
-use crate::tally::Tally;
-use crate::target::Target;
-use crate::{output, text};
+use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::{output, text};
+use crate::input::{KeyBatch, KeyOptions, Keys, Printer, Summary};
+use crate::options::filter::has_explicit_bits;
+use crate::options::target::Target;
+use crate::verbs::common::rebuild;
+use crate::verbs::common::tally::Tally;
 
 /// So low that a dry run adds no false positives to those of the filter that it reads.
 const REHEARSAL_FP_RATE: f64 = 1e-12;
@@ -77,7 +78,7 @@ fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<
     }
     keys.introduce_to(&mut store.clone().into(), &filter.summary())?;
     let (tally, input) = Sieve::new(&filter, None, out).pass_all(keys)?;
-    crate::upkeep::settle(&store);
+    rebuild::settle(&store);
     let report = tally.report(&input, &filter.summary(), "new", "seen");
     store.close()?;
     Ok(report)

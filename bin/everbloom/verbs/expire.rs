@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use everbloom::internal::Edit;
 use serde_json::json;
 
-use crate::failure::{Failure, Outcome, Result};
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::{parse, text};
+use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::output::Format;
+use crate::console::text;
+use crate::options::parse;
+use crate::options::store::WriteStore;
 
 const TEN_THOUSAND_YEARS: Duration = Duration::from_hours(10_000 * 366 * 24);
 

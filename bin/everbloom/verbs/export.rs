@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use everbloom::{Error, ExportOptions, Health};
 use serde_json::json;
 
-use crate::failure::{Failure, Outcome, Result};
-use crate::output::{self, Format};
-use crate::patient::Patient;
-use crate::store_options::ReadStore;
-use crate::{progress, text};
+use crate::console::blocking::Blocking;
+use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::output::{self, Format};
+use crate::console::{progress, text};
+use crate::options::store::ReadStore;
 
 /// Write a filter to one file, even while it is written to
 ///
@@ -62,7 +62,7 @@ impl Args {
         let bytes = if to_stdout {
             // `Stdout` itself would look for line breaks in every block.
             let out = io::stdout().as_fd().try_clone_to_owned().map_err(output::write_failed)?;
-            match filter.export_to(Patient(File::from(out)), &options) {
+            match filter.export_to(Blocking(File::from(out)), &options) {
                 Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => {
                     return Err(Failure::new("the reader went away before the export's end"));
                 }

@@ -11,11 +11,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use everbloom::internal::Editor;
 use everbloom::{Error, ImportOptions, ImportSource, Store};
 
-use crate::failure::{Failure, Outcome, Result};
-use crate::output::Format;
-use crate::patient::Patient;
-use crate::store_options::WriteStore;
-use crate::{parse, progress, text};
+use crate::console::blocking::Blocking;
+use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::output::Format;
+use crate::console::{progress, text};
+use crate::options::parse;
+use crate::options::store::WriteStore;
 
 /// Reading a file of this size twice takes a moment.
 const REHEARSED_BYTES_MAX: u64 = 32 << 20;
@@ -80,7 +81,7 @@ impl Args {
             }
         })?;
         let spinner = progress::spinner("Importing");
-        let (name, path, stdin) = (&self.filter, &self.file, Patient(io::stdin()));
+        let (name, path, stdin) = (&self.filter, &self.file, Blocking(io::stdin()));
         let imported = match editor.store() {
             Some(store) if from_stdin => store.import_from(name, stdin, &options).map(drop),
             Some(store) => store.import(name, path, &options).map(drop),

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::failure::{Outcome, Result};
-use crate::keys::Recipe;
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::{progress, text};
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::{progress, text};
+use crate::input::Recipe;
+use crate::options::store::WriteStore;
+use crate::verbs::common::rebuild;
 
 /// Add another filter's keys to a filter
 ///
@@ -61,7 +62,7 @@ impl Args {
         }
         let count = filter.stats().count;
         drop(spinner);
-        crate::upkeep::settle(&store);
+        rebuild::settle(&store);
         store.close()?;
 
         let new = count.saturating_sub(before);

@@ -4,6 +4,7 @@ mod add;
 mod backup;
 mod check;
 mod clear;
+mod common;
 mod compact;
 mod completions;
 mod create;
@@ -24,7 +25,7 @@ mod serve;
 mod snapshot;
 mod verify;
 
-use crate::failure::Result;
+use crate::console::failure::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

@@ -2,10 +2,10 @@
 
 use everbloom::Plan;
 
-use crate::failure::{Outcome, Result};
-use crate::filter_options::FilterOptions;
-use crate::output::Format;
-use crate::text;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::text;
+use crate::options::filter::FilterOptions;
 
 /// Show the size and growth of a filter, without creating it
 ///

@@ -2,10 +2,11 @@
 
 use everbloom::{Error, RecoverOptions};
 
-use crate::failure::{Failure, Outcome, Result};
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::{findings, progress, text};
+use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::output::Format;
+use crate::console::{progress, text};
+use crate::options::store::WriteStore;
+use crate::verbs::common::damage;
 
 /// Repair a damaged store
 ///
@@ -52,9 +53,9 @@ impl Args {
         })?;
         self.format.report(&report, || {
             if self.dry_run {
-                findings::with_next_step(path, &report.found)
+                damage::with_next_step(path, &report.found)
             } else {
-                findings::after_recovery(path, &report)
+                damage::after_recovery(path, &report)
             }
         })?;
         Ok(Outcome::Fine)

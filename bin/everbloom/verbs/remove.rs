@@ -2,11 +2,12 @@
 
 use everbloom::internal::Edit;
 
-use crate::failure::{Outcome, Result};
-use crate::keys::KeyOptions;
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::tally::Tally;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::input::KeyOptions;
+use crate::options::store::WriteStore;
+use crate::verbs::common::rebuild;
+use crate::verbs::common::tally::Tally;
 
 /// Take keys out of a filter that keeps digests or has a window
 ///
@@ -46,7 +47,7 @@ impl Args {
                 Ok(())
             })
             .map_err(|failure| tally.stopped(failure))?;
-        crate::upkeep::settle_own(&editor);
+        rebuild::settle_own(&editor);
         let filter = editor.apply(&self.filter, Edit::Look)?;
         let (report, line) = tally.report(&input, &filter, "removed", "absent");
         editor.close()?;

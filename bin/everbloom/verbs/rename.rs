@@ -3,10 +3,10 @@
 use everbloom::internal::Edit;
 use serde_json::json;
 
-use crate::failure::{Outcome, Result};
-use crate::output::Format;
-use crate::parse;
-use crate::store_options::WriteStore;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::options::parse;
+use crate::options::store::WriteStore;
 
 /// Give a filter another name
 ///

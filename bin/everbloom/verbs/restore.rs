@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use everbloom::{Error, RestoreOptions, RestoreReport};
 
-use crate::confirm::Confirm;
-use crate::failure::{Outcome, Result};
-use crate::output::Format;
-use crate::store_options::WriteStore;
-use crate::{progress, text};
+use crate::console::confirm::Confirm;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::{progress, text};
+use crate::options::store::WriteStore;
 
 /// Make a store from a backup, or put a backup in a store's place
 ///

@@ -3,11 +3,11 @@
 use everbloom::{Error, SnapshotInfo, Store};
 use serde_json::json;
 
-use crate::confirm::Confirm;
-use crate::failure::{Outcome, Result};
-use crate::output::{self, Format};
-use crate::store_options::{ReadStore, WriteStore};
-use crate::text;
+use crate::console::confirm::Confirm;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::{self, Format};
+use crate::console::text;
+use crate::options::store::{ReadStore, WriteStore};
 
 /// Create, list, roll back to or delete a named version
 ///

@@ -1,9 +1,10 @@
 //! `everbloom verify`
 
-use crate::failure::{Outcome, Result};
-use crate::output::Format;
-use crate::store_options::ReadStore;
-use crate::{findings, progress};
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::progress;
+use crate::options::store::ReadStore;
+use crate::verbs::common::damage;
 
 /// Read and check every file of a store
 ///
@@ -26,7 +27,7 @@ impl Args {
         let (path, spinner) = (&self.store.path, progress::spinner("Verifying"));
         let report = self.store.memory.options().verify(path)?;
         drop(spinner);
-        self.format.report(&report, || findings::with_next_step(path, &report))?;
+        self.format.report(&report, || damage::with_next_step(path, &report))?;
         Ok(if report.is_clean() { Outcome::Fine } else { Outcome::Negative })
     }
 }

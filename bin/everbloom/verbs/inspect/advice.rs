@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use everbloom::{FilterStats, Health, Layout, StoreStats};
 
-use crate::filter_options::has_explicit_bits;
-use crate::keys::Recipe;
-use crate::text::{self, quoted};
+use crate::console::text::{self, quoted};
+use crate::input::Recipe;
+use crate::options::filter::has_explicit_bits;
 
 /// From this many layers, one right-sized layer saves a good part of the memory.
 const LONG_CHAIN_LAYERS: usize = 3;

@@ -5,11 +5,11 @@ mod render;
 
 use everbloom::{Error, FilterStats, Health};
 
-use crate::failure::{Outcome, Result};
-use crate::filter_options::has_explicit_bits;
-use crate::output::Format;
-use crate::progress;
-use crate::store_options::ReadStore;
+use crate::console::failure::{Outcome, Result};
+use crate::console::output::Format;
+use crate::console::progress;
+use crate::options::filter::has_explicit_bits;
+use crate::options::store::ReadStore;
 
 /// Show filters, layers, rates, disk use and health, with advice
 ///

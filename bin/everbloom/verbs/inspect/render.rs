@@ -4,9 +4,9 @@ use std::path::Path;
 
 use everbloom::{FilterStats, Health, LayerStats, StoreStats};
 
-use crate::filter_options::has_explicit_bits;
-use crate::keys::Recipe;
-use crate::text::{self, cursor, fact};
+use crate::console::text::{self, cursor, fact};
+use crate::input::Recipe;
+use crate::options::filter::has_explicit_bits;
 use crate::verbs::snapshot;
 
 /// With more filters than this, each gets one line.

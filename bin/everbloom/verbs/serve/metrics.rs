@@ -6,7 +6,7 @@ use std::time::Duration;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use metrics_util::MetricKindMask;
 
-use crate::failure::{Failure, Result};
+use crate::console::failure::{Failure, Result};
 
 /// From a sync on a fast disk to a checkpoint of a very large store.
 const BUCKET_SECONDS: [f64; 18] = [

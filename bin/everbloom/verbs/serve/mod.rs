@@ -1,5 +1,6 @@
 //! `everbloom serve`
 
+mod fleet;
 mod metrics;
 mod options;
 
@@ -8,17 +9,18 @@ use std::time::Duration;
 use std::{io, thread};
 
 use everbloom::{AsyncStore, Durability, Server};
+use fleet::FleetOptions;
 use options::{Access, Limits, with_variable};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::failure::{Failure, Outcome, Result};
-use crate::filter_options::FilterOptions;
-use crate::fleet::FleetOptions;
-use crate::store_options::WriteStore;
-use crate::{output, parse};
+use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::output;
+use crate::options::filter::FilterOptions;
+use crate::options::parse;
+use crate::options::store::WriteStore;
 
 /// How often a store whose writes have stopped is reopened.
 const REOPEN_INTERVAL: Duration = Duration::from_secs(5);

@@ -9,8 +9,8 @@ use clap::Arg;
 use clap::builder::BoolishValueParser;
 use everbloom::ServerOptions;
 
-use crate::failure::{Failure, Result};
-use crate::parse;
+use crate::console::failure::{Failure, Result};
+use crate::options::parse;
 
 /// Lets a variable stand for an option: `EVERBLOOM_MAX_REQUEST` for `--max-request`.
 pub fn with_variable(option: Arg) -> Arg {

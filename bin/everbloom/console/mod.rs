@@ -1,0 +1,8 @@
+//! The process's own ends: its standard streams, its questions and its exit status.
+
+pub mod blocking;
+pub mod confirm;
+pub mod failure;
+pub mod output;
+pub mod progress;
+pub mod text;

@@ -1,0 +1,80 @@
+//! Where words go: reports to stdout; summaries, warnings and errors to stderr.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Serialize;
+
+use crate::console::blocking::Blocking;
+use crate::console::failure::{Failure, Result};
+use crate::console::text;
+
+static QUIET: AtomicBool = AtomicBool::new(false);
+
+/// The `--json` flag of a verb that reports.
+#[derive(clap::Args)]
+pub struct Format {
+    /// Report as JSON
+    #[arg(long, help_heading = None, display_order = 800)]
+    pub json: bool,
+}
+
+impl Format {
+    /// For a verb whose work is to report: JSON or the text, on stdout.
+    pub fn report(&self, report: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.json { print(json(report)?) } else { print(text().trim_end()) }
+    }
+
+    /// For a verb whose work is to change something: JSON on stdout, or one line on stderr.
+    pub fn summary(&self, report: &impl Serialize, line: impl Display) -> Result<()> {
+        if self.json {
+            return print(json(report)?);
+        }
+        note(line);
+        Ok(())
+    }
+}
+
+pub fn set_quiet(quiet: bool) {
+    QUIET.store(quiet, Ordering::Relaxed);
+}
+
+pub fn is_quiet() -> bool {
+    QUIET.load(Ordering::Relaxed)
+}
+
+pub fn json(report: &impl Serialize) -> Result<String> {
+    serde_json::to_string_pretty(report)
+        .map_err(|error| Failure::new(format_args!("cannot write the report as JSON: {error}")))
+}
+
+/// Writes lines to stdout. A reader that has gone is no failure, so the verb keeps its status.
+pub fn print(lines: impl Display) -> Result<()> {
+    let mut out = Blocking(io::stdout());
+    match writeln!(out, "{lines}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(write_failed(error)),
+        _ => Ok(()),
+    }
+}
+
+pub fn write_failed(error: io::Error) -> Failure {
+    Failure::new(format_args!("cannot write to standard output: {error}"))
+}
+
+/// One line on stderr, unless `--quiet` was given.
+pub fn note(line: impl Display) {
+    if !is_quiet() {
+        to_stderr(text::escaped(&line.to_string()));
+    }
+}
+
+/// One line on stderr that `--quiet` does not hide: a "warning" or an "error".
+pub fn alert(kind: &str, line: impl Display) {
+    to_stderr(format_args!("{kind}: {}", text::escaped(&line.to_string())));
+}
+
+/// Unlike `eprintln!`, this does not panic when stderr is closed.
+pub fn to_stderr(lines: impl Display) {
+    let _ = Blocking(io::stderr()).write_all(format!("{lines}\n").as_bytes());
+}

@@ -1,0 +1,107 @@
+//! Reading the sources in turn, and cutting them into chunks of keys.
+
+use std::io::BufRead;
+use std::sync::mpsc::Receiver;
+
+use indicatif::ProgressBar;
+
+use super::buffer::Buffer;
+use super::chunk::Chunk;
+use super::collector::Collector;
+use super::csv::Csv;
+use super::doubts::Doubts;
+use super::lines::Lines;
+use super::source::Source;
+use super::syntax::{Shape, Syntax};
+use crate::console::failure::{Failure, Result};
+use crate::console::{output, text};
+
+/// What only the end of the input tells.
+#[derive(Default)]
+pub struct Summary {
+    /// The records without a key, if `--missing` allowed them.
+    pub missing: Option<u64>,
+    /// A source that did not look like what the options say it is.
+    pub suspect: Option<String>,
+}
+
+impl Summary {
+    /// Adds to a verb's JSON, which has the field only with `--missing`.
+    pub fn add_to(&self, report: &mut serde_json::Value) {
+        if let Some(missing) = self.missing {
+            report["missing"] = missing.into();
+        }
+    }
+}
+
+/// Finds the records in one source after another.
+pub trait Cutter {
+    /// Hands over the whole records that `bytes` starts with, and tells how many bytes they took.
+    /// The next call starts with the rest. At the end of a source, no rest may be left.
+    fn cut(
+        &mut self,
+        bytes: &[u8],
+        at_end: bool,
+        out: &mut Collector,
+    ) -> std::result::Result<usize, String>;
+}
+
+/// Sends a chunk for each read, even an empty one, until `send` says that nobody listens. A bound
+/// on the chunks that wait is thus a bound on their bytes, however long the records are.
+/// Chunks come back by `spent`, since new memory costs a page fault every few records.
+pub fn read_all(
+    sources: &[Source],
+    syntax: &Syntax,
+    printing: bool,
+    bar: &ProgressBar,
+    send: impl Fn(Chunk) -> bool,
+    spent: &Receiver<Chunk>,
+) -> Result<Summary> {
+    let mut cutter: Box<dyn Cutter> = match &syntax.shape {
+        Shape::Csv { columns, delimiter } => Box::new(Csv::new(syntax, columns, *delimiter)),
+        _ => Box::new(Lines::new(syntax)),
+    };
+    hint_at_csv(sources, syntax);
+    let (mut missing, mut suspect) = (0, None);
+    for source in sources {
+        if source.is_terminal() {
+            output::note("Type one key a line, and end with Ctrl-D.");
+        }
+        let mut input = Buffer::new(source.open(syntax, bar)?);
+        let mut out = Collector::new(syntax, printing, Doubts::new(source, syntax));
+        let (mut at_end, mut keys) = (false, 0);
+        while !at_end {
+            let held = input.held().len();
+            at_end = input.read_more().map_err(|error| source.failed(error))? == 0;
+            out.survey(input.held(), held);
+            let cut = cutter.cut(input.held(), at_end, &mut out);
+            let chunk = out.swap_chunk(spent.try_recv().map(Chunk::emptied).unwrap_or_default());
+            keys += chunk.key_count();
+            if !send(chunk) {
+                return Ok(Summary::default());
+            }
+            input.consume(cut.map_err(|problem| {
+                Failure::new(format_args!("{}: {problem}", source.place(syntax, out.line())))
+            })?);
+        }
+        missing += out.missing();
+        if out.is_suspect() {
+            suspect.get_or_insert(source.to_string());
+        }
+        if keys == 0 && out.missing() > 0 {
+            let records = text::counted(out.missing(), "record");
+            output::alert("warning", format_args!("{source} has {records}, and none has the key"));
+        }
+    }
+    Ok(Summary { missing: syntax.missing.map(|_| missing), suspect })
+}
+
+fn hint_at_csv(sources: &[Source], syntax: &Syntax) {
+    if matches!(syntax.shape, Shape::Lines | Shape::Fields { .. })
+        && let Some(source) = sources.iter().find(|source| source.is_named_csv())
+    {
+        output::note(format_args!(
+            "hint: {source} is read line by line; --csv COLUMN reads its header and quoted cells"
+        ));
+    }
+}

@@ -1,0 +1,113 @@
+//! The options that describe a filter.
+
+use std::time::Duration;
+
+use everbloom::{FilterConfig, FilterStats, Hashing, Layout};
+
+use crate::options::parse;
+
+// No option has a default here, because only those given are compared with an existing filter.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filter")]
+pub struct FilterOptions {
+    /// Keys to make room for at first, such as 10M [default: 100,000]
+    #[arg(long, value_name = "N", value_parser = parse::count, allow_negative_numbers = true)]
+    capacity: Option<u64>,
+
+    /// The most false positives, such as 0.1% or 1e-6 [default: 1e-12]
+    #[arg(long, value_name = "P", value_parser = parse::rate, allow_negative_numbers = true)]
+    fp_rate: Option<f64>,
+
+    /// Never grow: take less space, and refuse keys past the capacity
+    #[arg(long)]
+    fixed: bool,
+
+    /// Keep 16 bytes a key on disk, for remove, merge and rebuilds
+    #[arg(long)]
+    keep_digests: bool,
+
+    /// Forget a key this long after its last insert, such as 24h
+    #[arg(long, value_name = "TIME", value_parser = parse::duration)]
+    window: Option<Duration>,
+
+    /// With --window: a repeat does not extend a key's life
+    #[arg(long)]
+    no_renew: bool,
+
+    /// How many times larger each new layer is [default: 2]
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    growth: Option<u32>,
+
+    /// The hash seed; filters can be merged only if they share it [default: random]
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    seed: Option<u64>,
+
+    /// Where a key's bits go [default: blocked]
+    #[arg(long, hide_short_help = true)]
+    layout: Option<LayoutName>,
+
+    /// How the classic layout derives its probes [default: enhanced-double]
+    #[arg(long, hide_short_help = true)]
+    hashing: Option<HashingName>,
+
+    /// The size of a classic filter, given outright
+    #[arg(long, value_name = "M", value_parser = parse::count, hide_short_help = true)]
+    bits: Option<u64>,
+
+    /// The probes for each key of a classic filter, given outright
+    #[arg(long, value_name = "K", hide_short_help = true)]
+    hashes: Option<u32>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LayoutName {
+    /// A few cache lines of one page: the fastest
+    Blocked,
+    /// Anywhere in the layer: the smallest, and it must fit in memory
+    Classic,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum HashingName {
+    EnhancedDouble,
+    Triple,
+}
+
+/// Whether a filter was made with `--bits`, and so has no key limit and promises no rate.
+pub fn has_explicit_bits(stats: &FilterStats) -> bool {
+    stats.layers.iter().any(|layer| layer.budget >= 1.0)
+}
+
+impl FilterOptions {
+    /// The settings that were given, and no others.
+    pub fn config(&self) -> FilterConfig {
+        fn set<T>(
+            config: FilterConfig,
+            value: Option<T>,
+            setter: fn(FilterConfig, T) -> FilterConfig,
+        ) -> FilterConfig {
+            value.into_iter().fold(config, setter)
+        }
+        let layout = self.layout.map(|name| match name {
+            LayoutName::Blocked => Layout::Blocked,
+            LayoutName::Classic => Layout::Classic,
+        });
+        let hashing = self.hashing.map(|name| match name {
+            HashingName::EnhancedDouble => Hashing::EnhancedDouble,
+            HashingName::Triple => Hashing::Triple,
+        });
+        let mut config = FilterConfig::default();
+        config = set(config, self.capacity, FilterConfig::capacity);
+        config = set(config, self.fp_rate, FilterConfig::fp_rate);
+        config = set(config, self.fixed.then_some(true), FilterConfig::fixed);
+        config = set(config, self.keep_digests.then_some(true), FilterConfig::keep_digests);
+        config = set(config, self.window, FilterConfig::window);
+        config = set(config, self.no_renew.then_some(false), FilterConfig::renew);
+        config = set(config, self.growth, FilterConfig::growth);
+        config = set(config, self.seed, FilterConfig::seed);
+        config = set(config, layout, FilterConfig::layout);
+        config = set(config, hashing, FilterConfig::hashing);
+        config = set(config, self.bits, FilterConfig::bits);
+        set(config, self.hashes, FilterConfig::hashes)
+    }
+}

@@ -1,0 +1,6 @@
+//! The arguments that several verbs take, and the stores and filters that they open.
+
+pub mod filter;
+pub mod parse;
+pub mod store;
+pub mod target;

@@ -1,0 +1,25 @@
+//! What a writing verb does before it exits, since nothing runs in the background afterwards.
+
+use everbloom::Store;
+use everbloom::internal::Editor;
+
+use crate::console::{output, progress};
+
+/// Rebuilds the filters that are due. The verb's own work is safe either way, and closing the store
+/// tells if it is not.
+pub fn settle(store: &Store) {
+    let spinner = progress::spinner("Rebuilding the filter for its new size");
+    let outcome = store.flush().map(|()| store.settle());
+    drop(spinner);
+    if let Ok(Err(error)) = outcome {
+        let warning = format_args!("the keys are safe, but a rebuild that was due failed: {error}");
+        output::alert("warning", warning);
+    }
+}
+
+/// Like [`settle`], unless a service holds the store: that does its rebuilds in the background.
+pub fn settle_own(editor: &Editor) {
+    if let Some(store) = editor.store() {
+        settle(store);
+    }
+}

@@ -1,0 +1,6 @@
+//! Processes that are stopped, and files that are damaged.
+
+mod consumer;
+mod damage;
+mod kill;
+mod lost_store;
