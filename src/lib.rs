@@ -49,70 +49,52 @@
 #[cfg(not(unix))]
 compile_error!("Everbloom needs a Unix file system interface");
 
-#[cfg(feature = "tokio")]
-mod asynchronous;
-mod backup;
-mod budget;
-mod compact;
-mod context;
-mod disk;
+mod api;
 mod engine;
 mod error;
-mod export;
 mod filter;
-mod format;
-#[cfg(feature = "sled")]
-mod gate;
-mod import;
-mod key;
-mod litter;
-mod live;
-mod log;
-mod merge;
-mod pages;
-mod recover;
-mod remote;
-mod report;
-mod requests;
-mod runs;
+mod health;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 mod simulation;
-mod store;
+mod storage;
+mod stray_files;
 mod sync;
-mod verify;
+mod transfer;
+mod upkeep;
 
 #[cfg(feature = "tokio")]
-pub use asynchronous::{AsyncFilter, AsyncReplacement, AsyncStore};
-pub use backup::{BackupOptions, BackupReport, Location, RestoreOptions, RestoreReport};
-pub use compact::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
-pub use engine::Durability;
-pub use error::{Damage, Error, Result};
-pub use export::ExportOptions;
-pub use filter::{FilterConfig, Hashing, ImportSource, Layout, Plan, Projection, plan};
+pub use api::asynchronous::{AsyncFilter, AsyncReplacement, AsyncStore};
 #[cfg(feature = "sled")]
-pub use gate::{Gate, GateStats};
-pub use import::ImportOptions;
-pub use key::Key;
-pub use recover::{RecoverOptions, RecoverReport};
-pub use remote::{Follower, Publisher, RemoteStatus};
-pub use report::{FilterStats, Health, HealthReport, LayerStats, SnapshotInfo, StoreStats};
+pub use api::gate::{Gate, GateStats};
+pub use api::key::Key;
+pub use api::remote::{Follower, Publisher, RemoteStatus};
+pub use api::store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
+pub use engine::Durability;
+pub use engine::report::{FilterStats, HealthReport, LayerStats, SnapshotInfo, StoreStats};
+pub use error::{Damage, Error, Result};
+pub use filter::{FilterConfig, Hashing, ImportSource, Layout, Plan, Projection, plan};
+pub use health::Health;
 #[cfg(feature = "server")]
 pub use server::{Server, ServerOptions};
 #[cfg(fuzzing)]
 pub use simulation::{decoders::Decoder, imports::Importer};
-pub use store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
-pub use verify::{AffectedFilter, VerifyReport};
+pub use transfer::backup::{BackupOptions, BackupReport, Location, RestoreOptions, RestoreReport};
+pub use transfer::export::ExportOptions;
+pub use transfer::import::ImportOptions;
+pub use upkeep::compact::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
+pub use upkeep::recover::{RecoverOptions, RecoverReport};
+pub use upkeep::verify::{AffectedFilter, VerifyReport};
 
 /// What the `everbloom` command shares with the library. It is no part of the stable interface, and
 /// neither is any other hidden item.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::report::KEY_OPTIONS_CURSOR;
-    pub use crate::requests::{Edit, FilterSummary};
-    pub use crate::store::Editor;
+    pub use crate::api::requests::{Edit, FilterSummary};
+    pub use crate::api::store::Editor;
+    pub use crate::engine::report::KEY_OPTIONS_CURSOR;
 }
 
 /// Runs the README's code as tests.

@@ -13,60 +13,38 @@
 //! Only the first three are held across I/O, and lookups
 //! wait for none of those. A panic under any of the three stops the store's writes.
 
-mod catch_up;
-mod commit;
-mod create;
-mod cursors;
-mod directory;
-mod durability;
-mod journal;
-mod lifetime;
-mod load;
-mod lock;
-mod mended;
-mod notice;
-mod open;
-mod places;
-mod remove;
-mod room;
-mod shelving;
-mod slot;
-pub(crate) mod snapshots;
-mod staged;
-mod successor;
+mod life;
+pub(crate) mod live;
+mod ops;
+pub(crate) mod report;
+mod state;
 #[cfg(test)]
 mod tests;
-mod tick;
-mod time;
-mod usage;
-mod version;
-mod versions;
-mod wakers;
-mod write;
 
-pub(crate) use catch_up::catch_up;
-pub(crate) use commit::commit;
-pub(crate) use create::{Creation, create_filter, drop_filter};
-pub use durability::Durability;
-pub(crate) use journal::Ticket;
-#[cfg(feature = "server")]
-pub(crate) use lifetime::EXPIRY_MICROS_MAX;
-pub(crate) use lifetime::{clear_filter, rename_filter, set_expiry};
-pub(crate) use load::beside_writer;
+pub(crate) use life::catch_up::catch_up;
+pub(crate) use life::forget_damage::forget_mended;
+pub(crate) use life::idle_filters::shelve_if_crowded;
+pub(crate) use life::load::beside_writer;
 #[cfg(feature = "tokio")]
-pub(crate) use lock::wait_while_wanted;
-pub(crate) use lock::{RESTORING, WriterLock, holder, holds_store, notice, require_store};
-pub(crate) use mended::forget_mended;
-pub(crate) use notice::Trouble;
-pub(crate) use open::{Access, Engine, lock_store};
-pub(crate) use remove::remove;
-pub(crate) use room::{resume, resume_if_room};
-pub(crate) use shelving::shelve_if_crowded;
-pub(crate) use slot::Slot;
-pub(crate) use staged::Staged;
-pub(crate) use tick::tick;
-pub(crate) use time::advance_event_time;
-pub(crate) use usage::BlockSet;
-pub(crate) use version::Version;
-pub(crate) use wakers::Waker;
-pub(crate) use write::{BATCH_KEYS_MAX, Write, insert, insert_one, try_insert_one};
+pub(crate) use life::lock::wait_while_wanted;
+pub(crate) use life::lock::{RESTORING, WriterLock, holder, holds_store, notice, require_store};
+pub(crate) use life::open::{Access, Engine, lock_store};
+pub(crate) use life::tick::tick;
+pub(crate) use life::writer_status::Trouble;
+pub(crate) use ops::commit::commit;
+pub(crate) use ops::create::{Creation, create_filter, drop_filter};
+pub(crate) use ops::full_disk::{resume, resume_if_room};
+#[cfg(feature = "server")]
+pub(crate) use ops::lifetime::EXPIRY_MICROS_MAX;
+pub(crate) use ops::lifetime::{clear_filter, rename_filter, set_expiry};
+pub(crate) use ops::remove::remove;
+pub(crate) use ops::snapshots;
+pub(crate) use ops::staged::Staged;
+pub(crate) use ops::window_time::advance_event_time;
+pub(crate) use ops::write::{BATCH_KEYS_MAX, Write, insert, insert_one, try_insert_one};
+pub(crate) use state::block_set::BlockSet;
+pub use state::durability::Durability;
+pub(crate) use state::journal::Ticket;
+pub(crate) use state::slot::Slot;
+pub(crate) use state::stored_version::Version;
+pub(crate) use state::wakers::Waker;

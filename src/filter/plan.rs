@@ -9,7 +9,7 @@ use crate::Result;
 
 /// The multiples of the capacity that a plan looks ahead to.
 const GROWTH_STEPS: [u64; 3] = [10, 100, 1000];
-/// One block of parity for this many, and page tables.
+/// One block of parity for this many, and page maps.
 const DISK_BYTES_PER_OVERHEAD_BYTE: u64 = 28;
 
 /// The size and rate of a filter that holds its capacity. See [`plan`].

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use super::reply::Refusal;
-use crate::pages::NAME_BYTES_MAX;
+use crate::storage::pages::NAME_BYTES_MAX;
 
 const MARK: &str = "\u{fdd0}";
 const ESCAPED_BYTES_MAX: usize = (NAME_BYTES_MAX - MARK.len()) / 2;

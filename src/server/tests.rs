@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use crate::Server;
-use crate::asynchronous::tests::{count, open, runtime};
-use crate::disk::simulated::{Action, SimulatedDisk};
+use crate::api::asynchronous::tests::{count, open, runtime};
+use crate::storage::disk::simulated::{Action, SimulatedDisk};
 
 #[test]
 fn a_pipeline_shares_one_sync_which_comes_before_its_replies() {

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::reply::Refusal;
 use super::state::State;
 use crate::AsyncStore;
-use crate::import::{ChunkHeader, Spool};
+use crate::transfer::import::{ChunkHeader, Spool};
 
 /// In each direction.
 const UNDER_WAY_MAX: usize = 64;

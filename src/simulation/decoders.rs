@@ -2,8 +2,9 @@
 //!
 //! The bytes go into a small store, with checksums that are made to fit if the first byte is odd.
 //! Then everything is tried on that store. Any error is fine; a panic is not, and neither is a
-//! recovery that succeeds and leaves damage that stops calls. The exception is a manifest or table
-//! that contradicts itself under good checksums: no disk makes one, and recovery does not mend it.
+//! recovery that succeeds and leaves damage that stops calls. The exception is a manifest or page
+//! map that contradicts itself under good checksums: no disk makes one, and recovery does not mend
+//! it.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -11,9 +12,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::rig::{Rig, STORE, keys};
 use crate::filter::PAGE_BYTES;
-use crate::format::Header;
-use crate::log::SegmentId;
-use crate::pages::{BlockRef, FilterEntry, Manifest, PageFile};
+use crate::storage::header::Header;
+use crate::storage::log::SegmentId;
+use crate::storage::pages::{BlockRef, FilterEntry, Manifest, PageFile};
 use crate::{
     Batch, CompactOptions, FilterConfig, Layout, Options, RecoverOptions, Result, Store, StoreBatch,
 };
@@ -25,8 +26,8 @@ pub enum Decoder {
     Frames,
     /// A manifest, after its header.
     Manifest,
-    /// A leaf of a page table, of the kind that the first byte picks.
-    Table,
+    /// A leaf of a page map, of the kind that the first byte picks.
+    PageMap,
 }
 
 /// A store with some of everything, as a killed writer left it.
@@ -74,9 +75,9 @@ fn kept_in(manifest: &Manifest) -> FilterEntry {
     manifest.filters.iter().find(|filter| filter.kept.count > 0).expect("one keeps digests")
 }
 
-/// The first leaf of one of the filter's tables, and its file.
+/// The first leaf of one of the filter's page maps, and its file.
 fn leaf_of(kept: &mut FilterEntry, mode: u8) -> (&mut BlockRef, PathBuf) {
-    let mut leaves: Vec<_> = kept.tables_mut().filter_map(|t| t.1.root.get_mut(&0)).collect();
+    let mut leaves: Vec<_> = kept.page_maps_mut().filter_map(|t| t.1.root.get_mut(&0)).collect();
     let leaf = leaves.swap_remove(usize::from(mode / 2) % leaves.len());
     let path = Path::new(STORE).join(PageFile::name(leaf.file));
     (leaf, path)
@@ -96,7 +97,7 @@ impl Decoder {
             Self::Manifest => {
                 vec![[&[1], &disk.read(&SAMPLE.files("MANIFEST")[0])[Header::BYTES..]].concat()]
             }
-            Self::Table => Vec::from([1, 3, 5, 7].map(|mode| {
+            Self::PageMap => Vec::from([1, 3, 5, 7].map(|mode| {
                 let mut kept = kept_in(&manifest);
                 let (leaf, path) = leaf_of(&mut kept, mode);
                 trimmed(mode, &disk.read(&path)[leaf.offset() as usize..][..PAGE_BYTES])
@@ -113,7 +114,7 @@ impl Decoder {
             Self::Frames => {
                 let (id, path) = segment_of(&manifest);
                 if sealed {
-                    crate::log::reseal(manifest.store, id, &mut bytes);
+                    crate::storage::log::reseal(manifest.store, id, &mut bytes);
                 }
                 bytes.resize(rig.disk.len(&path) as usize, 0);
                 rig.disk.overwrite(&path, Header::BYTES as u64, &bytes);
@@ -126,7 +127,7 @@ impl Decoder {
                 rig.put_manifests(&file);
             }
             Self::Manifest => rig.put_manifests(&bytes),
-            Self::Table => {
+            Self::PageMap => {
                 bytes.resize(PAGE_BYTES, 0);
                 let mut kept = kept_in(&manifest);
                 let (leaf, path) = leaf_of(&mut kept, mode);

@@ -11,9 +11,9 @@ use crc::{CRC_64_REDIS, Crc};
 
 use super::rig::{Rig, STORE, keys};
 use crate::filter::PAGE_BYTES;
-use crate::format::Header;
-use crate::import::{ChunkHeader, Format, Input, Terms, stage};
-use crate::pages::Manifest;
+use crate::storage::header::Header;
+use crate::storage::pages::Manifest;
+use crate::transfer::import::{ChunkHeader, Format, Input, Terms, stage};
 use crate::{CompactOptions, ExportOptions, FilterConfig, ImportOptions, Layout, Result, Store};
 
 /// The readers of files that come from outside.
@@ -80,7 +80,7 @@ fn with_leaf(file: &[u8], bytes: &[u8]) -> Vec<u8> {
     let (mut manifest, mut file) =
         (Manifest::decode(parts(file).1).expect("it is sound"), file.to_vec());
     let mut filter = manifest.filters.packed()[0].unpack();
-    let leaf = filter.layers[0].table.root.get_mut(&0).expect("it has keys");
+    let leaf = filter.layers[0].page_map.root.get_mut(&0).expect("it has keys");
     // It has one group of blocks, whose last is the parity.
     let (start, parity) = (leaf.offset() as usize, parts(&file).0.len() - PAGE_BYTES);
     for (index, &byte) in bytes.iter().take(PAGE_BYTES).enumerate() {
@@ -102,7 +102,7 @@ impl Importer {
                 let mut all: Vec<_> = bodies.map(|(mode, f)| [&[mode], body(f)].concat()).collect();
                 let manifest = Manifest::decode(parts(&EXPORTS[0]).1).expect("it is sound");
                 let filter = manifest.filters.packed()[0].unpack();
-                let leaf = filter.layers[0].table.root[&0].offset() as usize;
+                let leaf = filter.layers[0].page_map.root[&0].offset() as usize;
                 all.push([&[7], &EXPORTS[0][leaf..][..64]].concat());
                 all
             }

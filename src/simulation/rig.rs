@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::context::{Env, Tuning};
-use crate::disk::simulated::{Process, SimulatedDisk};
+use crate::storage::context::{Env, Tuning};
+use crate::storage::disk::simulated::{Process, SimulatedDisk};
 use crate::{Options, Store};
 
 pub(crate) const STORE: &str = "/store";

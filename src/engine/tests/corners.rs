@@ -45,7 +45,7 @@ fn an_import_takes_no_cursor_from_the_filter_that_it_replaces() {
     filter.export_to(&mut file, &crate::ExportOptions::new()).unwrap();
     let (engine, old) = (store.insides().clone(), filter.clone());
     // The keys that come during the copy are not in the new filter, so no later cursor may be.
-    let meanwhile = move |operation: crate::disk::simulated::Operation| {
+    let meanwhile = move |operation: crate::storage::disk::simulated::Operation| {
         let is_free = |slot: &std::sync::Arc<crate::engine::Slot>| slot.try_lock().is_some();
         if operation.path.to_string_lossy().contains("MANIFEST")
             && !engine.journal().is_entered()

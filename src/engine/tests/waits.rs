@@ -1,9 +1,9 @@
 //! Lookups beside held locks, and a reader that catches up beside eviction.
 
 use super::held;
-use crate::disk::simulated::Operation;
 use crate::engine::tick;
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::Operation;
 use crate::{Batch, FilterConfig, Store};
 
 /// One that waited would wait for its own thread, and hang.

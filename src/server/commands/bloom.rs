@@ -2,12 +2,12 @@
 
 use super::wanted::Wanted;
 use super::{Context, Failure, Outcome, keyword};
+use crate::api::store::digests;
 use crate::engine::Write;
-use crate::pages::Cursors;
 use crate::server::name;
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
-use crate::store::digests;
+use crate::storage::pages::Cursors;
 use crate::{Error, Filter, FilterStats};
 
 pub fn reserve(context: &mut Context, request: &Request) -> Outcome {

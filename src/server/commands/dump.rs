@@ -6,15 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Context, Failure, Outcome, integer, keyword};
-use crate::disk::Dir;
 use crate::engine::EXPIRY_MICROS_MAX;
-use crate::import::{ChunkHeader, Format, Input, Spool, Terms};
-use crate::pages::NAME_BYTES_MAX;
 use crate::server::name;
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
 use crate::server::transfers::{Awaited, Load};
-use crate::{Error, ExportOptions, export};
+use crate::storage::disk::Dir;
+use crate::storage::pages::NAME_BYTES_MAX;
+use crate::transfer::import::{ChunkHeader, Format, Input, Spool, Terms};
+use crate::{Error, ExportOptions, transfer::export};
 
 const CHUNK_BYTES_MAX: u64 = 4 << 20;
 /// What a reply needs beside its payload.

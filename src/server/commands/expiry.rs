@@ -2,9 +2,9 @@
 
 use super::{Context, Outcome, integer, keyword};
 use crate::Filter;
-use crate::context::{micros, system_time};
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
+use crate::storage::context::{micros, system_time};
 
 /// The units that commands count in, as milliseconds.
 pub const SECONDS: i64 = 1000;

@@ -6,9 +6,9 @@ use super::Simulation;
 use super::oracle::BROKEN;
 use super::steps::{Harm, Step};
 use super::view::Sighting;
-use crate::disk::simulated::BLOCK_BYTES;
-use crate::pages::MANIFESTS;
 use crate::simulation::rig::STORE;
+use crate::storage::disk::simulated::BLOCK_BYTES;
+use crate::storage::pages::MANIFESTS;
 use crate::{FilterConfig, Health, RecoverOptions};
 
 /// How far a schedule has come with its one piece of damage.

@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use sets::Change;
 use steps::{Dealer, Step};
 
-use crate::disk::simulated::Process;
+use crate::storage::disk::simulated::Process;
 use crate::{Error, Result, Store};
 
 /// How often each thing happened, to show that the schedules reach it.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Simulation;
 use super::steps::Step;
-use crate::disk::simulated::{Action, Operation};
 use crate::simulation::rig::keys;
+use crate::storage::disk::simulated::{Action, Operation};
 
 /// Each racing write multiplies the states that the oracle follows.
 const TURNS_MAX: u32 = 4;

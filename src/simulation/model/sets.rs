@@ -40,7 +40,7 @@ pub(super) fn config(name: &str) -> FilterConfig {
     match name.trim_start_matches("other-") {
         "classic" | "classic-kept" => small.layout(Layout::Classic),
         "fixed" => small.capacity(600).fixed(true),
-        // More pages than one leaf of a page table holds.
+        // More pages than one leaf of a page map holds.
         "large" => small.capacity(130_000),
         "large-kept" => small.capacity(10_000),
         // Many inserts are false positives, which a rebuild must not lose.

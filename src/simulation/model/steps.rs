@@ -5,7 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::sets::{NAMES, Name, TWINS};
-use crate::disk::simulated::Fault;
+use crate::storage::disk::simulated::Fault;
 
 /// Mostly the same one, so that a rollback tends to find it.
 const SNAPSHOTS: [Name; 4] = ["first", "first", "first", "second"];

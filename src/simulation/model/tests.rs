@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::oracle::BROKEN;
 use super::steps::{Dealer, Ending, Step};
 use super::{Simulation, Tally};
-use crate::disk::simulated::{Action, Fault, Operation};
+use crate::storage::disk::simulated::{Action, Fault, Operation};
 
 /// A schedule takes milliseconds, and one with a fault at every operation up to a minute.
 const HANG: Duration = Duration::from_secs(900);

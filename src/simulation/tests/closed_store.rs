@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::answers;
-use crate::disk::simulated::BLOCK_BYTES;
-use crate::pages::{FileKind, Manifest};
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::BLOCK_BYTES;
+use crate::storage::pages::{FileKind, Manifest};
 use crate::{Batch, CompactOptions, Error, FilterConfig, Health, Layout, Result};
 
 const KEYS: usize = 1500;
@@ -195,7 +195,7 @@ fn recovery_passes_over_a_filter_that_has_expired() {
 fn a_huge_count_under_a_valid_checksum_is_refused() {
     let rig = closed(false);
     let sound = Manifest::decode(&rig.disk.read(&rig.files("MANIFEST")[0])).unwrap();
-    let edits: [fn(&mut crate::pages::FilterEntry); 4] = [
+    let edits: [fn(&mut crate::storage::pages::FilterEntry); 4] = [
         |filter| filter.layers[0].count = 1 << 60,
         |filter| filter.kept.count = 1 << 60,
         |filter| filter.tombstones.count = 1 << 60,

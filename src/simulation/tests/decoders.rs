@@ -5,10 +5,10 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use crate::log::Record;
 use crate::simulation::decoders::Decoder;
+use crate::storage::log::Record;
 
-const DECODERS: [Decoder; 3] = [Decoder::Frames, Decoder::Manifest, Decoder::Table];
+const DECODERS: [Decoder; 3] = [Decoder::Frames, Decoder::Manifest, Decoder::PageMap];
 
 #[test]
 fn valid_bytes_get_past_the_checksums() {

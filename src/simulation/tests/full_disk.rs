@@ -2,8 +2,8 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::answers;
-use crate::disk::simulated::{Fault, Operation};
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::{Fault, Operation};
 use crate::{Batch, CompactOptions, Durability, Error, FilterConfig, Store};
 
 #[test]
@@ -343,7 +343,8 @@ fn an_expired_filter_that_needs_room_to_go_does_not_hold_up_one_that_frees_some(
 fn a_store_whose_manifest_has_grown_too_long_opens_to_drop_a_filter() {
     let rig = stored(false);
     let store = rig.options().open(STORE).unwrap();
-    let cursors = (0..crate::pages::MANIFEST_BYTES_MAX / 4096).map(|number| number.to_string());
+    let cursors =
+        (0..crate::storage::pages::MANIFEST_BYTES_MAX / 4096).map(|number| number.to_string());
     let batch = cursors.fold(Batch::new(), |batch, name| batch.cursor(&name, [0; 4096]));
     store.open_filter("goes").unwrap().commit(batch).unwrap();
     assert!(store.close().unwrap_err().to_string().contains("drop filters"));
@@ -359,7 +360,7 @@ fn a_spool_leaves_the_store_as_much_room_as_it_takes() {
     let rig = stored(false);
     let context = rig.options().context(STORE.as_ref()).unwrap();
     rig.disk.set_free_bytes(8 << 20);
-    let mut spool = crate::import::Spool::new(&context, context.dir.clone()).unwrap();
+    let mut spool = crate::transfer::import::Spool::new(&context, context.dir.clone()).unwrap();
     // The simulated disk does not count a file that has no name.
     let taken = (0..16).take_while(|_| spool.append(&[1; 1 << 20]).is_ok()).count();
     assert_eq!(taken, 7);

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::answers;
-use crate::disk::simulated::{BLOCK_BYTES, Fault, Operation, Process};
 use crate::engine::Version;
-use crate::log::{Event, Record, Scanner, SegmentId};
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::{BLOCK_BYTES, Fault, Operation, Process};
+use crate::storage::log::{Event, Record, Scanner, SegmentId};
 use crate::{Batch, Error, Filter, FilterConfig, Health, Store, StoreBatch, VerifyReport};
 
 const BATCHES: usize = 60;

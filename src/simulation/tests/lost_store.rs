@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::answers;
-use crate::disk::simulated::Action;
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::Action;
 use crate::{Error, FilterConfig, Health, Store};
 
 const KEYS: usize = 3000;
@@ -35,7 +35,7 @@ fn a_writer_that_loses_its_lock_at_any_point_of_a_checkpoint_changes_nothing_mor
         let (store, then) = (busy(&rig), Arc::new(Mutex::new(None)));
         let (its_rig, its_then, mut turns) = (rig.clone(), then.clone(), 0..);
         // Between two changes. One that has begun cannot be called back.
-        let delete_lock = move |operation: crate::disk::simulated::Operation| {
+        let delete_lock = move |operation: crate::storage::disk::simulated::Operation| {
             if !matches!(operation.action, Action::Write | Action::Name)
                 && turns.next() == Some(turn)
             {

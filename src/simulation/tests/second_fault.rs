@@ -1,8 +1,8 @@
 //! One fault that leaves work half done, and another that strikes whoever takes it up.
 
 use crate::FilterConfig;
-use crate::disk::simulated::{BLOCK_BYTES, Fault};
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::{BLOCK_BYTES, Fault};
 
 /// What `work` leaves when the fault strikes its first operation, its second, and so on.
 fn cut_short(rig: &Rig, fault: Fault, work: fn(&Rig)) -> impl Iterator<Item = Rig> {

@@ -54,7 +54,7 @@ fn a_filter_that_is_opened_at_any_point_of_the_move_of_its_pages_keeps_them() {
 
         let (store, opened) = (rig.options().open(STORE).unwrap(), Arc::new(Mutex::new(None)));
         let (its_store, its_opened, mut turns) = (store.clone(), opened.clone(), 0..);
-        let open = move |_: crate::disk::simulated::Operation| {
+        let open = move |_: crate::storage::disk::simulated::Operation| {
             if turns.next() == Some(turn) {
                 *its_opened.lock() = Some(its_store.open_filter("a").unwrap());
             }

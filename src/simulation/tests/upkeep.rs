@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::disk::simulated::{Action, BLOCK_BYTES, Operation};
-use crate::pages::Manifest;
 use crate::simulation::rig::{Rig, STORE, keys};
+use crate::storage::disk::simulated::{Action, BLOCK_BYTES, Operation};
+use crate::storage::pages::Manifest;
 use crate::{CompactOptions, Error, FilterConfig, Result, Store};
 
 fn config(keep_digests: bool) -> FilterConfig {
@@ -127,7 +127,7 @@ fn a_window_that_has_used_up_its_layer_numbers_refuses_inserts() {
     rig.options().open(STORE).unwrap().filter("f", windowed).unwrap();
     let mut manifest = Manifest::decode(&rig.disk.read(&rig.files("MANIFEST")[0])).unwrap();
     let entry = manifest.filters.packed()[0].unpack();
-    manifest.filters.put(&crate::pages::FilterEntry { next_layer: u32::MAX, ..entry });
+    manifest.filters.put(&crate::storage::pages::FilterEntry { next_layer: u32::MAX, ..entry });
     rig.put_manifests(&manifest.encode().unwrap());
 
     let store = rig.options().open(STORE).unwrap();

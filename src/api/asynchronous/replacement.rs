@@ -1,0 +1,65 @@
+//! Replacing a filter, for tokio.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{AsyncFilter, AsyncStore};
+use crate::api::store::digests;
+use crate::filter::Hasher;
+use crate::{Error, FilterConfig, Replacement, Result};
+
+/// A [`Replacement`] whose calls never block a runtime's thread. Dropping it leaves the old filter
+/// as it is.
+#[derive(Debug)]
+#[must_use = "a replacement does nothing until it is committed"]
+pub struct AsyncReplacement {
+    /// Shared with calls that outlive their futures, and empty once it is committed or dropped.
+    slot: Arc<Mutex<Option<Replacement>>>,
+    hasher: Hasher,
+    store: AsyncStore,
+}
+
+impl AsyncStore {
+    /// Starts building a filter that will take over `name`. See [`crate::Store::replace_filter`].
+    pub async fn replace_filter(
+        &self,
+        name: &str,
+        config: FilterConfig,
+    ) -> Result<AsyncReplacement> {
+        let this = self.clone();
+        let start = |store: &crate::Store, name: &str| {
+            let replacement = store.replace_filter(name, config)?;
+            let hasher = replacement.hasher();
+            Ok(AsyncReplacement { slot: Arc::new(Some(replacement).into()), hasher, store: this })
+        };
+        self.named(name, start).await
+    }
+}
+
+impl AsyncReplacement {
+    /// Adds keys, and tells for each whether it is new to the replacement.
+    pub async fn insert_many(
+        &self,
+        keys: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Result<Vec<bool>> {
+        let (slot, digests) = (self.slot.clone(), digests(self.hasher, keys));
+        let insert = move || slot.lock().as_ref().ok_or(Error::Closed)?.insert_digests(digests);
+        self.store.write(|| Ok((insert()?, None))).await
+    }
+
+    /// Makes the replacement the filter of its name, atomically.
+    pub async fn commit(self) -> Result<AsyncFilter> {
+        let store = self.store.clone();
+        let commit = move |_: &_| self.slot.lock().take().ok_or(Error::Closed)?.commit();
+        Ok(store.wrap(store.after_writes(commit).await?))
+    }
+}
+
+impl Drop for AsyncReplacement {
+    /// Abandoning a replacement is a write.
+    fn drop(&mut self) {
+        let slot = self.slot.clone();
+        self.store.detach(move || drop(slot.lock().take()));
+    }
+}

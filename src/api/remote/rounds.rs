@@ -1,0 +1,147 @@
+//! Work that is repeated on a thread of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::standing::{RemoteStatus, Standing};
+use crate::error::{Error, Result};
+use crate::storage::context::Context;
+use crate::storage::pages::Stamp;
+use crate::transfer::backup::Transfer;
+
+const EVERY_MIN: Duration = Duration::from_millis(10);
+const GAUGES_EVERY: Duration = Duration::from_secs(1);
+
+/// One round of publishing or following.
+pub(super) trait Work: Send + 'static {
+    fn round(&mut self, transfer: Transfer) -> Result<()>;
+
+    /// The version that has been reached.
+    fn stamp(&self) -> Option<Stamp>;
+
+    /// Why the pruning failed that followed that version.
+    fn prune_error(&self) -> Option<Error> {
+        None
+    }
+
+    /// Lets the work stop in the middle of an outage, once the flag is set.
+    fn stop_when(&mut self, cancelled: Arc<AtomicBool>);
+}
+
+pub(super) fn check_interval(every: Duration) -> Result<()> {
+    if every >= EVERY_MIN {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("the interval must be at least {EVERY_MIN:?}, but is {every:?}")))
+}
+
+/// The threads of a publisher or a follower, which end when this is dropped.
+pub(super) struct RoundThreads {
+    context: Arc<Context>,
+    role: &'static str,
+    standing: Arc<Standing>,
+    cancelled: Arc<AtomicBool>,
+    running: Vec<JoinHandle<()>>,
+}
+
+impl RoundThreads {
+    /// Starts with the one for the gauges, which must move while a round hangs. `role` is the
+    /// threads' name, and a label on the metrics.
+    pub fn start(context: &Arc<Context>, role: &'static str) -> Result<Self> {
+        let standing = Arc::new(Standing::new(context, role));
+        let mut threads = Self {
+            context: context.clone(),
+            role,
+            standing: standing.clone(),
+            cancelled: Arc::default(),
+            running: Vec::new(),
+        };
+        threads.repeat(GAUGES_EVERY, move || {
+            standing.set_gauges();
+            true
+        })?;
+        Ok(threads)
+    }
+
+    /// Runs `step` at once, and then at every interval for as long as it returns `true`.
+    fn repeat(&mut self, every: Duration, step: impl Fn() -> bool + Send + 'static) -> Result<()> {
+        if !self.context.env.threads {
+            return Ok(());
+        }
+        let cancelled = self.cancelled.clone();
+        let thread = thread::Builder::new().name(self.role.into()).spawn(move || {
+            let mut started = Instant::now();
+            while step() {
+                while let Some(left) = every.checked_sub(started.elapsed()) {
+                    if cancelled.load(Relaxed) {
+                        return;
+                    }
+                    thread::park_timeout(left);
+                }
+                started = Instant::now();
+            }
+        });
+        let failed = |cause| Error::io("start a thread for", self.context.dir.path(), cause);
+        self.running.push(thread.map_err(failed)?);
+        Ok(())
+    }
+}
+
+impl Drop for RoundThreads {
+    fn drop(&mut self) {
+        self.cancelled.store(true, Relaxed);
+        for thread in self.running.drain(..) {
+            thread.thread().unpark();
+            // A thread that panicked has said so itself.
+            let _ = thread.join();
+        }
+    }
+}
+
+pub(super) struct Rounds<W> {
+    runner: Arc<Runner<W>>,
+    _threads: RoundThreads,
+}
+
+struct Runner<W> {
+    work: Mutex<W>,
+    standing: Arc<Standing>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl<W: Work> Rounds<W> {
+    /// The first round starts at once.
+    pub fn start(mut threads: RoundThreads, mut work: W, every: Duration) -> Result<Self> {
+        let (standing, cancelled) = (threads.standing.clone(), threads.cancelled.clone());
+        standing.record(&Ok(()), work.stamp(), None);
+        work.stop_when(cancelled.clone());
+        let runner = Arc::new(Runner { work: work.into(), standing, cancelled });
+        let repeated = runner.clone();
+        threads.repeat(every, move || !matches!(repeated.run(), Err(Error::Closed)))?;
+        Ok(Self { runner, _threads: threads })
+    }
+
+    /// Runs a round on the caller's thread, after the one that is under way.
+    pub fn run_now(&self) -> Result<RemoteStatus> {
+        self.runner.run().map(|()| self.status())
+    }
+
+    pub fn status(&self) -> RemoteStatus {
+        self.runner.standing.status()
+    }
+}
+
+impl<W: Work> Runner<W> {
+    fn run(&self) -> Result<()> {
+        let mut work = self.work.lock();
+        let transfer = Transfer::default().until(self.cancelled.clone());
+        let outcome = transfer.advance(0).and_then(|()| work.round(transfer));
+        self.standing.record(&outcome, work.stamp(), work.prune_error());
+        outcome
+    }
+}

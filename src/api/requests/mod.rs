@@ -1,0 +1,53 @@
+//! Work on a store that another process holds: that process is asked to do it.
+
+mod channel;
+mod session;
+mod wire;
+
+use std::sync::Arc;
+
+pub(crate) use channel::Channel;
+pub(crate) use session::{Session, summary};
+pub use wire::{Edit, FilterSummary};
+pub(crate) use wire::{Request, decode};
+
+use crate::error::{Error, Result};
+use crate::upkeep::compact::Compactor;
+
+/// How the name of an asker's file ends, by what it will ask for. A writer may leave edits
+/// unanswered, and their askers then wait for the store itself.
+pub(crate) const UPKEEP: &str = ".upkeep";
+pub(crate) const EDITS: &str = ".edits";
+
+/// Sends a request, and waits for its encoded result.
+pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
+    channel.send(&wire::encode(request)?)?;
+    let gone = "it stopped without an answer; inspect the store to see what was done";
+    wire::decode_answer(&channel.receive(|| true)?.ok_or_else(|| Error::Request(gone.into()))?)
+}
+
+/// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either
+/// mode of durability.
+pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<()> {
+    let (journal, mut session) = (compactor.engine().journal(), Session::new(compactor));
+    let (mut is_first, mut logged) = (true, None);
+    while let Some(request) = channel.receive(|| journal.check_open().is_ok())? {
+        let result = decode(&request).and_then(|request: Request| {
+            if let Some(asked @ (action, name)) = &request.describe()
+                && logged.as_ref() != Some(asked)
+            {
+                tracing::info!(action, name, "carrying out a request from another process");
+                logged = Some(asked.clone());
+            }
+            let (result, ticket) = session.carry_out(request)?;
+            ticket.map_or(Ok(()), |ticket| journal.sync(ticket)).map(|()| result)
+        });
+        if let Err(Error::Closed) = result {
+            break;
+        }
+        channel.send(&wire::encode_answer(result)?)?;
+        is_first = false;
+    }
+    // An asker that has had no answer yet may go on to whoever holds the store next.
+    if is_first { channel.send(&wire::encode_answer(Err(Error::Closed))?) } else { Ok(()) }
+}

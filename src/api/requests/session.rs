@@ -1,0 +1,159 @@
+//! Carrying out one asker's requests, in the process that holds the store.
+
+use std::sync::Arc;
+
+use super::wire::{Edit, FilterSummary, Request, encode};
+use crate::engine::report::{FilterStats, filter_stats};
+use crate::engine::{self, Slot, Staged, Ticket, Write, snapshots};
+use crate::error::{Error, Result};
+use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::storage::context::micros;
+use crate::transfer::import::{ImportOptions, Input, Spool, import};
+use crate::upkeep::compact::{CompactOptions, Compactor, Goal};
+
+pub(crate) struct Session {
+    compactor: Arc<Compactor>,
+    replacement: Option<(Staged, Hasher)>,
+    upload: Option<Spool>,
+}
+
+impl Session {
+    pub fn new(compactor: &Arc<Compactor>) -> Self {
+        Self { compactor: compactor.clone(), replacement: None, upload: None }
+    }
+
+    /// The encoded result, which holds once the ticket has been waited for.
+    pub fn carry_out(&mut self, request: Request) -> Result<(Vec<u8>, Option<Ticket>)> {
+        let engine = &self.compactor.engine().clone();
+        engine.journal().check_open()?;
+        let _turn = match request {
+            // It shows nothing yet, and may wait for a whole rebuild.
+            Request::Edit(_, Edit::Stage(_)) => None,
+            Request::Edit(..) | Request::Keys { .. } => Some(engine.journal().transaction_turn()),
+            _ => None,
+        };
+        let (result, ticket) = match request {
+            Request::Hello => (encode(&()), None),
+            Request::CreateSnapshot(name) => (encode(&snapshots::create(engine, &name)?), None),
+            Request::DeleteSnapshot(name) => (encode(&snapshots::delete(engine, &name)?), None),
+            Request::Compact { filter, shrink, fp_rate } => {
+                let options =
+                    CompactOptions { filter, goal: Goal { shrink, fp_rate }, dry_run: false };
+                (encode(&self.compactor.compact(&options)?), None)
+            }
+            Request::Edit(name, edit) => {
+                let (summary, ticket) = self.edit(name, edit)?;
+                (encode(&summary), ticket)
+            }
+            Request::Keys { filter, remove, hasher, digests } => {
+                let (changed, ticket) = self.write(&filter, remove, hasher, digests)?;
+                (encode(&changed.iter().filter(|&&changed| changed).count()), ticket)
+            }
+            Request::Upload(bytes) => {
+                let mut upload = self.take_upload()?;
+                upload.append(&bytes)?;
+                self.upload = Some(upload);
+                (encode(&()), None)
+            }
+            Request::Import { filter, file, source, replace, expected } => {
+                let options = source.into_iter().fold(ImportOptions::new(), ImportOptions::source);
+                let options = expected.iter().fold(options.replace(replace), ImportOptions::expect);
+                let input = Input::file(self.take_upload()?.into_file(), file.as_ref())?;
+                // In turn, since the store may be rebuilding the filter.
+                let compactor = &self.compactor;
+                compactor.in_turn(|| import(compactor.engine(), &filter, input, &options))?;
+                (encode(&()), None)
+            }
+        };
+        Ok((result?, ticket))
+    }
+
+    fn take_upload(&mut self) -> Result<Spool> {
+        let context = self.compactor.engine().context();
+        self.upload.take().map_or_else(|| Spool::new(context, context.dir.clone()), Ok)
+    }
+
+    fn edit(&mut self, name: String, edit: Edit) -> Result<(FilterSummary, Option<Ticket>)> {
+        let engine = self.compactor.engine();
+        let named = |name: &str| engine.directory().get(name);
+        let (slot, ticket) = match edit {
+            Edit::Look => return Ok((summary(&*named(&name)?), None)),
+            Edit::Open(config) => {
+                if let Ok(slot) = named(&name) {
+                    config.check(&name, slot.view()?.head().settings())?;
+                    return Ok((summary(&slot), None));
+                }
+                let creation = engine::create_filter(engine, &name, &config)?;
+                config.check(&name, creation.slot.view()?.head().settings())?;
+                (creation.slot, creation.ticket)
+            }
+            Edit::Create(config) => match engine::create_filter(engine, &name, &config)? {
+                creation if creation.is_new => (creation.slot, creation.ticket),
+                _ => return Err(Error::FilterExists(name)),
+            },
+            Edit::Stage(config) => {
+                let stage = || Staged::empty(engine, &name, &config);
+                let (staged, hasher) = self.compactor.despite_rebuild(stage)?;
+                self.replacement = Some((staged, hasher));
+                let (count, bytes, key_options) = (0, 0, None);
+                return Ok((
+                    FilterSummary { name, count, bytes, key_options, config, hasher },
+                    None,
+                ));
+            }
+            Edit::TakeOver => match self.replacement.take() {
+                Some((staged, _)) => staged.take_over()?,
+                None => return Err(Error::Invalid("no replacement was started".into())),
+            },
+            Edit::Drop => (named(&name)?, engine::drop_filter(engine, &name)?),
+            Edit::Clear => (named(&name)?, engine::clear_filter(engine, &*named(&name)?)?),
+            Edit::Rename(to) => {
+                let ticket = engine::rename_filter(engine, &name, &to, false)?;
+                (named(&to)?, ticket)
+            }
+            Edit::Expire(time) => {
+                (named(&name)?, engine::set_expiry(engine, &*named(&name)?, time.map(micros))?)
+            }
+            Edit::SetCursor(cursor, value) => {
+                let write = Write { cursors: [(cursor, value)].into(), ..Write::default() };
+                (named(&name)?, engine::insert(engine, &*named(&name)?, &write)?.1)
+            }
+        };
+        Ok((summary(&slot), Some(ticket)))
+    }
+
+    fn write(
+        &self,
+        name: &str,
+        remove: bool,
+        hasher: Hasher,
+        digests: Vec<Digest>,
+    ) -> Result<(Vec<bool>, Option<Ticket>)> {
+        let engine = self.compactor.engine();
+        if let Some((staged, its_hasher)) = &self.replacement
+            && (staged.name(), *its_hasher, remove) == (name, hasher, false)
+        {
+            return Ok((staged.insert(&digests)?, None));
+        }
+        // A slot's hasher never changes: a filter with another gets another slot.
+        let slot = engine.directory().get(name)?;
+        if slot.hasher() != hasher {
+            return Err(Error::Busy(format!(
+                "filter {name:?} now has another hash or seed than these keys were hashed with; \
+                 run the command again"
+            )));
+        }
+        let (changed, ticket) = match remove {
+            true => engine::remove(engine, &slot, &digests)?,
+            false => engine::insert(engine, &slot, &Write { digests, ..Write::default() })?,
+        };
+        Ok((changed, Some(ticket)))
+    }
+}
+
+pub(crate) fn summary(slot: &Slot) -> FilterSummary {
+    let view = slot.last_view();
+    let FilterStats { name, count, bytes, key_options, .. } = filter_stats(&view);
+    let config = FilterConfig::from(view.head().settings());
+    FilterSummary { name, count, bytes, key_options, config, hasher: slot.hasher() }
+}

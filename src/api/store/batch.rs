@@ -1,0 +1,45 @@
+//! Keys and cursors that are committed together.
+
+use crate::engine::Write;
+use crate::filter::Hasher;
+use crate::storage::pages::Cursors;
+
+/// Keys and cursors for [`Filter::commit`](crate::Filter::commit), which stores all or none.
+///
+/// A cursor is a named note of up to 4 KiB, such as a queue offset. After a crash or a rollback it
+/// says where to resume feeding the filter.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Batch {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    cursors: Cursors,
+}
+
+impl Batch {
+    /// An empty batch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds keys, after any that were added before.
+    pub fn keys(mut self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+        for key in keys {
+            self.bytes.extend_from_slice(key.as_ref());
+            self.ends.push(self.bytes.len());
+        }
+        self
+    }
+
+    /// Sets a cursor.
+    pub fn cursor(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.cursors.insert(name.into(), value.as_ref().into());
+        self
+    }
+
+    pub(crate) fn hashed(self, hasher: Hasher) -> Write {
+        let starts = std::iter::once(&0).chain(&self.ends);
+        let digests = starts.zip(&self.ends).map(|(&s, &e)| hasher.digest(&self.bytes[s..e]));
+        Write { digests: digests.collect(), cursors: self.cursors, partial: false }
+    }
+}

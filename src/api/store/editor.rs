@@ -1,0 +1,138 @@
+//! Changing a store whether or not another process holds it.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+
+use super::filter::digests;
+use super::{Options, Store};
+use crate::api::requests::{self, Channel, EDITS, Edit, FilterSummary, Request, Session};
+use crate::error::{Error, Result};
+use crate::transfer::import::ImportOptions;
+
+/// The least that a writer is given to answer: several of its looks.
+const PICKUP: Duration = Duration::from_secs(1);
+const UPLOAD_BYTES: u64 = 1 << 20;
+
+/// The command line's way to change filters: in a store of its own, or through the process that
+/// holds the store. It is no part of the stable interface.
+pub struct Editor(Route);
+
+enum Route {
+    /// The session goes first, since abandoning a replacement is a write.
+    Own(Session, Store),
+    Asked(Channel),
+}
+
+impl From<Store> for Editor {
+    fn from(store: Store) -> Self {
+        Self(Route::Own(Session::new(&store.0.compactor), store))
+    }
+}
+
+impl Editor {
+    /// Opens a store that exists, or reaches its writer.
+    pub fn open(options: Options, path: &Path) -> Result<Self> {
+        Ok(Self::begin::<()>(options, path, EDITS, &Request::Hello)?.0)
+    }
+
+    /// The store, unless another process holds it.
+    pub fn store(&self) -> Option<&Store> {
+        match &self.0 {
+            Route::Own(_, store) => Some(store),
+            Route::Asked(_) => None,
+        }
+    }
+
+    /// Makes a change to the filter of this name.
+    pub fn apply(&mut self, filter: &str, edit: Edit) -> Result<FilterSummary> {
+        self.ask(Request::Edit(filter.into(), edit))
+    }
+
+    /// Tells how many of the keys were new.
+    pub fn insert(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
+        self.ask(hashed(filter, keys, false))
+    }
+
+    /// Tells how many of the keys were present.
+    pub fn remove(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
+        self.ask(hashed(filter, keys, true))
+    }
+
+    /// As [`Store::import_from`]. The bytes are sent, since the writer may have other rights to
+    /// `file`, which only names them in errors.
+    pub fn import(
+        &mut self,
+        filter: &str,
+        mut reader: impl Read,
+        file: &Path,
+        options: &ImportOptions,
+    ) -> Result<()> {
+        loop {
+            let mut bytes = Vec::new();
+            let read = reader.by_ref().take(UPLOAD_BYTES).read_to_end(&mut bytes);
+            if read.map_err(|error| Error::io("read", file, error))? == 0 {
+                break;
+            }
+            self.ask::<()>(Request::Upload(bytes))?;
+        }
+        let (source, replace, expected) = options.parts();
+        let (filter, file) = (filter.into(), file.display().to_string());
+        self.ask(Request::Import { filter, file, source, replace, expected })
+    }
+
+    /// Once this succeeds, every change is durable.
+    pub fn close(self) -> Result<()> {
+        let Route::Own(session, store) = self.0 else { return Ok(()) };
+        drop(session);
+        store.close()
+    }
+
+    /// Makes the first request, of the store or of whichever writer answers.
+    pub(super) fn begin<T: DeserializeOwned>(
+        options: Options,
+        path: &Path,
+        ending: &str,
+        request: &Request,
+    ) -> Result<(Self, T)> {
+        let (started, context) = (Instant::now(), options.context(path)?);
+        let wait = options.lock_wait.max(PICKUP);
+        let options = options.lock_wait(Duration::ZERO).accept_edits(false);
+        let new_channel =
+            || Ok(Channel::new(&context.dir, format!("{:016x}{ending}", context.new_id()?)));
+        let mut channel = new_channel()?;
+        loop {
+            // Each try at the lock waits a little, which paces the loop.
+            let mut editor = match options.clone().open_existing(path) {
+                Ok(store) => Self::from(store),
+                Err(Error::Locked { .. }) if channel.call()? => {
+                    Self(Route::Asked(std::mem::replace(&mut channel, new_channel()?)))
+                }
+                Err(Error::Locked { .. }) if started.elapsed() < wait => continue,
+                Err(error) => return Err(error),
+            };
+            match editor.ask(request.clone()) {
+                Err(Error::Closed) => {}
+                result => return Ok((editor, result?)),
+            }
+        }
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
+        match &mut self.0 {
+            Route::Own(session, store) => {
+                let (result, ticket) = session.carry_out(request)?;
+                ticket.map_or(Ok(()), |ticket| store.wait(ticket))?;
+                requests::decode(&result)
+            }
+            Route::Asked(channel) => requests::decode(&requests::ask(channel, &request)?),
+        }
+    }
+}
+
+fn hashed(filter: &FilterSummary, keys: &[&[u8]], remove: bool) -> Request {
+    let hasher = filter.hasher;
+    Request::Keys { filter: filter.name.clone(), remove, hasher, digests: digests(hasher, keys) }
+}

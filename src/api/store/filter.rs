@@ -1,0 +1,288 @@
+//! The handle to one filter.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::{Batch, Store};
+use crate::api::requests::{FilterSummary, summary};
+use crate::engine::report::{FilterStats, filter_stats, measured_stats};
+use crate::engine::{self, BATCH_KEYS_MAX, Slot, Ticket, Write};
+use crate::error::{Error, Result};
+use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::storage::context::{YEAR_9999, micros, system_time};
+use crate::upkeep::merge::merge;
+
+/// A filter in a [`Store`]. Clones are cheap, and keep the store open.
+///
+/// A key is any bytes. A batch may hold up to 16,777,216 keys.
+#[derive(Clone)]
+pub struct Filter {
+    store: Store,
+    slot: Arc<Slot>,
+}
+
+impl std::fmt::Debug for Filter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Filter").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+impl AsRef<Self> for Filter {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+/// Hashes a batch. One that is too long is cut just past the limit, to be refused.
+pub(crate) fn digests(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Digest> {
+    keys.into_iter().take(BATCH_KEYS_MAX + 1).map(|key| hasher.digest(key.as_ref())).collect()
+}
+
+impl Filter {
+    pub(super) fn new(store: Store, slot: Arc<Slot>) -> Self {
+        Self { store, slot }
+    }
+
+    pub(super) fn slot(&self) -> &Arc<Slot> {
+        &self.slot
+    }
+
+    /// The filter's name.
+    pub fn name(&self) -> &str {
+        self.slot.name()
+    }
+
+    /// Records a key. `true` means that it is certainly new, `false` that it was probably seen.
+    ///
+    /// Of many inserts of one key, however they overlap, at most one gives `true`.
+    pub fn insert(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.insert_digest(self.hasher().digest(key.as_ref()))
+    }
+
+    /// Like [`insert`](Self::insert), but `None`, with nothing recorded, if it might have to wait
+    /// for the disk or another writer. Under [`Durability::Sync`](crate::Durability::Sync) that is
+    /// always so. It is for a thread that must not block, and hands the rest to one that may.
+    #[inline]
+    pub fn try_insert(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
+        let digest = self.hasher().digest(key.as_ref());
+        engine::try_insert_one(self.store.engine(), &self.slot, digest)
+    }
+
+    /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
+    ///
+    /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`](crate::Error::Full).
+    pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
+        self.write(Write { digests: digests(self.hasher(), keys), ..Write::default() })
+    }
+
+    /// Stores a batch's keys and cursors, all or none, and answers for each key as
+    /// [`insert`](Self::insert) does.
+    ///
+    /// ```
+    /// use everbloom::{Batch, FilterConfig, Store};
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let store = Store::open(dir.path().join("seen.db"))?;
+    /// let orders = store.filter("orders", FilterConfig::default())?;
+    /// orders.commit(Batch::new().keys(["order-41", "order-42"]).cursor("offset", "42"))?;
+    /// assert_eq!(orders.cursor("offset")?, Some(b"42".to_vec()));
+    /// # Ok::<(), everbloom::Error>(())
+    /// ```
+    pub fn commit(&self, batch: Batch) -> Result<Vec<bool>> {
+        self.write(batch.hashed(self.hasher()))
+    }
+
+    /// The value that was last committed for a cursor.
+    pub fn cursor(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.slot.view()?.head().cursor(name))
+    }
+
+    /// `false` means that the key is certainly absent, `true` that it is probably present.
+    ///
+    /// It never waits for a sync, a checkpoint or a compaction. If the answer depends on a page
+    /// that is past repair, it is an error, never `false`.
+    #[inline(always)]
+    pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        let key = key.as_ref();
+        match self.slot.contains_directly(key) {
+            Some(found) => Ok(found),
+            None => Ok(self.slot.contains(key, true)? != Some(false)),
+        }
+    }
+
+    /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
+    /// thread that must not block, such as an event loop's.
+    #[inline(always)]
+    pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
+        let key = key.as_ref();
+        match self.slot.contains_directly(key) {
+            None => self.slot.contains(key, false),
+            found => Ok(found),
+        }
+    }
+
+    /// Answers for each key as [`contains`](Self::contains) does, several times as fast.
+    pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
+        Ok(self.slot.contains_many(keys.into_iter(), true)?.unwrap_or_default())
+    }
+
+    /// Takes a key out of a filter that keeps digests or has a window, and tells whether it was
+    /// reported present. No other key is affected, and the next insert finds this one new.
+    pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        Ok(self.remove_many([key])? == [true])
+    }
+
+    /// Removes keys in one atomic commit, and answers for each as [`remove`](Self::remove) does.
+    pub fn remove_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
+        let (found, ticket) = self.submit_removal(&digests(self.hasher(), keys))?;
+        self.store.wait(ticket).map(|()| found)
+    }
+
+    /// Adds the keys of `other`, which may be in another store, atomically.
+    ///
+    /// Both need the same seed and layout. If `other` keeps digests, they are inserted like any
+    /// keys. Otherwise the bits are united, which needs two filters without digests or windows,
+    /// holds up the store's writers, and is refused if the result would miss this filter's rate.
+    pub fn merge(&self, other: &Filter) -> Result<()> {
+        let merge = || merge(self.store.engine(), &self.slot, &*other.slot.view()?);
+        self.store.0.compactor.despite_rebuild(merge)
+    }
+
+    /// Sets the clock of a filter whose window runs on event time. It is durable, and never moves
+    /// back: an earlier time changes nothing. Call it before the first insert. A time past the year
+    /// 9999 is refused.
+    pub fn advance_time(&self, time: SystemTime) -> Result<()> {
+        self.store.wait(self.submit_time(time)?)
+    }
+
+    /// Takes out every key and cursor, atomically. Settings, expiry and event time stay, and so do
+    /// the handles. A rebuild or a replacement that is under way fails with [`Error::Busy`](crate::Error::Busy).
+    pub fn clear(&self) -> Result<()> {
+        self.store.wait(self.submit_clear()?)
+    }
+
+    /// Sets the time at which the whole filter is dropped, or with `None` takes that away. From
+    /// then on its handles fail with [`Error::FilterNotFound`](crate::Error::FilterNotFound), and its name is free.
+    ///
+    /// It goes by the store's clock, even with event time, and also while the store is closed. It
+    /// stays through a rename, a clear and a compaction, but a replacement has none.
+    pub fn set_expiry(&self, time: Option<SystemTime>) -> Result<()> {
+        self.store.wait(self.submit_expiry(time)?)
+    }
+
+    /// The time at which the whole filter is dropped, if it has one.
+    pub fn expiry(&self) -> Result<Option<SystemTime>> {
+        Ok(self.slot.view()?.head().expiry_micros().map(system_time))
+    }
+
+    /// The filter's settings, all of them given. A filter created from them can be merged with it.
+    pub fn config(&self) -> FilterConfig {
+        self.slot.last_view().head().settings().into()
+    }
+
+    /// The filter's figures, at once. Fill and rate are worked out from the counts. A filter that
+    /// was dropped, or whose store is closed, shows as empty.
+    pub fn stats(&self) -> FilterStats {
+        filter_stats(&self.slot.last_view())
+    }
+
+    /// For the command line, which gets the same from an [`Editor`](crate::internal::Editor).
+    #[doc(hidden)]
+    pub fn summary(&self) -> FilterSummary {
+        summary(&self.slot)
+    }
+
+    /// Like [`stats`](Self::stats), but reads every page, to give fill and rate from the set bits.
+    pub fn measure(&self) -> Result<FilterStats> {
+        measured_stats(&*self.slot.view()?)
+    }
+
+    fn insert_digest(&self, digest: Digest) -> Result<bool> {
+        engine::insert_one(self.store.engine(), &self.slot, digest)
+    }
+
+    fn write(&self, write: Write) -> Result<Vec<bool>> {
+        let (new, ticket) = self.submit(write)?;
+        self.store.wait(ticket).map(|()| new)
+    }
+}
+
+/// For the fronts, which keep hashing, applying and waiting apart.
+#[cfg_attr(
+    not(all(feature = "server", feature = "sled")),
+    allow(dead_code, reason = "each front is a feature, and uses only some")
+)]
+impl Filter {
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn hasher(&self) -> Hasher {
+        self.slot.hasher()
+    }
+
+    /// Applies a batch and queues it for the log. It may block on page reads or backpressure. A
+    /// partial batch gets answers only for the digests that were taken.
+    pub(crate) fn submit(&self, write: Write) -> Result<(Vec<bool>, Ticket)> {
+        engine::insert(self.store.engine(), &self.slot, &write)
+    }
+
+    pub(crate) fn submit_removal(&self, digests: &[Digest]) -> Result<(Vec<bool>, Ticket)> {
+        engine::remove(self.store.engine(), &self.slot, digests)
+    }
+
+    pub(crate) fn submit_time(&self, time: SystemTime) -> Result<Ticket> {
+        if micros(time) > YEAR_9999 {
+            return Err(Error::Invalid(format!(
+                "{} seconds since 1970 is past the year 9999; were milliseconds taken for seconds?",
+                time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+            )));
+        }
+        engine::advance_event_time(self.store.engine(), &self.slot, micros(time))
+    }
+
+    pub(crate) fn submit_clear(&self) -> Result<Ticket> {
+        engine::clear_filter(self.store.engine(), &self.slot)
+    }
+
+    pub(crate) fn submit_expiry(&self, time: Option<SystemTime>) -> Result<Ticket> {
+        engine::set_expiry(self.store.engine(), &self.slot, time.map(micros))
+    }
+
+    pub(crate) fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {
+        self.slot.contains_digests(digests)
+    }
+
+    /// `None` if the answers need the disk.
+    pub(crate) fn try_contains_many(
+        &self,
+        keys: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Result<Option<Vec<bool>>> {
+        self.slot.contains_many(keys.into_iter(), false)
+    }
+
+    /// It waits for any rollback or other change of version that is under way.
+    pub(crate) fn identity(&self) -> Result<Identity> {
+        let (version, _guard) = (self.store.engine().versions().lock(), self.slot.lock());
+        let lineage = self.slot.view()?.head().definition().lineage;
+        Ok(Identity { lineage, epoch: version.manifest().epoch, switches: self.switches() })
+    }
+
+    /// While this stays the same, so does the filter's identity. It costs one load.
+    #[inline]
+    pub(crate) fn switches(&self) -> u64 {
+        self.slot.switches()
+    }
+}
+
+/// While a filter's lineage and its store's epoch stay the same, no key was lost to a drop, a
+/// replace, a rollback, a restore or an accepted loss.
+#[cfg_attr(
+    not(all(feature = "server", feature = "sled")),
+    allow(dead_code, reason = "only the gate reads it, and that is a feature")
+)]
+pub(crate) struct Identity {
+    pub lineage: u64,
+    pub epoch: u64,
+    pub switches: u64,
+}

@@ -1,0 +1,57 @@
+//! Keys for several filters, and cursors of the store, that are committed together.
+
+use std::sync::Arc;
+
+use super::Filter;
+use super::filter::digests;
+use crate::engine::{self, Engine, Slot, Ticket};
+use crate::error::Result;
+use crate::filter::Digest;
+use crate::storage::pages::Cursors;
+
+/// Keys for any of a store's filters, and cursors of the store itself, for
+/// [`Store::commit`](crate::Store::commit), which stores all or none.
+///
+/// A cursor is a named note of up to 4 KiB, such as a queue offset. Those of the store outlive any
+/// of its filters. A batch may hold up to 16,777,216 keys in all.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct StoreBatch {
+    parts: Vec<(Arc<Slot>, Vec<Digest>)>,
+    cursors: Cursors,
+}
+
+impl std::fmt::Debug for StoreBatch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let filters: Vec<_> = self.parts.iter().map(|(slot, _)| slot.name()).collect();
+        f.debug_struct("StoreBatch").field("filters", &filters).finish_non_exhaustive()
+    }
+}
+
+impl StoreBatch {
+    /// An empty batch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds keys for a filter, sync or async. The commit gives one list of answers for each call.
+    pub fn keys(
+        mut self,
+        filter: &impl AsRef<Filter>,
+        keys: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Self {
+        let slot = filter.as_ref().slot();
+        self.parts.push((slot.clone(), digests(slot.hasher(), keys)));
+        self
+    }
+
+    /// Sets a cursor of the store.
+    pub fn cursor(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.cursors.insert(name.into(), value.as_ref().into());
+        self
+    }
+
+    pub(super) fn submit(&self, engine: &Engine) -> Result<(Vec<Vec<bool>>, Ticket)> {
+        engine::commit(engine, &self.parts, &self.cursors)
+    }
+}

@@ -1,0 +1,66 @@
+//! A quicker refresh, for a reader that knows that only the log has grown.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::open::Engine;
+use crate::error::Result;
+use crate::storage::log::{Record, Step, replay};
+use crate::storage::pages::LogStart;
+
+/// Like [`Engine::refresh`], for a read-only store that has replayed its log up to `from`.
+pub(crate) fn catch_up(engine: &Engine, from: LogStart) -> Result<()> {
+    if replay_additions(engine, from)? { Ok(()) } else { engine.refresh() }
+}
+
+/// Applies frames to the filters in view, as long as that takes no key away. Tells whether it
+/// reached the log's end.
+fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
+    let only_adds = |record: &Record| {
+        use Record::{Create, Drop, Remove, RemoveUntil, Rename, TakeOver};
+        !matches!(
+            record,
+            Create { .. }
+                | Drop { .. }
+                | TakeOver { .. }
+                | Rename { .. }
+                | Remove { .. }
+                | RemoveUntil { .. }
+        )
+    };
+    let (version, budget) = (engine.versions().lock(), &engine.context().budget);
+    engine.journal().check_open()?;
+    let slots = engine.directory().slots().into_iter();
+    let mut by_id: BTreeMap<_, _> =
+        slots.map(|slot| (slot.last_view().head().id(), slot)).collect();
+    let replayed = replay(engine.context(), Some(from), |step| {
+        let Step::Frame(records, _) = step else { return Ok(Break(())) };
+        let is_full = budget.limit().is_some() && budget.buffered() > budget.buffered_max();
+        if is_full || !records.iter().all(only_adds) {
+            return Ok(Break(()));
+        }
+        for record in records {
+            if let Record::StoreCursor { name, value } = record {
+                engine.cursors().replay(name, value);
+            }
+            let Some(id) = record.filter() else { continue };
+            if !by_id.contains_key(&id)
+                && let Some(stored) = version.manifest().filters.get(id)
+                && let Some(slot) = engine.directory().find(stored.name())
+                && slot.last_view().head().id() == id
+            {
+                by_id.insert(id, slot);
+            }
+            let Some(slot) = by_id.get(&id) else { continue };
+            let mut guard = slot.lock();
+            // A refresh that failed may have taken the writer.
+            let Ok(writer) = guard.current() else { return Ok(Break(())) };
+            writer.apply(record)?;
+            if let Record::Expiry { .. } = record {
+                guard.republish();
+            }
+        }
+        Ok(Continue(()))
+    })?;
+    Ok(!replayed.broke_off && replayed.harmless.is_empty() && replayed.torn_tail.is_none())
+}

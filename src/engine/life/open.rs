@@ -1,0 +1,224 @@
+//! Opening, refreshing, reopening and closing.
+//!
+//! A writer never appends to a log that it found. It replays it, stores the result as a version,
+//! and starts a new run, so nothing is built on bytes that only the cache may hold.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::load::Loaded;
+use super::lock::{WriterLock, holds_store, require_store};
+use super::writer_status::Trouble;
+use crate::engine::state::cursors::StoreCursors;
+use crate::engine::state::directory::Directory;
+use crate::engine::state::durability::Durability;
+use crate::engine::state::journal::{Alone, Journal};
+use crate::engine::state::stored_version::Version;
+use crate::engine::state::versions::{VersionGuard, Versions};
+use crate::error::{Error, Result};
+use crate::storage::context::Context;
+use crate::storage::pages::Manifest;
+use crate::sync::Mutex;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Access {
+    Create,
+    Write,
+    Read,
+    Snapshot(String),
+}
+
+impl Access {
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Create | Self::Write)
+    }
+
+    fn snapshot(&self) -> Option<&str> {
+        if let Self::Snapshot(name) = self { Some(name) } else { None }
+    }
+}
+
+/// The owners of one open store.
+pub(crate) struct Engine {
+    access: Access,
+    journal: Arc<Journal>,
+    directory: Arc<Directory>,
+    cursors: Arc<StoreCursors>,
+    versions: Versions,
+    lock: Mutex<Option<WriterLock>>,
+}
+
+/// Takes the writer's lock. With `create`, a missing or empty directory becomes a store.
+pub(crate) fn lock_store(context: &Context, wait: Duration, create: bool) -> Result<WriterLock> {
+    let dir = &context.dir;
+    if !create {
+        require_store(dir)?;
+    } else if !holds_store(dir)? {
+        dir.make()?;
+    }
+    // Before the lock file is touched, so that a newer store is left exactly as it was.
+    if let Err(error @ Error::NewerFormat { .. }) = Manifest::read(dir) {
+        return Err(error);
+    }
+    let lock = WriterLock::take(context, wait)?;
+    if holds_store(dir)? {
+        // The last holder may have died between naming a manifest and syncing that name.
+        dir.sync()?;
+    } else {
+        Version::create(context)?;
+    }
+    Ok(lock)
+}
+
+impl Engine {
+    pub fn open(
+        context: &Arc<Context>,
+        access: Access,
+        durability: Durability,
+        lock_wait: Duration,
+    ) -> Result<Arc<Self>> {
+        let (lock, loaded) = if access.writes() {
+            let lock = lock_store(context, lock_wait, access == Access::Create)?;
+            (Some(lock), Loaded::for_writer(context)?)
+        } else {
+            require_store(&context.dir)?;
+            (None, Loaded::for_reader(context, access.snapshot(), &[], |_, _| None)?)
+        };
+        let journal = Journal::new(context, durability);
+        let directory = Directory::new(&journal);
+        let cursors = Arc::default();
+        let versions = Versions::new(&journal, &directory, &cursors, loaded);
+        if access.writes() {
+            match versions.lock().start_run(&mut journal.alone()) {
+                // It can answer lookups, and free space.
+                Err(error) if error.is_full_disk() => drop(journal.stop(error)),
+                started => started?,
+            }
+        }
+        Ok(Arc::new(Self { access, journal, directory, cursors, versions, lock: Mutex::new(lock) }))
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        self.journal.context()
+    }
+
+    #[inline]
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    pub fn cursors(&self) -> &StoreCursors {
+        &self.cursors
+    }
+
+    pub fn versions(&self) -> &Versions {
+        &self.versions
+    }
+
+    /// The space that the store takes, and the log's part of that.
+    pub fn disk_and_log_bytes(&self) -> (u64, u64) {
+        let summary = self.versions.summary();
+        let log = self.journal.log_bytes().unwrap_or(summary.replayed_bytes);
+        (summary.stored_bytes + log, log)
+    }
+
+    /// Lets other processes see a writer's trouble.
+    pub fn post(&self, trouble: &Trouble) -> Result<()> {
+        self.lock.lock().as_ref().map_or(Ok(()), |lock| lock.post(trouble))
+    }
+
+    pub fn refresh(&self) -> Result<()> {
+        let mut version = self.versions.lock();
+        self.journal.check_open()?;
+        if self.access != Access::Read {
+            return Ok(());
+        }
+        let epoch = version.manifest().epoch;
+        let slots = self.directory.slots();
+        let open: Vec<u64> = slots.iter().map(|slot| slot.last_view().head().id()).collect();
+        let loaded = Loaded::for_reader(self.context(), None, &open, |new_epoch, filter| {
+            let slot = self.directory.get(&filter.name).ok()?;
+            let mut guard = slot.lock();
+            let is_same = new_epoch == epoch && guard.current_id() == Some(filter.id);
+            if is_same { guard.take_current() } else { None }
+        })?;
+        version.take_up(&self.journal.alone(), loaded);
+        Ok(())
+    }
+
+    pub fn reopen(&self) -> Result<()> {
+        let mut version = self.versions.lock();
+        let failure = match self.journal.check_writable() {
+            Err(Error::Stopped(failure)) => *failure,
+            not_stopped => return not_stopped,
+        };
+        let mut alone = self.wind_up(&mut version, failure)?;
+        version.start_run(&mut alone)?;
+        tracing::info!("writes have resumed");
+        Ok(())
+    }
+
+    /// Ends the log of a store whose writes have stopped, and leaves in memory what it goes on from.
+    pub(in crate::engine) fn wind_up(
+        &self,
+        version: &mut VersionGuard,
+        failure: Error,
+    ) -> Result<Alone<'_>> {
+        if !self.access.writes() {
+            return Err(Error::ReadOnly);
+        }
+        version.check_in_place()?;
+        let mut alone = self.journal.alone();
+        // Under `Sync`, every acknowledged key is on disk, and a failed batch should be new when it
+        // is tried again. With an interval some are only in memory, so that is kept, unless a panic
+        // may have left half a write there. Then the log has to take them first.
+        let is_synced = self.journal.durability() == Durability::Sync;
+        let has_panicked = self.journal.has_panicked();
+        let is_full_disk = failure.is_full_disk();
+        if let Some(log) = alone.last_log() {
+            if !is_synced
+                && let Err(error) = log.flush()
+                && has_panicked
+            {
+                return Err(Error::Stopped(Box::new(error)));
+            }
+            log.abandon(failure);
+        }
+        if has_panicked || (is_synced && alone.last_log().is_some()) {
+            version.take_up(&alone, Loaded::for_writer(self.context())?);
+            if is_full_disk {
+                // Memory has what the disk has, so the tries that follow need not load it again.
+                alone.set_log(None);
+            }
+        }
+        Ok(alone)
+    }
+
+    /// Stores everything, and lets go of the store. The journal has been closed.
+    pub fn finish_close(&self) -> Result<()> {
+        let (mut version, mut alone) = (self.versions.lock(), self.journal.alone());
+        let mut outcome = Ok(());
+        if let Some(log) = alone.last_log() {
+            // Even after a failed checkpoint, what the log can still take should be kept.
+            let flushed = log.flush();
+            log.abandon(Error::Closed);
+            outcome = match self.journal.failure() {
+                Some(failure) => Err(Error::Stopped(Box::new(failure))),
+                None => flushed.and_then(|()| version.end_run(&alone)),
+            };
+        }
+        alone.set_log(None);
+        self.directory.close(&alone);
+        version.close_files();
+        self.lock.lock().take();
+        outcome
+    }
+}

@@ -1,0 +1,137 @@
+//! A filter at the moment a checkpoint began.
+
+use std::sync::Arc;
+
+use super::kept::KeptDigests;
+use super::layer::FrozenLayer;
+use super::tombstones::StoredTombstones;
+use super::{FilterHead, Removed};
+use crate::error::Result;
+use crate::storage::pages::{FileKind, Files, FilterEntry, PageFile, PageMap, PageWriter};
+use crate::storage::runs::DigestList;
+
+/// The page files that one version adds.
+pub(crate) struct Outputs {
+    pub bits: PageWriter,
+    pub digests: PageWriter,
+}
+
+impl Outputs {
+    pub fn of(&mut self, kind: FileKind) -> &mut PageWriter {
+        match kind {
+            FileKind::Bits => &mut self.bits,
+            FileKind::Digests => &mut self.digests,
+        }
+    }
+
+    /// Makes the files' contents durable, and gives those that took any page.
+    pub fn finish(self) -> Result<Files> {
+        let files = [self.bits.finish()?, self.digests.finish()?];
+        Ok(files.into_iter().flatten().map(|file| (file.entry().id, file)).collect())
+    }
+}
+
+pub(crate) struct FrozenFilter {
+    head: Arc<FilterHead>,
+    /// Its page maps are empty until it is saved.
+    entry: FilterEntry,
+    layers: Vec<FrozenLayer>,
+    digests: (KeptDigests, Removed),
+    /// Once saved, in the order of the entry's layers.
+    page_maps: Vec<Arc<PageMap>>,
+    saved_digests: Option<(DigestList, Arc<StoredTombstones>)>,
+}
+
+impl FrozenFilter {
+    pub(super) fn new(
+        head: &Arc<FilterHead>,
+        staged: bool,
+        next_layer: u32,
+        layers: Vec<FrozenLayer>,
+    ) -> Self {
+        let digests = (head.kept().now(), head.tombstones().now());
+        let entry = FilterEntry {
+            lossy: head.is_lossy(),
+            digests_incomplete: head.has_lost_digests(),
+            time_micros: head.logged_time(),
+            next_layer,
+            layers: layers.iter().map(FrozenLayer::entry).collect(),
+            cursors: head.cursors(),
+            expiry_micros: head.expiry_micros(),
+            removals: head.removals().to_entry(),
+            ..FilterEntry::new(head.definition(), staged)
+        };
+        Self {
+            head: head.clone(),
+            entry,
+            layers,
+            digests,
+            page_maps: Vec::new(),
+            saved_digests: None,
+        }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.head.id()
+    }
+
+    pub(super) fn is_of(&self, head: &Arc<FilterHead>) -> bool {
+        Arc::ptr_eq(&self.head, head)
+    }
+
+    pub fn entry(&self) -> &FilterEntry {
+        &self.entry
+    }
+
+    pub fn mark_lossy(&mut self) {
+        self.entry.lossy = true;
+    }
+
+    pub fn save(&mut self, out: &mut Outputs) -> Result<()> {
+        for (layer, entry) in self.layers.iter().zip(&mut self.entry.layers) {
+            let page_map = layer.save(&mut out.bits)?;
+            entry.page_map.clone_from(&page_map.spec);
+            self.page_maps.push(page_map);
+        }
+        let kept = self.digests.0.save(self.head.context(), &mut out.digests)?;
+        let tombstones = self.digests.1.save(&mut out.digests)?;
+        (self.entry.kept, self.entry.tombstones) = (kept.entry(), tombstones.list().entry());
+        self.saved_digests = Some((kept, tombstones));
+        Ok(())
+    }
+
+    /// Writes all of it to one file, which is emptying every file that it uses. It is not thawed.
+    pub fn save_whole(&mut self, out: &mut PageWriter, with_digests: bool) -> Result<()> {
+        let (entry, (kept, tombstones)) = (&mut self.entry, &self.digests);
+        for (layer, entry) in self.layers.iter().zip(&mut entry.layers) {
+            entry.page_map.clone_from(&layer.save(out)?.spec);
+        }
+        entry.tombstones = tombstones.save(out)?.list().entry();
+        if with_digests {
+            entry.kept = kept.save(self.head.context(), out)?.entry();
+        } else {
+            entry.forget_digests();
+        }
+        Ok(())
+    }
+
+    /// The files that its saved page maps use.
+    pub fn files(&self) -> impl Iterator<Item = (u64, Arc<PageFile>)> {
+        let lists = self.saved_digests.iter().flat_map(|(kept, removed)| [kept, removed.list()]);
+        self.page_maps
+            .iter()
+            .chain(lists.map(DigestList::page_map))
+            .flat_map(|page_map| page_map.files.clone())
+    }
+
+    /// Each saved layer's number and page map.
+    pub(super) fn layer_page_maps(&self) -> impl Iterator<Item = (u32, &Arc<PageMap>)> {
+        self.entry.layers.iter().map(|layer| layer.definition.number).zip(&self.page_maps)
+    }
+
+    pub(super) fn thaw_digests(&self) {
+        let (kept, tombstones) = self.saved_digests.as_ref().expect("a thaw follows a save");
+        self.head.kept().thaw(&self.digests.0, kept);
+        self.head.tombstones().thaw(&self.digests.1, tombstones);
+    }
+}

@@ -1,0 +1,81 @@
+//! A layer at the moment a checkpoint began, and writing that out while inserts go on.
+
+use std::sync::Arc;
+
+use super::changes::{PageSet, STRIDE_PAGES, Undo};
+use super::paged::Paged;
+use super::view::{Body, LayerView};
+use crate::error::Result;
+use crate::filter::{Bits, PAGE_WORDS};
+use crate::storage::pages::{LayerEntry, PageMap, PageMapEditor, PageWriter};
+
+pub(in crate::engine::live) struct FrozenLayer {
+    /// Keeps a resident layer's memory, and a paged one's buffers, until the checkpoint is over.
+    view: LayerView,
+    count: u64,
+    stored: Arc<PageMap>,
+    /// For a resident layer with changes.
+    changes: Option<Arc<FrozenPages>>,
+}
+
+pub(super) struct FrozenPages {
+    pub pages: PageSet,
+    pub undo: Undo,
+}
+
+impl FrozenLayer {
+    pub(super) fn new(
+        view: &LayerView,
+        stored: &Arc<PageMap>,
+        changes: Option<Arc<FrozenPages>>,
+    ) -> Self {
+        Self { view: view.clone(), count: view.count(), stored: stored.clone(), changes }
+    }
+
+    /// With an empty page map.
+    pub fn entry(&self) -> LayerEntry {
+        let definition = *self.view.definition();
+        LayerEntry { definition, count: self.count, page_map: Default::default() }
+    }
+
+    /// Writes the changes, and gives the page map that has them.
+    pub fn save(&self, out: &mut PageWriter) -> Result<Arc<PageMap>> {
+        let mut editor = PageMapEditor::new(&self.stored, out);
+        if let Body::Paged(paged) = self.view.body() {
+            save_buffers(paged, &mut editor, out)?;
+        } else if let Some((bits, changes)) = self.view.bits().zip(self.changes.as_ref()) {
+            self.save_memory(bits, changes, &mut editor, out)?;
+        }
+        editor.finish(out)
+    }
+
+    fn save_memory(
+        &self,
+        bits: &Bits,
+        changes: &FrozenPages,
+        editor: &mut PageMapEditor,
+        out: &mut PageWriter,
+    ) -> Result<()> {
+        let mut copy = vec![[0; PAGE_WORDS]; STRIDE_PAGES.min(self.view.shape().pages()) as usize];
+        for (stride, numbers) in changes.pages.strides() {
+            let place = |number| (number % STRIDE_PAGES) as usize;
+            for number in numbers.clone() {
+                bits.copy_page(number, &mut copy[place(number)]);
+            }
+            changes.undo.clear_later_bits(stride, &mut copy);
+            for number in numbers {
+                editor.put(number, &copy[place(number)], out)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn save_buffers(paged: &Paged, editor: &mut PageMapEditor, out: &mut PageWriter) -> Result<()> {
+    if !paged.has_buffers() {
+        return Ok(());
+    }
+    let changed = paged.changed_pages();
+    let numbers = changed.strides().flat_map(|(_, pages)| pages);
+    paged.for_each_of(numbers, |number, page| editor.put(number, page, out))
+}

@@ -1,0 +1,122 @@
+//! Creating and dropping filters.
+
+use std::sync::Arc;
+
+use super::full_disk;
+use super::write::{admit, check_name, define, lock};
+use crate::engine::life::open::Engine;
+use crate::engine::live::Writer;
+use crate::engine::state::journal::{Pass, Ticket};
+use crate::engine::state::slot::Slot;
+use crate::error::{Error, Result};
+use crate::filter::{FilterConfig, next_layer};
+use crate::storage::context::Context;
+use crate::storage::log::Record;
+use crate::storage::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
+
+pub(crate) struct Creation {
+    /// The new filter, or else the one that already had the name.
+    pub slot: Arc<Slot>,
+    pub is_new: bool,
+    /// Needed in either case, since whoever made the filter may still be waiting for its sync.
+    pub ticket: Ticket,
+}
+
+/// Checks a config, and decides all that it leaves open.
+pub(in crate::engine) fn define_filter(
+    context: &Context,
+    name: &str,
+    config: &FilterConfig,
+) -> Result<FilterDefinition> {
+    check_name("filter", name)?;
+    let settings = config.resolve((context.env.random)()?)?;
+    let bytes_max = context.budget.layer_bytes_max();
+    if let Some(first) = next_layer(&settings, &[])?
+        && !first.shape.is_page_local()
+        && first.shape.bytes() > bytes_max
+    {
+        let [bytes, bytes_max] = [first.shape.bytes(), bytes_max].map(bytesize::ByteSize);
+        return Err(Error::OutOfMemory(format!(
+            "a classic filter must fit in memory, but needs {bytes} where the limit leaves \
+             {bytes_max} for layers; raise the limit, or use the blocked layout"
+        )));
+    }
+    let id = context.new_id()?;
+    Ok(FilterDefinition { id, lineage: id, name: name.into(), settings })
+}
+
+/// Makes and logs a filter, with its first layer unless that must wait for a generation to start.
+pub(in crate::engine) fn new_writer(
+    context: &Arc<Context>,
+    pass: &Pass,
+    definition: &FilterDefinition,
+    staged: bool,
+) -> Result<Writer> {
+    let mut records = vec![Record::Create { definition: definition.clone(), staged }];
+    if definition.settings.window.is_none()
+        && let Some(spec) = next_layer(&definition.settings, &[])?
+    {
+        let layer = LayerDefinition { number: 0, end_micros: None, spec };
+        records.push(Record::AddLayer { filter: definition.id, layer });
+    }
+    let entry = FilterEntry::new(definition.clone(), staged);
+    let mut writer = Writer::open(context, &context.budget.account(), entry, &Files::new());
+    define(pass, &mut writer, &records);
+    Ok(writer)
+}
+
+pub(crate) fn create_filter(
+    engine: &Engine,
+    name: &str,
+    config: &FilterConfig,
+) -> Result<Creation> {
+    let definition = define_filter(engine.context(), name, config)?;
+    let pass = admit(engine)?;
+    engine.directory().with_name(&pass, &definition, |slot, guard| {
+        let is_new = guard.current_id().is_none();
+        if is_new {
+            guard.check_no_successor()?;
+            guard.set_current(new_writer(engine.context(), &pass, &definition, false)?);
+        }
+        Ok(Creation { slot: slot.clone(), is_new, ticket: pass.ticket() })
+    })
+}
+
+/// It works on a full disk too, and is then durable when it returns.
+pub(crate) fn drop_filter(engine: &Engine, name: &str) -> Result<Ticket> {
+    let journal = engine.journal();
+    loop {
+        if journal.lack_of_room().is_none() {
+            journal.check_writable()?;
+        }
+        let id = engine.directory().get(name)?.view()?.head().id();
+        let logged = log_drop(engine, name).and_then(|ticket| {
+            if full_disk::is_low(engine.context()) {
+                journal.sync(ticket.clone())?;
+            }
+            Ok(ticket)
+        });
+        match logged {
+            Err(error) if error.is_full_disk() => {
+                if full_disk::drop_filter(engine, name, id)? {
+                    return Ok(Ticket::STORED);
+                }
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn log_drop(engine: &Engine, name: &str) -> Result<Ticket> {
+    let pass = engine.journal().enter()?;
+    loop {
+        let slot = engine.directory().get(name)?;
+        let mut guard = lock(engine, &pass, &slot)?;
+        if guard.is_retired() {
+            continue;
+        }
+        guard.current()?;
+        engine.directory().drop_filter(&pass, &mut guard);
+        return Ok(pass.ticket());
+    }
+}

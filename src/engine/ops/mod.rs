@@ -1,0 +1,11 @@
+//! The changes that can be made to an open store.
+
+pub(super) mod commit;
+pub(super) mod create;
+pub(super) mod full_disk;
+pub(super) mod lifetime;
+pub(super) mod remove;
+pub(crate) mod snapshots;
+pub(super) mod staged;
+pub(super) mod window_time;
+pub(super) mod write;

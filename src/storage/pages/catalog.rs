@@ -1,0 +1,186 @@
+//! How a version describes its filters. Every struct here is part of the file format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileKind, FilterList, PageMapSpec};
+use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Settings};
+use crate::storage::header::Unreadable;
+
+/// The longest name of a filter, a cursor or a snapshot.
+pub(crate) const NAME_BYTES_MAX: usize = 1024;
+pub(crate) const CURSOR_BYTES_MAX: usize = 4096;
+pub(crate) const PAGE_DIGESTS: usize = PAGE_BYTES / size_of::<Digest>();
+
+pub(crate) type Cursors = BTreeMap<String, Vec<u8>>;
+/// The digests that were removed from a window, by the time at which their bits expire.
+pub(crate) type RemovedUntil = BTreeMap<u64, BTreeSet<Digest>>;
+
+/// What is decided when a filter is created.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FilterDefinition {
+    pub id: u64,
+    /// The id it was created with. A rebuild changes the id and keeps this.
+    pub lineage: u64,
+    pub name: String,
+    pub settings: Settings,
+}
+
+impl FilterDefinition {
+    pub fn is_valid(&self) -> bool {
+        (1..=NAME_BYTES_MAX).contains(&self.name.len()) && self.settings.is_valid()
+    }
+
+    /// Takes in the section that says no-renew.
+    pub fn stop_renewing(&mut self) -> Result<(), Unreadable> {
+        let window = self.settings.window.as_mut();
+        window.ok_or(Unreadable::Damaged("no-renew is set without a window"))?.renew = false;
+        Ok(())
+    }
+}
+
+/// What is decided when a layer is added.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LayerDefinition {
+    /// Counts up through the filter's life.
+    pub number: u32,
+    /// When its generation stops taking inserts, if the filter has a window.
+    pub end_micros: Option<u64>,
+    pub spec: LayerSpec,
+}
+
+impl LayerDefinition {
+    pub fn is_valid(&self) -> bool {
+        self.number < u32::MAX && self.spec.is_valid()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LayerEntry {
+    pub definition: LayerDefinition,
+    /// The inserts that set a bit in it.
+    pub count: u64,
+    pub page_map: PageMapSpec,
+}
+
+/// Digests packed into pages.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DigestsEntry {
+    pub count: u64,
+    pub page_map: PageMapSpec,
+}
+
+impl DigestsEntry {
+    pub fn pages(&self) -> u64 {
+        self.count.div_ceil(PAGE_DIGESTS as u64)
+    }
+
+    /// How many digests one of its pages holds.
+    pub fn count_in_page(&self, page: u32) -> u64 {
+        self.count.saturating_sub(u64::from(page) * PAGE_DIGESTS as u64).min(PAGE_DIGESTS as u64)
+    }
+
+    fn is_valid(&self) -> bool {
+        // The last leaf takes no space if all that it holds is the digest of zeros.
+        let leaves = self.page_map.root.len() as u64 + 1;
+        self.page_map.is_valid(self.pages()) && self.pages() <= leaves * 256
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FilterEntry {
+    pub definition: FilterDefinition,
+    /// Being built to take over from the filter of the same name, and hidden until it does.
+    pub staged: bool,
+    /// Acknowledged keys were lost, and the operator accepted that.
+    pub lossy: bool,
+    /// Some kept digests were lost, so the filter cannot be rebuilt from them.
+    pub digests_incomplete: bool,
+    /// The latest time that the filter is known to have reached.
+    pub time_micros: Option<u64>,
+    pub next_layer: u32,
+    /// Oldest first.
+    pub layers: Vec<LayerEntry>,
+    pub cursors: BTreeMap<String, Vec<u8>>,
+    pub kept: DigestsEntry,
+    pub tombstones: DigestsEntry,
+    /// When the whole filter is gone. It follows in a section of its own, as `removals` do.
+    #[serde(skip)]
+    pub expiry_micros: Option<u64>,
+    #[serde(skip)]
+    pub removals: RemovedUntil,
+}
+
+impl FilterEntry {
+    /// A filter with no layer yet.
+    pub fn new(definition: FilterDefinition, staged: bool) -> Self {
+        Self {
+            definition,
+            staged,
+            lossy: false,
+            digests_incomplete: false,
+            time_micros: None,
+            next_layer: 0,
+            layers: Vec::new(),
+            cursors: BTreeMap::new(),
+            kept: DigestsEntry::default(),
+            tombstones: DigestsEntry::default(),
+            expiry_micros: None,
+            removals: RemovedUntil::new(),
+        }
+    }
+
+    /// Leaves out the kept digests. Removals stay, and only a filter that keeps digests can have and
+    /// undo them, so one with removals goes on as if its digests were lost.
+    pub fn forget_digests(&mut self) {
+        let has_removals = self.tombstones.count > 0;
+        self.kept = DigestsEntry::default();
+        (self.definition.settings.keep_digests, self.digests_incomplete) =
+            (has_removals, has_removals);
+    }
+
+    pub fn page_maps(&self) -> impl Iterator<Item = &PageMapSpec> {
+        let layers = self.layers.iter().map(|layer| &layer.page_map);
+        layers.chain([&self.kept.page_map, &self.tombstones.page_map])
+    }
+
+    pub fn into_page_maps(self) -> impl Iterator<Item = PageMapSpec> {
+        let layers = self.layers.into_iter().map(|layer| layer.page_map);
+        layers.chain([self.kept.page_map, self.tombstones.page_map])
+    }
+
+    pub fn page_maps_mut(&mut self) -> impl Iterator<Item = (FileKind, &mut PageMapSpec)> {
+        let layers = self.layers.iter_mut().map(|layer| (FileKind::Bits, &mut layer.page_map));
+        let digests = [&mut self.kept.page_map, &mut self.tombstones.page_map];
+        layers.chain(digests.map(|page_map| (FileKind::Digests, page_map)))
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let layer_is_valid = |layer: &LayerEntry| {
+            let LayerDefinition { number, spec, .. } = layer.definition;
+            layer.definition.is_valid()
+                && number < self.next_layer
+                && layer.count <= spec.shape.bits()
+                && layer.page_map.is_valid(spec.shape.pages().into())
+        };
+        self.definition.is_valid()
+            && self.layers.iter().all(layer_is_valid)
+            && self.kept.is_valid()
+            && self.tombstones.is_valid()
+            && (self.removals.is_empty() || self.definition.settings.window.is_some())
+    }
+}
+
+/// A named version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SnapshotEntry {
+    pub name: String,
+    pub version: u64,
+    pub created_micros: u64,
+    /// They follow the snapshot in sections of their own.
+    #[serde(skip)]
+    pub filters: FilterList,
+    #[serde(skip)]
+    pub cursors: Cursors,
+}

@@ -1,0 +1,30 @@
+//! What a checkpoint leaves on disk: page files, the page maps in them, and the manifest.
+//!
+//! A block's checksum is held by whatever points to it, up to the manifest, so a write that was
+//! lost or went astray shows like any other damage.
+
+mod catalog;
+mod editor;
+mod file;
+mod imported;
+mod manifest;
+mod mend;
+mod packed;
+mod page_map;
+mod sections;
+mod stored;
+mod writer;
+
+pub(crate) use catalog::{
+    CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, LayerDefinition,
+    LayerEntry, NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry,
+};
+pub(crate) use editor::PageMapEditor;
+pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
+pub(crate) use imported::Imported;
+pub(crate) use manifest::{
+    BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
+};
+pub(crate) use packed::{FilterList, PackedFilter};
+pub(crate) use page_map::{LEAF_PAGES, PageMap, PageMapSpec};
+pub(crate) use writer::PageWriter;

@@ -1,0 +1,143 @@
+//! Writing a new page file, front to back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::file::{GROUP_BLOCKS, block_of, checksum, xor_into};
+use super::{BlockRef, FileEntry, FileKind, PageFile};
+use crate::error::{Error, Result};
+use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
+use crate::storage::context::Context;
+use crate::storage::header::Header;
+
+/// Syncing as the file grows keeps the log's syncs from queueing behind one huge flush.
+const SYNC_EVERY_GROUPS: u32 = 64;
+
+type Sink = Box<dyn FnMut(&[u8]) -> Result<()> + Send>;
+
+/// Makes its file when the first page arrives.
+pub(crate) struct PageWriter {
+    context: Arc<Context>,
+    kind: FileKind,
+    file: Option<Arc<PageFile>>,
+    /// Takes the blocks in place of a file in the store.
+    sink: Option<Sink>,
+    /// The blocks of the group that is being filled.
+    group: Vec<Page>,
+    written_blocks: u32,
+    crc: crc32fast::Hasher,
+    /// Files whose pages move to this one, in every page map that is edited through it.
+    pub(super) emptying: BTreeSet<u64>,
+    /// Where blocks went, so that page maps which shared a block still do. `None` if none share.
+    pub(super) moved: Option<HashMap<(u64, u32), BlockRef>>,
+}
+
+impl PageWriter {
+    pub fn new(context: &Arc<Context>, kind: FileKind) -> Self {
+        Self {
+            context: context.clone(),
+            kind,
+            file: None,
+            sink: None,
+            group: Vec::new(),
+            written_blocks: 0,
+            crc: crc32fast::Hasher::new(),
+            emptying: BTreeSet::new(),
+            moved: None,
+        }
+    }
+
+    /// Gives a file with this id and header to `sink`, a group at a time. Its page maps cannot be
+    /// read.
+    pub fn streaming(
+        context: &Arc<Context>,
+        id: u64,
+        header: Header,
+        sink: impl FnMut(&[u8]) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self {
+            file: Some(Arc::new(PageFile::new(context, id, None))),
+            sink: Some(Box::new(sink)),
+            group: vec![block_of(header)],
+            ..Self::new(context, FileKind::Bits)
+        }
+    }
+
+    /// Also takes in the pages of these files. `shared` says that snapshots may share them.
+    pub fn emptying(self, files: BTreeSet<u64>, shared: bool) -> Self {
+        Self { emptying: files, moved: shared.then(HashMap::new), ..self }
+    }
+
+    pub(super) fn file(&self) -> Option<&Arc<PageFile>> {
+        self.file.as_ref()
+    }
+
+    pub(super) fn put(&mut self, page: &Page) -> Result<BlockRef> {
+        if page.iter().all(|&word| word == 0) {
+            return Ok(BlockRef::ZERO);
+        }
+        let file = match &self.file {
+            Some(file) => file.id,
+            None => self.create()?,
+        };
+        let block = self.written_blocks + self.group.len() as u32;
+        self.group.push(*page);
+        if self.group.len() as u32 == GROUP_BLOCKS - 1 {
+            self.write_group()?;
+        }
+        Ok(BlockRef { file, block, crc: checksum(page) })
+    }
+
+    fn create(&mut self) -> Result<u64> {
+        let id = self.context.new_id()?;
+        let handle = self.context.dir.create(&PageFile::name(id))?;
+        let file = PageFile::new(&self.context, id, Some(handle));
+        file.provisional.store(true, Relaxed);
+        self.group.reserve_exact(GROUP_BLOCKS as usize);
+        self.group.push(file.header_block(self.kind));
+        self.file = Some(Arc::new(file));
+        Ok(id)
+    }
+
+    fn write_group(&mut self) -> Result<()> {
+        let Some(file) = self.file.as_ref().filter(|_| !self.group.is_empty()) else {
+            return Ok(());
+        };
+        if self.written_blocks > u32::MAX - 3 * GROUP_BLOCKS {
+            return Err(Error::Invalid("one checkpoint can write at most 16 TiB".into()));
+        }
+        let mut parity = [0; PAGE_WORDS];
+        for page in &self.group {
+            xor_into(&mut parity, page);
+        }
+        self.group.push(parity);
+        let bytes = bytemuck::cast_slice(&self.group);
+        self.crc.update(bytes);
+        let offset = u64::from(self.written_blocks) * PAGE_BYTES as u64;
+        match &mut self.sink {
+            Some(sink) => sink(bytes)?,
+            None => file.handle()?.write_at(bytes, offset)?,
+        }
+        self.written_blocks += self.group.len() as u32;
+        self.group.clear();
+        if self.sink.is_none()
+            && self.written_blocks.is_multiple_of(SYNC_EVERY_GROUPS * GROUP_BLOCKS)
+        {
+            file.handle()?.sync()?;
+        }
+        Ok(())
+    }
+
+    /// Makes the file's contents durable. Only then may the page maps that use it be read.
+    pub fn finish(mut self) -> Result<Option<Arc<PageFile>>> {
+        self.write_group()?;
+        let Some(file) = self.file else { return Ok(None) };
+        if self.sink.is_none() {
+            file.handle()?.sync()?;
+        }
+        let (blocks, crc) = (self.written_blocks, self.crc.finalize());
+        file.entry.get_or_init(|| FileEntry { id: file.id, kind: self.kind, blocks, crc });
+        Ok(Some(file))
+    }
+}

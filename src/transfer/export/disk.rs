@@ -1,0 +1,138 @@
+//! An exported file, shown as the directory of a cleanly closed store.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::ExportFile;
+use crate::error::{Error, Result};
+use crate::storage::disk::{Dir, Disk, DiskFile, FileId};
+use crate::storage::pages::MANIFESTS;
+use crate::sync::Mutex;
+
+/// The directory at `path`, or the exported file there as one.
+pub(crate) fn dir_at(disk: &Arc<dyn Disk>, path: &Path) -> Result<Dir> {
+    if !disk.is_file(path) {
+        return Ok(Dir::new(disk.clone(), path));
+    }
+    let file = Mutex::new(open(&**disk, path)?);
+    Ok(Dir::new(Arc::new(ExportDisk { file, outer: Some(disk.clone()) }), path))
+}
+
+/// An open file as a directory. `path` is only for messages.
+pub(crate) fn as_dir(file: ExportFile, path: &Path) -> Dir {
+    Dir::new(Arc::new(ExportDisk { file: Mutex::new(Arc::new(file)), outer: None }), path)
+}
+
+fn open(disk: &dyn Disk, path: &Path) -> Result<Arc<ExportFile>> {
+    let file = disk.open(path).map_err(|e| Error::io("open", path, e))?;
+    ExportFile::open(file.into(), path)?.map(Arc::new).ok_or_else(|| Error::NotAStore(path.into()))
+}
+
+struct ExportDisk {
+    /// The file that the manifest was last read from.
+    file: Mutex<Arc<ExportFile>>,
+    /// Where to open it again, so that a refresh finds a file that has taken its place.
+    outer: Option<Arc<dyn Disk>>,
+}
+
+fn refuse<T>() -> io::Result<T> {
+    let why = "it is an exported filter, which is only read; import it into a store to change it";
+    Err(io::Error::new(ErrorKind::ReadOnlyFilesystem, why))
+}
+
+impl Disk for ExportDisk {
+    fn list(&self, _path: &Path) -> io::Result<Vec<String>> {
+        Ok(vec![MANIFESTS[0].into(), self.file.lock().pages().name()])
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        if path.ends_with(MANIFESTS[0]) {
+            if let Some((outer, path)) = self.outer.as_ref().zip(path.parent()) {
+                *self.file.lock() = open(&**outer, path).map_err(io::Error::other)?;
+            }
+            let file = self.file.lock().clone();
+            let (start, len) = file.manifest();
+            return Ok(Box::new(Part { file, start, len }));
+        }
+        let file = self.file.lock().clone();
+        if path.ends_with(file.pages().name()) {
+            return Ok(Box::new(Part { start: 0, len: file.pages().bytes(), file }));
+        }
+        Err(ErrorKind::NotFound.into())
+    }
+
+    fn is_one_file(&self) -> bool {
+        true
+    }
+
+    fn create_dir(&self, _path: &Path) -> io::Result<()> {
+        refuse()
+    }
+
+    fn create(&self, _path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        refuse()
+    }
+
+    fn lock(&self, _path: &Path) -> io::Result<Option<Box<dyn DiskFile>>> {
+        refuse()
+    }
+
+    fn rename(&self, _from: &Path, _to: &Path) -> io::Result<()> {
+        refuse()
+    }
+
+    fn remove(&self, _path: &Path) -> io::Result<()> {
+        refuse()
+    }
+
+    fn remove_dir(&self, _path: &Path) -> io::Result<()> {
+        refuse()
+    }
+
+    fn sync_dir(&self, _path: &Path) -> io::Result<()> {
+        refuse()
+    }
+
+    fn id_at(&self, _path: &Path) -> io::Result<FileId> {
+        refuse()
+    }
+
+    fn free_bytes(&self, _path: &Path) -> io::Result<u64> {
+        refuse()
+    }
+}
+
+/// A stretch of the file, as a file of its own.
+struct Part {
+    file: Arc<ExportFile>,
+    start: u64,
+    len: u64,
+}
+
+impl DiskFile for Part {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let len = self.len.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        self.file.handle().read_at(&mut buffer[..len], self.start + offset)
+    }
+
+    fn len(&self) -> io::Result<u64> {
+        Ok(self.len)
+    }
+
+    fn write_at(&self, _bytes: &[u8], _offset: u64) -> io::Result<()> {
+        refuse()
+    }
+
+    fn set_len(&self, _len: u64) -> io::Result<()> {
+        refuse()
+    }
+
+    fn id(&self) -> io::Result<FileId> {
+        refuse()
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        refuse()
+    }
+}

@@ -1,0 +1,85 @@
+//! Writing a new layer's pages from a list of digests.
+
+use std::sync::Arc;
+
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::filter::{BitsMut, Kind, PAGE_WORDS, Shape, dispatch};
+use crate::storage::pages::{FileKind, PageMap, PageMapEditor, PageWriter};
+use crate::storage::runs::DigestList;
+
+/// From digests in any order. Also tells how many set a bit. `None` if the layer does not fit.
+pub(super) fn build_in_memory(
+    engine: &Engine,
+    list: &DigestList,
+    shape: Shape,
+) -> Result<Option<(Arc<PageMap>, u64)>> {
+    let Some(_charge) = engine.context().budget.reserve_layer(shape.bytes()) else {
+        return Ok(None);
+    };
+    let Some(mut bits) = BitsMut::zeroed(shape) else { return Ok(None) };
+    let (mut new, mut count) = (Vec::new(), 0);
+    list.for_each(0..list.len(), |digests| {
+        new.resize(digests.len(), false);
+        bits.insert(digests, &mut new);
+        count += new.iter().filter(|&&new| new).count() as u64;
+        engine.journal().check_writable()
+    })?;
+    let page_map = write_pages(engine, |editor, out| {
+        let mut page = [0; PAGE_WORDS];
+        for number in 0..shape.pages() {
+            bits.shared().copy_page(number, &mut page);
+            editor.put(number, &page, out)?;
+        }
+        Ok(())
+    })?;
+    Ok(Some((page_map, count)))
+}
+
+/// Sorted digests come page by page, so one page is all the memory that this takes.
+pub(super) fn build_sorted(
+    engine: &Engine,
+    list: &DigestList,
+    shape: Shape,
+) -> Result<Arc<PageMap>> {
+    if !shape.is_page_local() {
+        return build_in_memory(engine, list, shape)?.map(|(page_map, _)| page_map).ok_or_else(
+            || {
+                Error::OutOfMemory(format!(
+                    "rebuilding a classic filter needs {} of memory beside the old one; raise the \
+                 memory limit",
+                    bytesize::ByteSize(shape.bytes())
+                ))
+            },
+        );
+    }
+    write_pages(engine, |editor, out| {
+        let (mut current, mut page) = (0, [0; PAGE_WORDS]);
+        list.for_each(0..list.len(), |digests| {
+            dispatch!(shape, kind => {
+                for mark in digests.iter().flat_map(|&digest| kind.marks(digest)) {
+                    if mark.page() != current {
+                        assert!(mark.page() > current, "the digests are not sorted");
+                        editor.put(current, &page, out)?;
+                        (current, page) = (mark.page(), [0; PAGE_WORDS]);
+                    }
+                    mark.set(&mut page);
+                }
+            });
+            engine.journal().check_writable()
+        })?;
+        editor.put(current, &page, out)
+    })
+}
+
+fn write_pages(
+    engine: &Engine,
+    fill: impl FnOnce(&mut PageMapEditor, &mut PageWriter) -> Result<()>,
+) -> Result<Arc<PageMap>> {
+    let mut out = PageWriter::new(engine.context(), FileKind::Bits);
+    let mut editor = PageMapEditor::new(&PageMap::empty(engine.context()), &out);
+    fill(&mut editor, &mut out)?;
+    let page_map = editor.finish(&mut out)?;
+    out.finish()?;
+    Ok(page_map)
+}

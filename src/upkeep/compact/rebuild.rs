@@ -1,0 +1,123 @@
+//! Rebuilding a filter from its kept digests as one layer, while inserts and lookups go on.
+//!
+//! It reads none of the old layers' pages, so it also restores a filter that has lost some.
+
+use std::sync::Arc;
+
+use super::build::{build_in_memory, build_sorted};
+use super::shuffle::for_each_shuffled;
+use super::tidy::tidy;
+use crate::engine::live::{FilterHead, View};
+use crate::engine::{Engine, Staged};
+use crate::error::{Error, Result};
+use crate::filter::{LayerSpec, Room, Settings, next_layer, rebuilt_layer};
+use crate::storage::pages::{
+    FileKind, Files, FilterDefinition, FilterEntry, LayerDefinition, LayerEntry, PageWriter,
+};
+use crate::storage::runs::{DigestList, ListWriter};
+
+/// What a rebuild should change.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Goal {
+    pub fp_rate: Option<f64>,
+    /// Give up the capacity that was asked for and is not used.
+    pub shrink: bool,
+}
+
+impl Goal {
+    fn settings(self, filter: &FilterHead) -> Settings {
+        let settings = filter.settings().clone();
+        Settings { fp_rate: self.fp_rate.unwrap_or(settings.fp_rate), ..settings }
+    }
+
+    /// The one layer for a filter with so many keys.
+    pub(super) fn layer(self, view: &View, keys: u64, room: Room) -> Result<LayerSpec> {
+        let layers = view.layers();
+        let held = layers.iter().map(|l| l.definition().spec.capacity).fold(0, u64::saturating_add);
+        let reserved =
+            if self.shrink { 1 } else { view.head().settings().capacity.min(held).max(1) };
+        let settings = Settings { capacity: reserved, ..self.settings(view.head()) };
+        match next_layer(&settings, &[])? {
+            Some(first) if keys < reserved => Ok(first),
+            _ => rebuilt_layer(&settings, keys, room),
+        }
+    }
+}
+
+/// It starts from the digests that the last checkpoint stored, and catches up with the rest.
+pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) -> Result<()> {
+    let slot = engine.directory().get(name)?;
+    engine.versions().checkpoint()?;
+    let (staged, (old, list, removed)) = Staged::claim(engine, &slot, |old| {
+        // Since the work was planned, another filter may have taken the name.
+        if !old.head().can_rebuild() {
+            return Err(Error::Busy(format!(
+                "filter {name:?} was replaced or rolled back during the compaction; try again"
+            )));
+        }
+        Ok((old.head().clone(), old.head().kept().stored(), old.removed()))
+    })?;
+
+    // A view that was held all along would keep layers in memory after their eviction.
+    let layer_for = |keys| goal.layer(&*slot.view()?, keys, room);
+    let held = slot.view()?.count();
+    // A filter that has only grown has few digests to drop, so its list stays as it is.
+    let (mut spec, mut built, mut tidied) = (layer_for(held)?, None, None);
+    let is_lean = list.len() <= spec.capacity.min(held.saturating_add(held / 2));
+    if room == Room::ToGrow && removed.is_empty() && is_lean {
+        built = build_in_memory(engine, &list, spec.shape)?;
+    }
+    let (bits, count) = match built {
+        Some(built) => built,
+        None => {
+            let list = tidied.insert(tidy(engine, &list, &removed)?);
+            spec = layer_for(list.len())?;
+            (build_sorted(engine, list, spec.shape)?, list.len().min(spec.shape.bits()))
+        }
+    };
+
+    // Until the new filter is attached, a checkpoint could move pages that it shares with the old.
+    let version = engine.versions().lock();
+    let kept = tidied.map_or_else(|| first_stored(engine, &old, list.len()), Ok)?;
+    let definition =
+        FilterDefinition { id: staged.id(), settings: goal.settings(&old), ..old.definition() };
+    let layer = LayerDefinition { number: 0, end_micros: None, spec };
+    let entry = FilterEntry {
+        lossy: old.is_lossy(),
+        next_layer: 1,
+        layers: vec![LayerEntry { definition: layer, count, page_map: bits.spec.clone() }],
+        kept: kept.entry(),
+        ..FilterEntry::new(definition, true)
+    };
+    let files: Files =
+        bits.files.clone().into_iter().chain(kept.page_map().files.clone()).collect();
+    // Otherwise some insert or lookup would have to load it.
+    let load =
+        slot.view()?.layers().iter().any(|layer| layer.is_resident() && layer.shape().pages() > 16);
+    let (kept_now, removed_now) = staged
+        .attach(&version, entry, &files, load, |old| (old.head().kept().now(), old.removed()))?;
+    drop(version);
+
+    for_each_shuffled(engine, &kept_now, list.len(), |digests| staged.catch_up(digests, false))?;
+    drop(kept_now);
+    removed_now.for_each_candidate(|digests| {
+        let mut later = digests.to_vec();
+        removed.drop_from(&mut later)?;
+        staged.catch_up(&later, true)
+    })?;
+    engine.journal().sync(staged.take_over()?.1)?;
+    tracing::info!(filter = name, keys = count, "rebuilt");
+    Ok(())
+}
+
+/// The first `len` of a filter's stored digests, in the files that hold them now.
+fn first_stored(engine: &Engine, filter: &FilterHead, len: u64) -> Result<DigestList> {
+    let stored = filter.kept().stored();
+    if stored.len() == len {
+        return Ok(stored);
+    }
+    let mut out = PageWriter::new(engine.context(), FileKind::Digests);
+    let first = ListWriter::after(&stored, len, &out)?.finish(&mut out)?;
+    out.finish()?;
+    Ok(first)
+}

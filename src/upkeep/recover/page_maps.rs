@@ -1,0 +1,73 @@
+//! Making a version whose page maps point to no page that is past repair.
+
+use std::sync::Arc;
+
+use crate::engine::Version;
+use crate::engine::live::Outputs;
+use crate::error::Result;
+use crate::storage::context::Context;
+use crate::storage::pages::{
+    BlockRef, DigestsEntry, FilterEntry, LayerEntry, PageMap, PageMapEditor,
+};
+use crate::upkeep::verify::PageCheck;
+
+/// Writes new leaves only. Pages that can be read stay where they are, and stay shared.
+pub(super) fn mend(context: &Arc<Context>, version: &mut Version) -> Result<()> {
+    let (mut next, out) = (version.manifest().clone(), version.outputs(&Default::default()));
+    let mut mender =
+        Mender { version, pages: PageCheck::new(version), empty: PageMap::empty(context), out };
+    let past = next.snapshots.iter_mut().map(|snapshot| &mut snapshot.filters);
+    for list in [&mut next.filters].into_iter().chain(past) {
+        let mended = list.iter().map(|mut filter| mender.filter(&mut filter).map(|()| filter));
+        *list = mended.collect::<Result<_>>()?;
+    }
+    let files = mender.out.finish()?;
+    version.commit(next, files)
+}
+
+struct Mender<'a> {
+    version: &'a Version,
+    pages: PageCheck<'a>,
+    empty: Arc<PageMap>,
+    out: Outputs,
+}
+
+impl Mender<'_> {
+    fn filter(&mut self, filter: &mut FilterEntry) -> Result<()> {
+        let lost = self.pages.losses(filter)?;
+        if lost.pages > 0 {
+            filter.layers.iter_mut().try_for_each(|layer| self.saturate(layer))?;
+        }
+        if lost.digests > 0 {
+            filter.digests_incomplete = true;
+            self.close_up(&mut filter.kept)?;
+        }
+        if lost.tombstones > 0 {
+            self.close_up(&mut filter.tombstones)?;
+        }
+        Ok(())
+    }
+
+    fn saturate(&mut self, layer: &mut LayerEntry) -> Result<()> {
+        let (old, out) = (self.version.page_map(&layer.page_map), &mut self.out.bits);
+        let mut editor = PageMapEditor::new(&self.empty, out);
+        self.pages.walk(&old.spec, layer.definition.spec.shape.pages(), |number, at| {
+            editor.point(number, at.unwrap_or(BlockRef::SATURATED), &old, out)
+        })?;
+        layer.page_map = editor.finish(out)?.spec.clone();
+        Ok(())
+    }
+
+    /// Leaves the lost pages out of a list. Only its last page can be short, and stays last.
+    fn close_up(&mut self, list: &mut DigestsEntry) -> Result<()> {
+        let (old, out) = (self.version.page_map(&list.page_map), &mut self.out.digests);
+        let (mut editor, mut pages, mut count) = (PageMapEditor::new(&self.empty, out), 0, 0);
+        self.pages.walk(&old.spec, list.pages() as u32, |number, at| {
+            let Some(at) = at else { return Ok(()) };
+            (pages, count) = (pages + 1, count + list.count_in_page(number));
+            editor.point(pages - 1, at, &old, out)
+        })?;
+        *list = DigestsEntry { count, page_map: editor.finish(out)?.spec.clone() };
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Replaying a log that may have gaps. Opening stops at the first; this keeps all that is intact.
+//!
+//! Nothing says whose frames a gap held, so every filter that existed then counts as lossy. Its
+//! cursors and the store's stay where they were, since a later value would claim that nothing before
+//! it is missing.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use crate::engine::Version;
+use crate::engine::live::{Filters, Writer};
+use crate::error::{Damage, Result};
+use crate::storage::context::Context;
+use crate::storage::log::{Record, Replayed, Step, replay};
+
+/// The most gaps that are listed.
+const PLACES_MAX: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Salvage {
+    pub gaps: Vec<Damage>,
+    pub replayed: Replayed,
+    pub lossy: BTreeSet<u64>,
+    /// The filters and numbers of layers that took inserts, but whose definitions are lost.
+    pub lost_layers: BTreeSet<(u64, u32)>,
+    /// The filters that take inserts after a gap, and that nothing defines.
+    pub lost_filters: BTreeSet<u64>,
+}
+
+impl Salvage {
+    /// Hands each record that still makes sense to `apply`.
+    pub fn replay(
+        context: &Arc<Context>,
+        version: &Version,
+        filters: &mut Filters,
+        mut apply: impl FnMut(&mut Filters, &Record) -> Result<()>,
+    ) -> Result<Self> {
+        let mut salvage = Self::default();
+        let replayed = replay(context, version.manifest().log, |step| {
+            match step {
+                Step::Frame(records, _) => {
+                    if !salvage.gaps.is_empty() {
+                        salvage.note_lost_filters(records, filters);
+                    }
+                    for record in records {
+                        for amended in salvage.amend(context, record.clone(), filters) {
+                            apply(filters, &amended)?;
+                        }
+                    }
+                }
+                Step::Gap(damage) => {
+                    salvage.gap(damage, filters);
+                    // The gap may have put an expiry time off, which must not cost the whole filter.
+                    for filter in filters.all().map(Writer::id).collect::<Vec<_>>() {
+                        apply(filters, &Record::Expiry { filter, micros: None })?;
+                    }
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        salvage.replayed = replayed;
+        Ok(salvage)
+    }
+
+    fn gap(&mut self, damage: Damage, filters: &Filters) {
+        self.lossy.extend(filters.all().map(Writer::id));
+        if self.gaps.len() < PLACES_MAX {
+            self.gaps.push(damage);
+        }
+    }
+
+    fn note_lost_filters(&mut self, frame: &[Record], filters: &Filters) {
+        for record in frame {
+            let Some(id) = record.filter() else { continue };
+            match filters.get(id) {
+                None if matches!(record, Record::Insert { .. }) => {
+                    self.lost_filters.insert(id);
+                }
+                // Copies for its rebuild may follow, and that is unknown too until a manifest has it.
+                Some(writer) if writer.head().settings().keep_digests => return,
+                _ => {}
+            }
+        }
+    }
+
+    /// What to apply in place of a record.
+    fn amend<'a>(
+        &mut self,
+        context: &Context,
+        record: Record<'a>,
+        filters: &Filters,
+    ) -> Vec<Record<'a>> {
+        match record {
+            Record::Cursor { filter, .. } if self.lossy.contains(&filter) => Vec::new(),
+            Record::StoreCursor { .. } if !self.gaps.is_empty() => Vec::new(),
+            Record::Insert { filter, layer, digests } => {
+                let Some(writer) = filters.get(filter) else { return vec![record] };
+                if writer.has_layer(layer) {
+                    return vec![record];
+                }
+                if !self.lossy.contains(&filter) {
+                    let problem = "the log fills a layer that was never added";
+                    self.gap(Damage::new(context.dir.path(), 0, problem), filters);
+                }
+                self.lost_layers.insert((filter, layer));
+                vec![Record::Keep { filter, digests }]
+            }
+            _ if self.gaps.is_empty() => vec![record],
+            _ => {
+                let taker = name_taken(&record, filters);
+                let aside =
+                    taker.into_iter().flat_map(|(id, name)| self.set_aside(filters, id, &name));
+                aside.chain([record]).collect()
+            }
+        }
+    }
+
+    /// Renames the filter whose name `taker` takes, if a gap may have held its own rename. So too
+    /// if the taker is unknown: it may be lost, and then no other may answer for the name.
+    fn set_aside(&mut self, filters: &Filters, taker: u64, name: &str) -> Vec<Record<'static>> {
+        let mut renames = Vec::new();
+        for other in filters.all().filter(|other| !other.is_staged() && other.head().is_named(name))
+        {
+            let filter = other.id();
+            if filter != taker && (self.lossy.contains(&filter) || filters.get(taker).is_none()) {
+                self.lossy.insert(filter);
+                renames.push(Record::Rename { filter, name: format!("recovered-{filter:016x}") });
+            }
+        }
+        renames
+    }
+}
+
+/// The filter to which the record gives a name, and that name.
+fn name_taken(record: &Record, filters: &Filters) -> Option<(u64, String)> {
+    match *record {
+        Record::Create { ref definition, staged: false } => {
+            Some((definition.id, definition.name.clone()))
+        }
+        Record::Rename { filter, ref name } => Some((filter, name.clone())),
+        Record::TakeOver { filter } => Some((filter, filters.get(filter)?.head().name())),
+        _ => None,
+    }
+}
