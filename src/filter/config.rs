@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Hash, Hashing, ImportSource, Layout, Settings, Shape, Window, classic};
 use crate::{Error, Result};
 
@@ -27,28 +29,9 @@ const WINDOW_MICROS_MAX: u64 = 100 * 31_557_600 * 1_000_000;
 ///
 /// let config = FilterConfig::new(1_000_000, 0.001).keep_digests(true);
 /// ```
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[must_use]
 pub struct FilterConfig {
-    capacity: Option<u64>,
-    fp_rate: Option<f64>,
-    fixed: Option<bool>,
-    keep_digests: Option<bool>,
-    window: Option<Duration>,
-    event_time: Option<bool>,
-    renew: Option<bool>,
-    growth: Option<u32>,
-    seed: Option<u64>,
-    layout: Option<Layout>,
-    hashing: Option<Hashing>,
-    bits: Option<u64>,
-    hashes: Option<u32>,
-}
-
-/// A config as it goes to another process, which may be of another release. It never changes.
-#[derive(serde::Serialize, serde::Deserialize)]
-#[serde(remote = "FilterConfig")]
-pub(crate) struct SentConfig {
     capacity: Option<u64>,
     fp_rate: Option<f64>,
     fixed: Option<bool>,

@@ -23,7 +23,6 @@ pub(crate) use aim::Aim;
 pub(crate) use bits::{Bits, BitsMut};
 pub(crate) use chain::Chain;
 pub use config::FilterConfig;
-pub(crate) use config::SentConfig;
 pub(crate) use config::check_fp_rate;
 pub(crate) use digest::{Digest, Hash, Hasher};
 pub(crate) use kernel::CHUNK;

@@ -1,4 +1,4 @@
-//! What a filter was created with.
+//! What a filter was created with. The order of fields and variants here is part of the file format.
 
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ pub enum ImportSource {
 }
 
 /// How long keys stay, and by which clock.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Window {
     /// A whole number of milliseconds, so that it divides into generations exactly.
     pub micros: u64,
@@ -58,7 +58,7 @@ impl Window {
 }
 
 /// A filter's settings, all decided.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
     /// The keys that were asked for: in all, or in each window.
     pub capacity: u64,

@@ -12,7 +12,7 @@ use crate::error::Error;
 compile_error!("the file format is little-endian, and this crate does not swap bytes");
 
 /// The number of the file format that this release writes.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// Why bytes could not be decoded.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl Unreadable {
 #[repr(C)]
 pub(crate) struct Header {
     magic: [u8; 8],
-    format: u32,
+    pub format: u32,
     /// Features that a reader must know. None is defined.
     flags: u32,
     pub store: u64,
@@ -52,6 +52,11 @@ impl Header {
     pub fn new(magic: [u8; 8], store: u64, fields: [u64; 4]) -> Self {
         let header = Self { magic, format: FORMAT, store, fields, ..Self::zeroed() };
         Self { crc: header.checksum(), ..header }
+    }
+
+    /// Whether both name the same file, whichever release wrote them.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (self.magic, self.store, self.fields) == (other.magic, other.store, other.fields)
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -86,7 +91,7 @@ impl Header {
         let header: Self = bytemuck::pod_read_unaligned(bytes);
         if header.magic != magic || header.crc != header.checksum() {
             Err(Unreadable::Damaged("the header fails its checksum"))
-        } else if header.format != FORMAT {
+        } else if !(1..=FORMAT).contains(&header.format) {
             Err(Unreadable::Newer(format!("format {}", header.format)))
         } else if header.flags != 0 {
             Err(Unreadable::Newer(format!("feature flags {:#x}", header.flags)))

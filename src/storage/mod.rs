@@ -3,6 +3,7 @@
 pub(crate) mod budget;
 pub(crate) mod context;
 pub(crate) mod disk;
+mod format1;
 pub(crate) mod header;
 pub(crate) mod log;
 pub(crate) mod pages;

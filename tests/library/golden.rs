@@ -1,10 +1,11 @@
 //! Stores of format 1, which every later release must open whole.
 
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, UNIX_EPOCH};
 
 use everbloom::{
-    BackupOptions, Batch, CompactOptions, FilterConfig, Hashing, Health, Layout, RestoreOptions,
-    Store,
+    BackupOptions, Batch, CompactOptions, FilterConfig, Hashing, Health, Layout, RecoverOptions,
+    RestoreOptions, Store,
 };
 
 use crate::support::{Place, assert_holds, copy_tree, data, fill, hits, keys};
@@ -103,11 +104,47 @@ fn stores_of_format_1_open_whole() {
             assert_eq!(place.files(".log").is_empty(), name == "closed");
         }
         check(&place.read(), 2000);
+        assert_eq!(
+            Store::inspect(&place.path).unwrap().format,
+            if name == "backup" { 2 } else { 1 }
+        );
         let store = place.open();
+        assert_eq!(store.stats().unwrap().format, 2);
         check(&store, 2000);
         check(&store.at_snapshot("half").unwrap(), 1000);
         // A rebuild reads every kept digest.
         store.compact(&CompactOptions::new()).unwrap();
         check(&store, 2000);
     }
+}
+
+#[test]
+fn a_follower_goes_on_from_a_backup_of_format_1_to_one_of_format_2() {
+    let (backup, copy) = (Place::golden("format-1/backup"), Place::new());
+    let follower = Store::options().follow(&backup.path, &copy.path, DAY).unwrap();
+    check(follower.store(), 2000);
+
+    // The first builds on the old version's log and pages, and the second on its pages.
+    let place = Place::golden("format-1/killed");
+    let report = Store::options().backup(&place.path, &backup.path, &BackupOptions::new()).unwrap();
+    assert!(report.copied_bytes < report.bytes / 10);
+    assert_eq!(follower.poll_now().unwrap().version, 2);
+    check(follower.store(), 2000);
+    let store = place.open();
+    store.backup(&backup.path, &BackupOptions::new()).unwrap();
+    assert_eq!(follower.poll_now().unwrap().version, 3);
+    check(follower.store(), 2000);
+}
+
+#[test]
+fn a_log_of_format_1_is_salvaged_without_its_header() {
+    let place = Place::golden("format-1/killed");
+    assert!(Store::verify(&place.path).unwrap().is_clean());
+    for (ending, offset) in [(".log", 0), (".pages", 4096), ("MANIFEST.0", 100)] {
+        let file = std::fs::File::options().write(true).open(&place.files(ending)[0]).unwrap();
+        file.write_all_at(&[0xff; 64], offset).unwrap();
+    }
+    assert_eq!(Store::recover(&place.path, &RecoverOptions::new()).unwrap().quarantined.len(), 3);
+    assert!(Store::verify(&place.path).unwrap().is_clean());
+    check(&place.read(), 2000);
 }

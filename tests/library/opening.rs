@@ -96,7 +96,7 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() {
     place.open().close().unwrap();
     for name in ["MANIFEST.0", "MANIFEST.1"] {
         let mut bytes = fs::read(place.path.join(name)).unwrap();
-        bytes[8] = 2;
+        bytes[8] = 3;
         let crc = crc32fast::hash(&bytes[..60]);
         bytes[60..64].copy_from_slice(&crc.to_le_bytes());
         fs::write(place.path.join(name), bytes).unwrap();
@@ -109,7 +109,7 @@ fn a_newer_format_is_refused_by_name_and_left_untouched() {
     for outcome in [Store::open(&place.path), Store::open_read_only(&place.path)] {
         let error = outcome.unwrap_err();
         assert!(
-            matches!(error, Error::NewerFormat { .. }) && error.to_string().contains("format 2")
+            matches!(error, Error::NewerFormat { .. }) && error.to_string().contains("format 3")
         );
     }
     assert_eq!(state(), before);

@@ -21,7 +21,7 @@ pub(crate) const EDITS: &str = ".edits";
 
 /// Sends a request, and waits for its encoded result.
 pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
-    channel.send(&wire::encode(request)?)?;
+    channel.send(&request.encode()?)?;
     let gone = "it stopped without an answer; inspect the store to see what was done";
     wire::decode_answer(&channel.receive(|| true)?.ok_or_else(|| Error::Request(gone.into()))?)
 }
@@ -32,7 +32,7 @@ pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<
     let (journal, mut session) = (compactor.engine().journal(), Session::new(compactor));
     let (mut is_first, mut logged) = (true, None);
     while let Some(request) = channel.receive(|| journal.check_open().is_ok())? {
-        let result = decode(&request).and_then(|request: Request| {
+        let result = Request::decode(&request).and_then(|request| {
             if let Some(asked @ (action, name)) = &request.describe()
                 && logged.as_ref() != Some(asked)
             {

@@ -1,5 +1,4 @@
-//! What passes between the asker and the writer. Their releases may differ, and postcard is
-//! positional, so the bytes never change. A new need gets a new variant.
+//! What passes between the asker and the writer, which must be of one release.
 
 use std::time::SystemTime;
 
@@ -7,7 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher, ImportSource, SentConfig};
+use crate::filter::{Digest, FilterConfig, Hasher, ImportSource};
+
+/// Begins every request. Releases up to 0.2.0 take it for a request that they do not know.
+const RELEASE: &str = concat!("everbloom ", env!("CARGO_PKG_VERSION"), "\n");
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -38,6 +40,20 @@ pub(crate) enum Request {
 }
 
 impl Request {
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        Ok([RELEASE.as_bytes(), &encode(self)?].concat())
+    }
+
+    pub(super) fn decode(message: &[u8]) -> Result<Self> {
+        decode(message.strip_prefix(RELEASE.as_bytes()).ok_or_else(|| {
+            Error::Unsupported(format!(
+                "the store's writer is {}, and takes no request from another release; use the \
+                 same release for both",
+                RELEASE.trim_end()
+            ))
+        })?)
+    }
+
     /// For the writer's log: what is asked, and of which filter or snapshot. `None` for a mere step.
     pub fn describe(&self) -> Option<(&'static str, String)> {
         let (action, name) = match self {
@@ -69,11 +85,11 @@ pub enum Edit {
     /// None. It fails if there is no such filter.
     Look,
     /// As [`Store::filter`](crate::Store::filter).
-    Open(#[serde(with = "SentConfig")] FilterConfig),
+    Open(FilterConfig),
     /// As [`Store::create_filter`](crate::Store::create_filter).
-    Create(#[serde(with = "SentConfig")] FilterConfig),
+    Create(FilterConfig),
     /// Starts a replacement, which takes the editor's inserts and is abandoned with the editor.
-    Stage(#[serde(with = "SentConfig")] FilterConfig),
+    Stage(FilterConfig),
     /// Swaps the replacement in.
     TakeOver,
     /// Deletes it.
@@ -96,12 +112,12 @@ pub struct FilterSummary {
     pub count: u64,
     pub bytes: u64,
     pub key_options: Option<Vec<u8>>,
-    #[serde(with = "SentConfig")]
     pub config: FilterConfig,
     pub(crate) hasher: Hasher,
 }
 
-/// The encoded result of a request, or an error's kind and text.
+/// The encoded result of a request, or an error's kind and text. Every release reads this form, so
+/// that it can be refused.
 type Answer = Result<Vec<u8>, (u8, String)>;
 
 pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
@@ -146,29 +162,19 @@ pub(super) fn decode_answer(message: &[u8]) -> Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::filter::Hash;
-    use crate::{CompactAction, CompactReport};
 
-    /// A type that is sent and must grow needs a frozen copy here first.
     #[test]
-    fn the_bytes_never_change() {
-        let compact = Request::Compact { filter: Some("f".into()), shrink: true, fp_rate: None };
-        assert_eq!(encode(&compact).unwrap(), b"\x03\x01\x01f\x01\x00");
-        let create = Edit::Create(FilterConfig::default().capacity(9).hashes(7));
-        assert_eq!(encode(&create).unwrap(), b"\x02\x01\x09\0\0\0\0\0\0\0\0\0\0\0\x01\x07");
-        let (hasher, digests) =
-            (Hasher { hash: Hash::Murmur3, seed: 9 }, vec![Digest { high: 2, low: 3 }]);
-        assert_eq!(
-            encode(&Request::Keys { filter: "f".into(), remove: false, hasher, digests }).unwrap(),
-            b"\x05\x01f\x00\x01\x09\x01\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0"
-        );
-
-        let bytes = b"\x00\x09\x08\x01\x07\x01\x01f\x02\x04\x01\x06\x05";
-        let report: CompactReport = decode(bytes).unwrap();
-        let filter = &report.filters[0];
-        assert_eq!((filter.action, filter.bytes_after), (CompactAction::Rebuilt, 5));
-        assert_eq!((report.disk_bytes_after, report.needed_bytes), (8, 7));
-        assert_eq!(encode(&report).unwrap(), bytes);
+    fn a_request_from_another_release_is_refused_in_a_form_that_it_reads() {
+        assert!(matches!(Request::decode(&Request::Hello.encode().unwrap()), Ok(Request::Hello)));
+        for hello in [b"\0".as_slice(), b"everbloom 99.0.0\n\0"] {
+            let answer = encode_answer(Request::decode(hello).map(|_| Vec::new())).unwrap();
+            assert_eq!(answer[..2], [1, 3]);
+            let text = decode_answer(&answer).unwrap_err().to_string();
+            assert!(
+                text.contains(RELEASE.trim_end()) && text.contains("another release"),
+                "{text}"
+            );
+        }
     }
 
     #[test]

@@ -8,7 +8,9 @@ use crate::engine::report::{FilterStats, HealthReport, StoreStats, filter_health
 use crate::engine::{Access, Engine, Version, beside_writer, holder, notice, snapshots};
 use crate::error::{Damage, Error, Result};
 use crate::health::Health;
+use crate::storage::context::Context;
 use crate::storage::header::FORMAT;
+use crate::storage::pages::Manifest;
 
 pub(super) fn health(engine: &Engine) -> HealthReport {
     let (context, journal) = (engine.context(), engine.journal());
@@ -23,6 +25,11 @@ pub(super) fn health(engine: &Engine) -> HealthReport {
         error: error.as_ref().map(Error::to_string),
         repairs: context.repairs.list(),
     }
+}
+
+/// A store of an earlier format stays so until a writer opens it.
+fn stored_format(context: &Context) -> u32 {
+    Manifest::peek(&context.dir).ok().flatten().map_or(FORMAT, |header| header.format)
 }
 
 impl Store {
@@ -52,7 +59,7 @@ impl Store {
         // Beside a live writer, an unfinished write is only one that is under way.
         let torn_tail = summary.torn_tail.filter(|_| engine.access().writes() || writer.is_none());
         Ok(StoreStats {
-            format: FORMAT,
+            format: stored_format(context),
             version: summary.version,
             health: if damage.is_empty() { report.health } else { Health::Damaged },
             disk_bytes,
@@ -84,7 +91,13 @@ impl Options {
         let context = self.context(path)?;
         let writer = holder(&context.dir);
         let (health, damage) = (Health::Damaged, vec![damage]);
-        let mut stats = StoreStats { format: FORMAT, health, damage, writer, ..Default::default() };
+        let mut stats = StoreStats {
+            format: stored_format(&context),
+            health,
+            damage,
+            writer,
+            ..Default::default()
+        };
         let Ok(version): Result<Version> = beside_writer(&context, Ok) else { return Ok(stats) };
         (stats.version, stats.disk_bytes) = (version.manifest().version, version.bytes());
         stats.cursors.clone_from(&version.manifest().cursors);

@@ -154,7 +154,8 @@ impl Version {
         dir.check_held()?;
         let highest = self.context.highest_serial(ours.serial);
         let is_foreign = |(store, serial)| store != ours.store || serial > highest;
-        if !Manifest::peek(dir)?.is_some_and(is_foreign) {
+        if !Manifest::peek(dir)?.is_some_and(|header| is_foreign((header.store, header.fields[0])))
+        {
             return Ok(());
         }
         // The header may be that of a later copy that was passed over for damage.

@@ -1,13 +1,15 @@
 //! The blocked layout: a digest picks one page, then a few cache lines in it, and has one bit in
 //! each of a line's eight words.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kind, MARGIN_SIGMAS, Shape, fill_after};
 use crate::filter::Digest;
 use crate::filter::digest::mix;
 use crate::filter::page::{LINE_WORDS, Mark, PAGE_BITS, PAGE_LINES, Page};
 
 /// `lines` cache lines in one of `unfolded_pages` pages, whose number is then halved `folds` times.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Blocked {
     pub unfolded_pages: u32,
     pub folds: u8,

@@ -2,13 +2,15 @@
 
 use std::f64::consts::LN_2;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kind, Shape};
 use crate::filter::digest::mix;
 use crate::filter::page::Mark;
 use crate::filter::{Digest, Hashing};
 
 /// `hashes` bits among the first `bits`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Classic {
     pub bits: u64,
     pub hashes: u32,

@@ -1,13 +1,15 @@
 //! The kinds of layer: how a digest becomes bits. Each kind is one file.
 //!
 //! To add one, implement [`Kind`], and give it a variant of [`Shape`] and an arm in `dispatch`. The
-//! compiler then asks for its stored form. Memory, paging, the log and recovery need nothing more.
+//! order of the variants, and of each kind's fields, is part of the file format.
 
 pub(crate) mod blocked;
 pub(crate) mod classic;
 mod foreign;
 pub(crate) mod guava;
 pub(crate) mod redisbloom;
+
+use serde::{Deserialize, Serialize};
 
 use blocked::Blocked;
 use classic::Classic;
@@ -89,7 +91,7 @@ fn fill_after(keys: f64, hashes: u32, bits: u64) -> f64 {
 }
 
 /// A layer of any kind.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Shape {
     Blocked(Blocked),
     Classic(Classic),
@@ -147,7 +149,7 @@ impl Shape {
 }
 
 /// A layer as it was planned.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LayerSpec {
     pub shape: Shape,
     /// The new keys it takes before it is sealed; `u64::MAX` for no limit.

@@ -1,11 +1,13 @@
 //! RedisBloom's hash and layers.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kind, Shape, foreign};
 use crate::filter::Digest;
 use crate::filter::page::Mark;
 
 /// `hashes` bits among the first `bits`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RedisBloom {
     pub bits: u64,
     pub hashes: u32,

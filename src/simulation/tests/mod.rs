@@ -2,6 +2,7 @@
 
 mod clock;
 mod closed_store;
+mod conversion;
 mod decoders;
 mod full_disk;
 mod imports;

@@ -43,7 +43,8 @@ impl SegmentReader {
         let read = self.file.read_at(&mut bytes, 0)?;
         Ok(Header::decode(MAGIC, &bytes[..read]).and_then(|header| {
             let (bytes, predecessor_end) = (header.fields[2] as u32, header.fields[3] as u32);
-            (header == self.id.header(self.store, bytes, predecessor_end))
+            header
+                .agrees_with(&self.id.header(self.store, bytes, predecessor_end))
                 .then_some((bytes, predecessor_end))
                 .ok_or(Unreadable::Damaged("the header belongs to another segment"))
         }))

@@ -1,33 +1,28 @@
 //! What the log says happened. Replay repeats these decisions and makes none of its own.
 
+use serde::{Deserialize, Serialize};
+
 use crate::filter::Digest;
+use crate::storage::format1;
 use crate::storage::header::{self, Unreadable};
-use crate::storage::pages::{FilterDefinition, Imported, LayerDefinition, NAME_BYTES_MAX};
+use crate::storage::pages::{FilterDefinition, LayerDefinition, NAME_BYTES_MAX};
 
-const PADDING: u32 = 1;
-const NEXT_SEGMENT: u32 = 2;
-const CREATE: u32 = 3;
-const DROP: u32 = 4;
-const TAKE_OVER: u32 = 5;
-const ADD_LAYER: u32 = 6;
-const TIME: u32 = 7;
-const CURSOR: u32 = 8;
-const INSERT: u32 = 9;
-const KEEP: u32 = 10;
-const REMOVE: u32 = 11;
-const STORE_CURSOR: u32 = 12;
-/// No record of its own: it is part of the Create before it.
-const NO_RENEW: u32 = 13;
-const EXPIRY: u32 = 14;
-const REMOVE_UNTIL: u32 = 15;
-const RENAME: u32 = 16;
-/// No record of its own: it gives the Create before it another library's hash.
-const IMPORTED: u32 = 17;
+// The tags below 32 are left to format 1.
+/// Any record that serde does not skip.
+const VALUE: u32 = 32;
+const PADDING: u32 = 33;
+const INSERT: u32 = 34;
+const KEEP: u32 = 35;
+const REMOVE: u32 = 36;
+const REMOVE_UNTIL: u32 = 37;
 
-#[derive(Debug, Clone, PartialEq)]
+const IMPOSSIBLE: Unreadable = Unreadable::Damaged("a record holds an impossible value");
+
+/// The order of the variants is part of the file format. Those that serde skips have tags of their
+/// own, so that digests can be used where they lie. They must come last, or serde would number the
+/// others in one way as it writes and in another as it reads.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Record<'a> {
-    /// So many bytes that mean nothing.
-    Padding(usize),
     /// Ends a segment. The next one is this long.
     NextSegment {
         bytes: u32,
@@ -57,27 +52,6 @@ pub(crate) enum Record<'a> {
         name: String,
         value: Vec<u8>,
     },
-    /// Each of these set a bit in the layer.
-    Insert {
-        filter: u64,
-        layer: u32,
-        digests: &'a [Digest],
-    },
-    /// These were inserted and set no bit, but must be kept, or undo a removal.
-    Keep {
-        filter: u64,
-        digests: &'a [Digest],
-    },
-    Remove {
-        filter: u64,
-        digests: &'a [Digest],
-    },
-    /// These were removed from a window, whose bits for them are gone by this time.
-    RemoveUntil {
-        filter: u64,
-        micros: u64,
-        digests: &'a [Digest],
-    },
     StoreCursor {
         name: String,
         value: Vec<u8>,
@@ -91,6 +65,34 @@ pub(crate) enum Record<'a> {
     Rename {
         filter: u64,
         name: String,
+    },
+    /// So many bytes that mean nothing.
+    #[serde(skip)]
+    Padding(usize),
+    /// Each of these set a bit in the layer.
+    #[serde(skip)]
+    Insert {
+        filter: u64,
+        layer: u32,
+        digests: &'a [Digest],
+    },
+    /// These were inserted and set no bit, but must be kept, or undo a removal.
+    #[serde(skip)]
+    Keep {
+        filter: u64,
+        digests: &'a [Digest],
+    },
+    #[serde(skip)]
+    Remove {
+        filter: u64,
+        digests: &'a [Digest],
+    },
+    /// These were removed from a window, whose bits for them are gone by this time.
+    #[serde(skip)]
+    RemoveUntil {
+        filter: u64,
+        micros: u64,
+        digests: &'a [Digest],
     },
 }
 
@@ -144,99 +146,57 @@ impl<'a> Record<'a> {
                 list(REMOVE_UNTIL, filter, micros, digests)
             }
             &Self::Padding(bytes) => header::put_section(out, PADDING, &[&vec![0; bytes]]),
-            Self::NextSegment { bytes } => header::put_value(out, NEXT_SEGMENT, bytes),
-            Self::Create { definition, staged } => {
-                header::put_value(out, CREATE, &(definition, staged));
-                if !definition.settings.renews() {
-                    header::put_section(out, NO_RENEW, &[]);
-                }
-                if let Some(imported) = Imported::of(definition, &[]) {
-                    header::put_value(out, IMPORTED, &imported);
-                }
-            }
-            Self::Drop { filter } => header::put_value(out, DROP, filter),
-            Self::TakeOver { filter } => header::put_value(out, TAKE_OVER, filter),
-            Self::AddLayer { filter, layer } => header::put_value(out, ADD_LAYER, &(filter, layer)),
-            Self::Time { filter, micros } => header::put_value(out, TIME, &(filter, micros)),
-            Self::Cursor { filter, name, value } => {
-                header::put_value(out, CURSOR, &(filter, name, value));
-            }
-            Self::StoreCursor { name, value } => {
-                header::put_value(out, STORE_CURSOR, &(name, value))
-            }
-            Self::Expiry { filter, micros } => header::put_value(out, EXPIRY, &(filter, micros)),
-            Self::Rename { filter, name } => header::put_value(out, RENAME, &(filter, name)),
+            value => header::put_value(out, VALUE, value),
         }
     }
 
     /// Decodes a frame's body, which is aligned to 8 bytes in memory.
     pub(crate) fn decode_all(mut body: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
         let mut records = Vec::new();
-        while !body.is_empty() {
-            match (header::take_section(&mut body)?, records.last_mut()) {
-                ((NO_RENEW, _), Some(Self::Create { definition, .. })) => {
-                    definition.stop_renewing()?
-                }
-                ((IMPORTED, section), Some(Self::Create { definition, .. })) => {
-                    header::value::<Imported>(section)?.apply(definition, &mut [])?;
-                }
-                ((tag, section), _) => records.push(Self::decode(tag, section)?),
-            }
+        if body.first_chunk().is_some_and(|&tag| format1::is_record(u32::from_le_bytes(tag))) {
+            records = format1::records(std::mem::take(&mut body))?;
         }
-        Ok(records)
+        while !body.is_empty() {
+            let (tag, section) = header::take_section(&mut body)?;
+            records.push(Self::decode(tag, section)?);
+        }
+        records.iter().all(Self::is_valid).then_some(records).ok_or(IMPOSSIBLE)
     }
 
     fn decode(tag: u32, section: &'a [u8]) -> Result<Self, Unreadable> {
-        let impossible = || Unreadable::Damaged("a record holds an impossible value");
         let list = || {
-            let all: &[Digest] = bytemuck::try_cast_slice(section).map_err(|_| impossible())?;
-            let (head, digests) = all.split_first().ok_or_else(impossible)?;
+            let all: &[Digest] = bytemuck::try_cast_slice(section).map_err(|_| IMPOSSIBLE)?;
+            let (head, digests) = all.split_first().ok_or(IMPOSSIBLE)?;
             Ok((head.high, head.low, digests))
         };
-        let record = match tag {
-            PADDING => Self::Padding(section.len()),
-            NEXT_SEGMENT => Self::NextSegment { bytes: header::value(section)? },
-            CREATE => header::value(section)
-                .map(|(definition, staged)| Self::Create { definition, staged })?,
-            DROP => Self::Drop { filter: header::value(section)? },
-            TAKE_OVER => Self::TakeOver { filter: header::value(section)? },
-            ADD_LAYER => {
-                header::value(section).map(|(filter, layer)| Self::AddLayer { filter, layer })?
-            }
-            TIME => header::value(section).map(|(filter, micros)| Self::Time { filter, micros })?,
-            CURSOR => header::value(section).map(|(filter, name, value)| Self::Cursor {
-                filter,
-                name,
-                value,
-            })?,
+        match tag {
+            VALUE => header::value(section),
+            PADDING => Ok(Self::Padding(section.len())),
             INSERT => {
                 let (filter, layer, digests) = list()?;
-                Self::Insert { filter, layer: layer.try_into().map_err(|_| impossible())?, digests }
+                Ok(Self::Insert {
+                    filter,
+                    layer: layer.try_into().map_err(|_| IMPOSSIBLE)?,
+                    digests,
+                })
             }
-            KEEP => list().map(|(filter, _, digests)| Self::Keep { filter, digests })?,
-            REMOVE => list().map(|(filter, _, digests)| Self::Remove { filter, digests })?,
-            STORE_CURSOR => {
-                header::value(section).map(|(name, value)| Self::StoreCursor { name, value })?
-            }
-            NO_RENEW => return Err(impossible()),
-            EXPIRY => {
-                header::value(section).map(|(filter, micros)| Self::Expiry { filter, micros })?
-            }
+            KEEP => list().map(|(filter, _, digests)| Self::Keep { filter, digests }),
+            REMOVE => list().map(|(filter, _, digests)| Self::Remove { filter, digests }),
             REMOVE_UNTIL => list().map(|(filter, micros, digests)| Self::RemoveUntil {
                 filter,
                 micros,
                 digests,
-            })?,
-            RENAME => header::value(section).map(|(filter, name)| Self::Rename { filter, name })?,
-            _ => return Err(Unreadable::Newer(format!("log record {tag}"))),
-        };
-        match &record {
-            Self::Create { definition, .. } if !definition.is_valid() => Err(impossible()),
-            Self::AddLayer { layer, .. } if !layer.is_valid() => Err(impossible()),
-            Self::Rename { name, .. } if !(1..=NAME_BYTES_MAX).contains(&name.len()) => {
-                Err(impossible())
-            }
-            _ => Ok(record),
+            }),
+            _ => Err(Unreadable::Newer(format!("log record {tag}"))),
+        }
+    }
+
+    fn is_valid(&self) -> bool {
+        match self {
+            Self::Create { definition, .. } => definition.is_valid(),
+            Self::AddLayer { layer, .. } => layer.is_valid(),
+            Self::Rename { name, .. } => (1..=NAME_BYTES_MAX).contains(&name.len()),
+            _ => true,
         }
     }
 }

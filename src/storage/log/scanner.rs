@@ -93,7 +93,7 @@ impl Scanner {
                 }
             };
             self.at.offset += header.frame_bytes();
-            // Only the frame that ends a segment is this short and not empty.
+            // The frame that ends a segment is this short, and few others are.
             if header.body_bytes == 16
                 && let Ok([Record::NextSegment { bytes }]) =
                     Record::decode_all(self.current().body(offset, header)).as_deref()

@@ -80,7 +80,7 @@ impl SyncedFile {
         }
         let Ok(header) = Header::decode(MAGIC, &bytes) else { return Ok(Place::default()) };
         let place = Place { segment: header.fields[1] as u32, offset: header.fields[2] as u32 };
-        let is_ours = header == Self::header(context.store_id(), run, place);
+        let is_ours = header.agrees_with(&Self::header(context.store_id(), run, place));
         Ok(if is_ours { place } else { Place::default() })
     }
 }

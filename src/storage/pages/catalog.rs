@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileKind, FilterList, PageMapSpec};
 use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Settings};
-use crate::storage::header::Unreadable;
 
 /// The longest name of a filter, a cursor or a snapshot.
 pub(crate) const NAME_BYTES_MAX: usize = 1024;
@@ -30,13 +29,6 @@ pub(crate) struct FilterDefinition {
 impl FilterDefinition {
     pub fn is_valid(&self) -> bool {
         (1..=NAME_BYTES_MAX).contains(&self.name.len()) && self.settings.is_valid()
-    }
-
-    /// Takes in the section that says no-renew.
-    pub fn stop_renewing(&mut self) -> Result<(), Unreadable> {
-        let window = self.settings.window.as_mut();
-        window.ok_or(Unreadable::Damaged("no-renew is set without a window"))?.renew = false;
-        Ok(())
     }
 }
 
@@ -105,10 +97,8 @@ pub(crate) struct FilterEntry {
     pub cursors: BTreeMap<String, Vec<u8>>,
     pub kept: DigestsEntry,
     pub tombstones: DigestsEntry,
-    /// When the whole filter is gone. It follows in a section of its own, as `removals` do.
-    #[serde(skip)]
+    /// When the whole filter is gone.
     pub expiry_micros: Option<u64>,
-    #[serde(skip)]
     pub removals: RemovedUntil,
 }
 
@@ -181,6 +171,5 @@ pub(crate) struct SnapshotEntry {
     /// They follow the snapshot in sections of their own.
     #[serde(skip)]
     pub filters: FilterList,
-    #[serde(skip)]
     pub cursors: Cursors,
 }

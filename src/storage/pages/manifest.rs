@@ -11,6 +11,7 @@ use super::{
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_BYTES;
 use crate::storage::disk::{Dir, File};
+use crate::storage::format1;
 use crate::storage::header::{Header, Unreadable};
 
 /// The two copies, in the order that they are written.
@@ -63,10 +64,13 @@ impl LogStart {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+/// Of the fields that serde skips, the header holds two, and the lists follow in sections.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
+    #[serde(skip)]
     pub store: u64,
     /// Counts every manifest that was written, so the newer of two copies shows.
+    #[serde(skip)]
     pub serial: u64,
     /// Counts the manifests that changed what the store holds.
     pub version: u64,
@@ -75,9 +79,11 @@ pub(crate) struct Manifest {
     /// `None` after a clean close.
     pub log: Option<LogStart>,
     pub files: Vec<FileEntry>,
+    #[serde(skip)]
     pub filters: FilterList,
     /// Those of the store itself.
     pub cursors: Cursors,
+    #[serde(skip)]
     pub snapshots: Vec<SnapshotEntry>,
     /// `None` unless the store was restored from a backup, or follows one.
     pub origin: Option<Origin>,
@@ -95,6 +101,14 @@ impl Manifest {
         let mut seen = foldhash::HashSet::default();
         let may_repeat = !self.snapshots.is_empty();
         self.all_filters().filter(move |filter| !may_repeat || seen.insert(filter.address()))
+    }
+
+    /// The filters and cursors of the last snapshot, or else of this version, while it is being read.
+    pub(in crate::storage) fn last_contents(&mut self) -> (&mut FilterList, &mut Cursors) {
+        match self.snapshots.last_mut() {
+            Some(snapshot) => (&mut snapshot.filters, &mut snapshot.cursors),
+            None => (&mut self.filters, &mut self.cursors),
+        }
     }
 
     /// About what it takes in memory.
@@ -154,15 +168,18 @@ impl Manifest {
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
         let (header, body) = Header::unseal(MAGIC, bytes, BAD_CHECKSUM)?;
+        if header.format == format1::NUMBER {
+            return Self::finish(header, format1::manifest(body)?);
+        }
         let mut reader = SectionReader::default();
         for piece in body.chunks(PIECE_BYTES) {
             reader.read(piece)?;
         }
-        Self::finish(header, reader)
+        Self::finish(header, reader.finish()?)
     }
 
-    fn finish(header: Header, reader: SectionReader) -> Result<Self, Unreadable> {
-        let manifest = Self { store: header.store, serial: header.fields[0], ..reader.finish()? };
+    fn finish(header: Header, body: Self) -> Result<Self, Unreadable> {
+        let manifest = Self { store: header.store, serial: header.fields[0], ..body };
         let files: BTreeSet<u64> = manifest.files.iter().map(|file| file.id).collect();
         let is_valid = manifest.epoch != 0
             && manifest.serial.max(manifest.version) < SERIAL_MAX
@@ -239,13 +256,13 @@ impl Manifest {
         }
     }
 
-    /// The store and the serial that a copy's header names, if one has a good header.
-    pub fn peek(dir: &Dir) -> Result<Option<(u64, u64)>> {
+    /// The header of a copy, if one has a good header. Its first field is the serial.
+    pub fn peek(dir: &Dir) -> Result<Option<Header>> {
         for name in MANIFESTS {
             let mut bytes = [0; Header::BYTES];
             dir.open(name)?.map(|file| file.read_at(&mut bytes, 0)).transpose()?;
             if let Ok(header) = Header::decode(MAGIC, &bytes) {
-                return Ok(Some((header.store, header.fields[0])));
+                return Ok(Some(header));
             }
         }
         Ok(None)
@@ -266,6 +283,11 @@ impl Manifest {
         let mut read = file.read_at(&mut piece, 0)?;
         let header = Header::decode(MAGIC, &piece[..read]).map_err(refusal)?;
         let known = other.filter(|(its_header, _)| *its_header == header);
+        if header.format == format1::NUMBER && known.is_none() {
+            piece.resize(len as usize, 0);
+            let read = file.read_at(&mut piece, 0)?;
+            return Ok(Some((header, Self::decode(&piece[..read]).map_err(refusal)?)));
+        }
         let (mut crc, mut reader) = (crc32fast::Hasher::new(), SectionReader::default());
         let (mut skipped, mut offset, mut decoded) = (Header::BYTES, 0, Ok(()));
         while read > 0 {
@@ -283,7 +305,8 @@ impl Manifest {
         if known.is_some() {
             return Ok(known.cloned());
         }
-        let manifest = decoded.and_then(|()| Self::finish(header, reader)).map_err(refusal)?;
+        let manifest =
+            decoded.and_then(|()| Self::finish(header, reader.finish()?)).map_err(refusal)?;
         Ok(Some((header, manifest)))
     }
 }

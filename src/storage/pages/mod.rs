@@ -6,13 +6,11 @@
 mod catalog;
 mod editor;
 mod file;
-mod imported;
 mod manifest;
 mod mend;
 mod packed;
 mod page_map;
 mod sections;
-mod stored;
 mod writer;
 
 pub(crate) use catalog::{
@@ -21,7 +19,6 @@ pub(crate) use catalog::{
 };
 pub(crate) use editor::PageMapEditor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
-pub(crate) use imported::Imported;
 pub(crate) use manifest::{
     BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
 };

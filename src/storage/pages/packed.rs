@@ -13,7 +13,7 @@ use crate::storage::header::Unreadable;
 /// What the allocator and the reference counts add to each filter.
 const OVERHEAD_BYTES: usize = 32;
 
-/// One allocation: the facts, the files that it uses, its name, and its sections.
+/// One allocation: the facts, the files that it uses, its name, and its section.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct PackedFilter(Arc<[u8]>);
 
@@ -36,20 +36,20 @@ type Use = [u64; 2];
 
 impl PackedFilter {
     pub fn of(entry: &FilterEntry) -> Self {
-        let mut sections = Vec::new();
-        put_filter(&mut sections, entry);
-        Self::new(entry, &sections)
+        let mut section = Vec::new();
+        put_filter(&mut section, entry);
+        Self::new(entry, &section)
     }
 
-    pub(super) fn decode(sections: &[u8]) -> Result<Self, Unreadable> {
-        let entry = take_filter(sections)?;
+    pub(super) fn decode(section: &[u8]) -> Result<Self, Unreadable> {
+        let entry = take_filter(section)?;
         if !entry.is_valid() {
             return Err(Unreadable::Damaged("the manifest holds an impossible value"));
         }
-        Ok(Self::new(&entry, sections))
+        Ok(Self::new(&entry, section))
     }
 
-    fn new(entry: &FilterEntry, sections: &[u8]) -> Self {
+    fn new(entry: &FilterEntry, section: &[u8]) -> Self {
         let uses = entry.page_maps().flat_map(|page_map| &page_map.uses);
         let uses: Vec<Use> = uses.map(|(&file, &blocks)| [file, blocks.into()]).collect();
         let (name, settings) = (entry.definition.name.as_bytes(), &entry.definition.settings);
@@ -75,7 +75,7 @@ impl PackedFilter {
                 settings.keep_digests && (entry.layers.len() > 1 || has_waste || is_unwell),
             ),
         };
-        let parts = [bytemuck::bytes_of(&facts), bytemuck::cast_slice(&uses), name, sections];
+        let parts = [bytemuck::bytes_of(&facts), bytemuck::cast_slice(&uses), name, section];
         Self(parts.concat().into())
     }
 
@@ -86,15 +86,15 @@ impl PackedFilter {
     fn parts(&self) -> [&[u8]; 3] {
         let (facts, rest) = (self.facts(), &self.0[size_of::<Facts>()..]);
         let (uses, rest) = rest.split_at(facts.uses as usize * size_of::<Use>());
-        let (name, sections) = rest.split_at(facts.name_bytes.into());
-        [uses, name, sections]
+        let (name, section) = rest.split_at(facts.name_bytes.into());
+        [uses, name, section]
     }
 
     pub fn unpack(&self) -> FilterEntry {
-        take_filter(self.sections()).expect("they were decoded or encoded before")
+        take_filter(self.section()).expect("it was decoded or encoded before")
     }
 
-    pub(super) fn sections(&self) -> &[u8] {
+    pub(super) fn section(&self) -> &[u8] {
         self.parts()[2]
     }
 

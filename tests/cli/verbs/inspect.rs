@@ -25,7 +25,7 @@ fn the_json_fields_are_pinned() {
         "count capacity bytes bits hashes fill estimated_fp_rate budget resident saturated_pages \
          expires",
     );
-    assert_eq!((&store["format"], &store["health"]), (&1.into(), &"ok".into()));
+    assert_eq!((&store["format"], &store["health"]), (&2.into(), &"ok".into()));
     assert_eq!(filter["count"], 5000);
     for field in ["count", "capacity", "bytes"] {
         let sum: u64 = layers.iter().map(|layer| layer[field].as_u64().unwrap()).sum();
