@@ -38,7 +38,7 @@ fn after_a_new_rate_both_rates_pass() {
     dir.run("compact s.db f --fp-rate 1e-6").ok().shows("rebuilt");
     assert_eq!(dir.filter("s.db f")["fp_rate"], 1e-6);
     dir.run("add s.db f --key a --fp-rate 1e-6").ok();
-    dir.run("add s.db f --key a --fp-rate 0.001").ok();
+    dir.run("add s.db f --key a --fp-rate 1e-12").ok();
 }
 
 #[test]

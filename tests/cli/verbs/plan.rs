@@ -45,7 +45,7 @@ fn the_json_looks_ahead_to_a_thousand_times_the_capacity() {
 #[test]
 fn the_text_says_where_growth_ends_and_nothing_is_created() {
     let scratch = Scratch::new();
-    scratch.run("plan").ok().shows("at most 0.1%").shows("100,000,000");
+    scratch.run("plan").ok().shows("at most 1e-12").shows("100,000,000");
     scratch.run("plan --window 24h").ok().shows("100,000 keys in 1day");
     scratch.run("plan --fixed").ok().shows("refuses more keys");
     scratch.run("plan --capacity 1T").ok().shows("would pass the limit");
