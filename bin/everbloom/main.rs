@@ -14,8 +14,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use console::failure::Outcome;
-use console::output;
+use console::failure::{Failure, Outcome};
+use console::{output, signals};
 
 /// Persistent Bloom filters that grow, keep their false-positive rate and survive crashes
 #[derive(Parser)]
@@ -36,11 +36,15 @@ fn command() -> clap::Command {
 fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     output::set_quiet(cli.quiet);
-    match cli.verb.run() {
+    let watching = cli.verb.grace().map_or(Ok(()), signals::watch);
+    let watching =
+        watching.map_err(|error| Failure::new(format_args!("cannot watch for signals: {error}")));
+    match watching.and_then(|()| cli.verb.run()) {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Negative) => ExitCode::from(1),
         Err(failure) => {
             output::alert("error", failure);
+            signals::die_if_received();
             ExitCode::from(2)
         }
     }

@@ -1,7 +1,8 @@
 //! Asking before keys are destroyed.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 
+use crate::console::blocking::{Blocking, stdin};
 use crate::console::failure::{Failure, Result};
 use crate::console::text;
 
@@ -14,6 +15,12 @@ pub struct Confirm {
 }
 
 impl Confirm {
+    /// The fewest keys that may replace so many unasked. Far fewer are more often a failed download
+    /// than a wish to forget the rest.
+    pub fn fewest_to_replace(&self, keys: u64) -> u64 {
+        if self.yes { 0 } else { keys.div_ceil(10) }
+    }
+
     /// Fails unless the user agrees. `action` completes "This will ...".
     pub fn ask(&self, action: &str) -> Result<()> {
         if self.yes {
@@ -25,7 +32,7 @@ impl Confirm {
         let _ = write!(io::stderr(), "This will {}. Go ahead? [y/N] ", text::escaped(action));
         let mut answer = String::new();
         // An answer that cannot be read is not a yes.
-        let _ = io::stdin().read_line(&mut answer);
+        let _ = stdin().and_then(|stdin| BufReader::new(Blocking(stdin)).read_line(&mut answer));
         match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
             _ => Err(Failure::new("cancelled; nothing was changed")),

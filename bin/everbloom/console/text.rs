@@ -83,11 +83,8 @@ pub fn cursor(name: &str, value: &[u8]) -> String {
 
 /// One word for a POSIX shell.
 pub fn quoted(word: &str) -> String {
-    if word.chars().all(|c| c.is_alphanumeric() || "_-./:@+=,".contains(c)) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
+    let quoted = shlex::Quoter::new().allow_nul(true).quote(word);
+    quoted.expect("only NUL is refused, and that is allowed").into()
 }
 
 /// Lines of aligned, escaped cells. `align` has an `l` or an `r` for each column.

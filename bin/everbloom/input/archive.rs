@@ -1,11 +1,8 @@
 //! Telling compressed data from text, by its first bytes.
+//!
+//! The crates for this want a fixed number of bytes, for which a slow pipe's first line would wait.
 
 use std::fmt;
-
-/// Compressed data has a control character this near its start, and text does not.
-const HEAD_BYTES: usize = 256;
-/// No format's header is longer, so less than this with no last line break is taken for a cut one.
-const HEADER_BYTES_MAX: usize = 18;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -23,62 +20,36 @@ pub enum Start {
     Undecided,
 }
 
-struct Magic {
-    format: Format,
-    /// Each byte lies between these two.
-    low: &'static [u8],
-    high: &'static [u8],
-    /// A whole file of fewer bytes is more likely a key than a cut archive.
-    least: usize,
-}
-
-const MAGICS: [Magic; 6] = [
-    Magic { format: Format::Gzip, low: b"\x1f\x8b", high: b"\x1f\x8b", least: 2 },
-    Magic { format: Format::Zstd, low: b"\x28\xb5\x2f\xfd", high: b"\x28\xb5\x2f\xfd", least: 2 },
+/// Each byte of a format's start lies between these two. No text starts so.
+const MAGICS: [(Format, &[u8], &[u8]); 6] = [
+    (Format::Gzip, b"\x1f\x8b\x08", b"\x1f\x8b\x08"),
+    (Format::Zstd, b"\x28\xb5\x2f\xfd", b"\x28\xb5\x2f\xfd"),
     // A skippable frame, with which pzstd starts.
-    Magic { format: Format::Zstd, low: b"\x50\x2a\x4d\x18", high: b"\x5f\x2a\x4d\x18", least: 4 },
-    Magic { format: Format::Xz, low: b"\xfd7zXZ\0", high: b"\xfd7zXZ\0", least: 2 },
-    // A block, or else the end of an empty stream.
-    Magic { format: Format::Bzip2, low: b"BZh11AY&SY", high: b"BZh91AY&SY", least: 4 },
-    Magic { format: Format::Bzip2, low: b"BZh1\x17rE8P\x90", high: b"BZh9\x17rE8P\x90", least: 4 },
+    (Format::Zstd, b"\x50\x2a\x4d\x18", b"\x5f\x2a\x4d\x18"),
+    (Format::Xz, b"\xfd7zXZ\0", b"\xfd7zXZ\0"),
+    // A block, its checksum and the top of an index into it; or else the end of an empty stream.
+    (Format::Bzip2, b"BZh11AY&SY\0\0\0\0\0", b"BZh91AY&SY\xff\xff\xff\xff\x07"),
+    (Format::Bzip2, b"BZh1\x17rE8P\x90", b"BZh9\x17rE8P\x90"),
 ];
-
-impl Magic {
-    /// As far as the head goes.
-    fn fits(&self, head: &[u8]) -> bool {
-        let bounds = self.low.iter().zip(self.high);
-        head.iter().zip(bounds).all(|(byte, (low, high))| (low..=high).contains(&byte))
-    }
-}
 
 /// What a stream that starts with `head` is. Decided as early as can be, for a slow pipe.
 pub fn start(head: &[u8], at_end: bool) -> Start {
-    let head = &head[..head.len().min(HEAD_BYTES)];
-    let Some(magic) = MAGICS.iter().find(|magic| magic.fits(head)) else {
-        return Start::Text;
+    let fits = |(_, low, high): &(Format, &[u8], &[u8])| {
+        head.iter()
+            .zip(low.iter().zip(*high))
+            .all(|(byte, (low, high))| (low..=high).contains(&byte))
     };
-    if head.iter().skip(magic.low.len()).copied().any(is_control) {
-        return Start::Archive(magic.format);
+    match MAGICS.into_iter().find(fits) {
+        Some((format, magic, _)) if head.len() >= magic.len() => Start::Archive(format),
+        Some(_) if !at_end => Start::Undecided,
+        // It was cut within its first bytes, as its decoder will say.
+        Some((format, ..)) if head.len() >= 4 && !head.ends_with(b"\n") => Start::Archive(format),
+        _ => Start::Text,
     }
-    if !at_end && head.len() < HEAD_BYTES {
-        return Start::Undecided;
-    }
-    let cut = (magic.least..HEADER_BYTES_MAX).contains(&head.len()) && !head.ends_with(b"\n");
-    if cut { Start::Archive(magic.format) } else { Start::Text }
-}
-
-/// A byte that lines of text do not have. Escape is left out, since logs have colours.
-pub fn is_control(byte: u8) -> bool {
-    byte < b' ' && !matches!(byte, b'\t' | b'\n' | b'\r' | 0x1b)
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Gzip => "gzip",
-            Self::Zstd => "zstd",
-            Self::Xz => "xz",
-            Self::Bzip2 => "bzip2",
-        })
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }

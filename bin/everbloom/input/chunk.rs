@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use super::syntax::KEY_BYTES_MAX;
-
 const SPARE_BYTES_MAX: usize = 256 << 10;
 
 /// The keys of one read.
@@ -40,9 +38,6 @@ impl Chunk {
     ) -> Result<(), String> {
         let start = self.key_bytes.len();
         append(&mut self.key_bytes)?;
-        if self.key_bytes.len() - start > KEY_BYTES_MAX {
-            return Err("the key is longer than 1 MiB".into());
-        }
         self.keys.push(start..self.key_bytes.len());
         Ok(())
     }

@@ -10,7 +10,6 @@ mod chunk;
 mod collector;
 mod csv;
 mod decompress;
-mod doubts;
 mod json;
 mod lines;
 mod options;
@@ -29,7 +28,7 @@ use everbloom::internal::{Editor, FilterSummary};
 use indicatif::ProgressBar;
 
 use crate::console::failure::{Failure, Result};
-use crate::console::{progress, text};
+use crate::console::{progress, signals, text};
 use chunk::Chunk;
 pub use chunk::KeyBatch;
 pub use options::KeyOptions;
@@ -45,6 +44,8 @@ const BATCH_BYTES: usize = 8 << 20;
 const BATCH_CHUNKS: usize = 1024;
 /// How far the reader may run ahead of the verb.
 const CHUNKS_AHEAD: usize = 64;
+/// Enough for a path into the deepest JSON that is allowed.
+const READER_STACK_BYTES: usize = 16 << 20;
 
 /// Keys that are ready to be read.
 pub struct Keys {
@@ -114,19 +115,26 @@ impl Keys {
         let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
         let (give_back, spent) = mpsc::channel();
         // Not a scoped thread: a verb that stops early must not wait for a silent pipe.
-        let reader = thread::spawn({
+        let reader = thread::Builder::new().stack_size(READER_STACK_BYTES).spawn({
             let (bar, send) = (bar.clone(), move |chunk| sender.send(chunk).is_ok());
             move || {
                 send(given);
                 reader::read_all(&sources, &syntax, printing, &bar, send, &spent)
             }
         });
+        let reader =
+            reader.map_err(|error| Failure::new(format_args!("cannot read keys: {error}")))?;
 
+        // The reader stops at a signal, and the keys before it are then recorded as at a bad line.
+        signals::spare_writes(true);
         let mut taken = 0;
         let ended = loop {
             let ready = ready(&chunks);
             if ready.is_empty() {
                 break reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            }
+            if let Err(signal) = signals::check() {
+                break Err(Failure::new(signal));
             }
             let (mut keys, mut records) = (Vec::new(), Vec::new());
             for chunk in &ready {

@@ -25,6 +25,10 @@ pub struct KeyOptions {
     #[arg(short = '0', long, help_heading = "Keys")]
     null: bool,
 
+    /// Take bytes as they are, where they would be refused as not text or as ambiguous
+    #[arg(long, help_heading = "Keys")]
+    raw: bool,
+
     /// Keys are written in hexadecimal
     #[arg(long, help_heading = "Keys")]
     hex: bool,
@@ -54,7 +58,7 @@ pub struct KeyOptions {
     #[arg(help_heading = "Records")]
     delimiter: Option<char>,
 
-    /// What becomes of a record without the field [default: it is an error]
+    /// What becomes of a record with no key or an empty one, or a broken line [default: it is an error]
     #[arg(long, value_name = "WHAT", help_heading = "Records")]
     missing: Option<Missing>,
 }
@@ -62,8 +66,8 @@ pub struct KeyOptions {
 impl KeyOptions {
     /// Looks for the files now, so that a slip in a name fails before a store is touched.
     pub fn open(self) -> Result<Keys> {
-        let Self { null, hex, trim, lowercase, missing, .. } = self;
-        let syntax = Syntax { shape: self.shape()?, null, hex, trim, lowercase, missing };
+        let Self { null, raw, hex, trim, lowercase, missing, .. } = self;
+        let syntax = Syntax { shape: self.shape()?, null, raw, hex, trim, lowercase, missing };
         let given = given(&self.key, &syntax)
             .map_err(|problem| Failure::new(format_args!("--key: {problem}")))?;
         let mut files = self.files;

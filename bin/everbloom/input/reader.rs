@@ -4,25 +4,27 @@ use std::io::BufRead;
 use std::sync::mpsc::Receiver;
 
 use indicatif::ProgressBar;
+use memchr::{memchr, memchr_iter};
 
 use super::buffer::Buffer;
 use super::chunk::Chunk;
 use super::collector::Collector;
 use super::csv::Csv;
-use super::doubts::Doubts;
 use super::lines::Lines;
 use super::source::Source;
 use super::syntax::{Shape, Syntax};
 use crate::console::failure::{Failure, Result};
 use crate::console::{output, text};
 
+const NOT_TEXT: &str = "the input is not text, since it holds NUL bytes; unpack an archive, and save \
+                        a workbook, a Parquet file or UTF-16 with no mark as UTF-8 text; pass -0 \
+                        only if NULs end the keys, or --raw to take the bytes as they are";
+
 /// What only the end of the input tells.
 #[derive(Default)]
 pub struct Summary {
     /// The records without a key, if `--missing` allowed them.
     pub missing: Option<u64>,
-    /// A source that did not look like what the options say it is.
-    pub suspect: Option<String>,
 }
 
 impl Summary {
@@ -57,43 +59,51 @@ pub fn read_all(
     send: impl Fn(Chunk) -> bool,
     spent: &Receiver<Chunk>,
 ) -> Result<Summary> {
-    let mut cutter: Box<dyn Cutter> = match &syntax.shape {
-        Shape::Csv { columns, delimiter } => Box::new(Csv::new(syntax, columns, *delimiter)),
-        _ => Box::new(Lines::new(syntax)),
+    // One for all the sources, since their rows are printed under one header.
+    let mut csv = match &syntax.shape {
+        Shape::Csv { columns, delimiter } => Some(Csv::new(syntax, columns, *delimiter)),
+        _ => None,
     };
     hint_at_csv(sources, syntax);
-    let (mut missing, mut suspect) = (0, None);
+    let mut missing = 0;
     for source in sources {
         if source.is_terminal() {
             output::note("Type one key a line, and end with Ctrl-D.");
         }
         let mut input = Buffer::new(source.open(syntax, bar)?);
-        let mut out = Collector::new(syntax, printing, Doubts::new(source, syntax));
+        let mut out = Collector::new(syntax, printing);
+        let mut lines = Lines::new(syntax, source.is_named_csv());
+        let cutter = csv.as_mut().map_or(&mut lines as &mut dyn Cutter, |csv| csv);
+        let refuse = |line, problem: &str| {
+            Failure::new(format_args!("{}: {problem}", source.place(syntax, line)))
+        };
         let (mut at_end, mut keys) = (false, 0);
         while !at_end {
             let held = input.held().len();
             at_end = input.read_more().map_err(|error| source.failed(error))? == 0;
-            out.survey(input.held(), held);
+            // Nothing of this read is taken, since a binary file may start with a line of text.
+            if !syntax.raw
+                && !syntax.null
+                && let Some(at) = memchr(0, &input.held()[held..])
+            {
+                let lines = memchr_iter(b'\n', &input.held()[..held + at]).count();
+                return Err(refuse(out.line() + lines as u64, NOT_TEXT));
+            }
             let cut = cutter.cut(input.held(), at_end, &mut out);
             let chunk = out.swap_chunk(spent.try_recv().map(Chunk::emptied).unwrap_or_default());
             keys += chunk.key_count();
             if !send(chunk) {
                 return Ok(Summary::default());
             }
-            input.consume(cut.map_err(|problem| {
-                Failure::new(format_args!("{}: {problem}", source.place(syntax, out.line())))
-            })?);
+            input.consume(cut.map_err(|problem| refuse(out.line(), &problem))?);
         }
         missing += out.missing();
-        if out.is_suspect() {
-            suspect.get_or_insert(source.to_string());
-        }
         if keys == 0 && out.missing() > 0 {
             let records = text::counted(out.missing(), "record");
             output::alert("warning", format_args!("{source} has {records}, and none has the key"));
         }
     }
-    Ok(Summary { missing: syntax.missing.map(|_| missing), suspect })
+    Ok(Summary { missing: syntax.missing.map(|_| missing) })
 }
 
 fn hint_at_csv(sources: &[Source], syntax: &Syntax) {

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Read};
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -11,17 +10,13 @@ use indicatif::ProgressBar;
 
 use super::decompress::unpacked;
 use super::syntax::Syntax;
-use crate::console::blocking::Blocking;
+use crate::console::blocking::{Blocking, stdin};
 use crate::console::failure::{Failure, Result};
 
 pub struct Source {
     /// `None` is standard input.
     path: Option<PathBuf>,
     pub metadata: Metadata,
-}
-
-fn stdin() -> io::Result<File> {
-    io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
 impl Source {

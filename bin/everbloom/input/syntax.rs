@@ -2,17 +2,18 @@
 
 use std::num::NonZeroUsize;
 
-pub const KEY_BYTES_MAX: usize = 1 << 20;
-pub const RECORD_BYTES_MAX: usize = 64 << 20;
+const RECORD_BYTES_MAX: usize = 64 << 20;
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Syntax {
     pub shape: Shape,
     pub null: bool,
+    /// Bytes that are not text, or could mean two things, are taken as they are.
+    pub raw: bool,
     pub hex: bool,
     pub trim: bool,
     pub lowercase: bool,
-    /// `None` makes a record without the field an error.
+    /// `None` makes a record without a key an error.
     pub missing: Option<Missing>,
 }
 
@@ -56,10 +57,6 @@ impl Syntax {
 
     /// Refuses a record, or the start of one, that is past the limit.
     pub fn admit(&self, record_bytes: usize) -> Result<(), &'static str> {
-        if self.is_bare() && record_bytes > KEY_BYTES_MAX << u32::from(self.hex) {
-            return Err("the key is longer than 1 MiB; check that the input has one key a line, \
-                        or name a field with --field, --csv or --jsonl");
-        }
         if record_bytes > RECORD_BYTES_MAX {
             return Err(match self.shape {
                 Shape::Csv { .. } => "the row is longer than 64 MiB; look for a quote left open",
@@ -67,6 +64,31 @@ impl Syntax {
             });
         }
         Ok(())
+    }
+
+    /// Refuses a key that would not match the same words from another file.
+    #[inline]
+    pub fn check_text(&self, key: &[u8]) -> Result<(), &'static str> {
+        if self.raw || self.null || key.is_ascii() {
+            Ok(())
+        } else if simdutf8::basic::from_utf8(key).is_err() {
+            Err("the key is not text in UTF-8; save the file as UTF-8, or convert it as with \
+                 `iconv -f cp1252 -t utf-8`; --raw takes its bytes as they are")
+        } else if memchr::memmem::find(key, BYTE_ORDER_MARK).is_some() {
+            Err("a byte-order mark is inside the key, as where a file with no last line break was \
+                 joined to the next; name the files one by one, or pass --raw to keep it")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Refuses a field with no quotes whose outer white space may or may not be meant.
+    #[inline]
+    pub fn check_edges(&self, field: &[u8]) -> Result<(), &'static str> {
+        if self.raw || self.trim || trimmed(field).len() == field.len() {
+            return Ok(());
+        }
+        Err("the key has white space around it; --trim strips it, and --raw keeps it")
     }
 
     /// Appends the bytes that a field's text stands for.

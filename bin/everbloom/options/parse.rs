@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::console::{output, text};
-
 /// Up to here a float holds every whole number.
 const EXACT_MAX: f64 = (1u64 << 53) as f64;
 
@@ -56,17 +54,13 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 /// `500ms`, `10s`, `24h` or `7d`.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text)
-        .map_err(|_| "expected a time with its unit, such as 10s, 15min, 24h or 7d")?;
     // No other unit has a capital letter.
-    if text.contains('M') {
-        let days = text::counted(duration.as_secs() / (24 * 3600), "day");
-        output::alert(
-            "warning",
-            format_args!("M means months, so {text} is {days}; minutes are m or min"),
-        );
+    if text.contains('M') && humantime::parse_duration(text).is_ok() {
+        let (minutes, months) = (text.replace('M', "min"), text.replace('M', "months"));
+        return Err(format!("M could be minutes or months; say {minutes} or {months}"));
     }
-    Ok(duration)
+    humantime::parse_duration(text)
+        .map_err(|_| "expected a time with its unit, such as 10s, 15min, 24h or 7d".into())
 }
 
 /// `2027-01-31T00:00:00Z`, or the same with a space and no zone.

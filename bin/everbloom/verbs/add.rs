@@ -30,7 +30,7 @@ pub struct Args {
     #[command(flatten)]
     keys: KeyOptions,
 
-    /// Swap in, atomically, a filter built from these keys alone
+    /// Swap in, atomically, a filter built from these keys alone; it asks if they are under a tenth as many
     #[arg(long, help_heading = None)]
     replace: bool,
 
@@ -92,17 +92,11 @@ fn replace(
             Ok(())
         })
         .map_err(|failure| failure.and("nothing was replaced"))?;
-    // No input, or garbage, is more often a failed download than a wish to forget everything.
-    let doubtful = match &input.suspect {
-        _ if tally.read == 0 => Some("an empty filter".into()),
-        Some(source) => Some(format!("keys from {source}, which does not look like text records")),
-        None => None,
-    };
-    if let Some(successor) = doubtful
-        && let Ok(old) = editor.apply(name, Edit::Look)
+    if let Ok(old) = editor.apply(name, Edit::Look)
+        && tally.changed < confirm.fewest_to_replace(old.count.max(1))
     {
-        let held = text::counted(old.count, "key");
-        confirm.ask(&format!("replace {name:?} and its {held} with {successor}"))?;
+        let (held, new) = (text::counted(old.count, "key"), text::counted(tally.changed, "key"));
+        confirm.ask(&format!("replace {name:?} and its {held} with {new}"))?;
     }
     let filter = editor.apply(name, Edit::TakeOver)?;
     recipe.store_in(editor, &filter)?;

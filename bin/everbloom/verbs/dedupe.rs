@@ -26,13 +26,13 @@ const ALONE: &str = "`dedupe` must be the store's only writer, but beside a serv
 /// one. Like `add`, it creates the store and the filter if they are missing. Unlike `add`, it
 /// cannot work through a running service.
 #[derive(clap::Args)]
-#[command(after_help = "A false positive drops a line that was new: at most one in 1,000 at the \
-default rate. Set --fp-rate to what you can afford to lose.
+#[command(after_help = "A false positive drops a line that was new: at most one in a trillion at \
+the default rate.
 
 Examples:
   everbloom dedupe seen.db urls crawl.txt > new.txt
-  everbloom dedupe seen.db pages --jsonl url --fp-rate 1e-9 pages.jsonl.zst > new.jsonl
-  tail -f events.log | everbloom dedupe seen.db events --window 24h --fp-rate 1e-9")]
+  everbloom dedupe seen.db pages --jsonl url pages.jsonl.zst > new.jsonl
+  tail -f events.log | everbloom dedupe seen.db events --window 24h")]
 pub struct Args {
     #[command(flatten)]
     target: Target,

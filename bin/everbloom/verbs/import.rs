@@ -8,10 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use everbloom::internal::Editor;
+use everbloom::internal::{Edit, Editor};
 use everbloom::{Error, ImportOptions, ImportSource, Store};
 
-use crate::console::blocking::Blocking;
+use crate::console::blocking::{Blocking, stdin};
+use crate::console::confirm::Confirm;
 use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::output::Format;
 use crate::console::{progress, text};
@@ -56,9 +57,12 @@ pub struct Args {
     #[arg(long, requires = "expect", help_heading = None)]
     hex: bool,
 
-    /// Take the place of a filter of that name, atomically
+    /// Take the place of a filter of that name, atomically; under a tenth of its keys needs --yes
     #[arg(long, help_heading = None)]
     replace: bool,
+
+    #[command(flatten)]
+    confirm: Confirm,
 
     #[command(flatten)]
     format: Format,
@@ -66,7 +70,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result {
-        let (options, from_stdin) = (self.options()?, self.file.as_os_str() == "-");
+        let (mut options, from_stdin) = (self.options()?, self.file.as_os_str() == "-");
         if from_stdin && io::stdin().is_terminal() {
             return Err(Failure::new("a filter is not text; name a file, or redirect the input"));
         }
@@ -80,8 +84,12 @@ impl Args {
                 reached => reached,
             }
         })?;
+        if let Ok(old) = editor.apply(&self.filter, Edit::Look) {
+            options = options.at_least(self.confirm.fewest_to_replace(old.count));
+        }
+        let stdin = stdin().map_err(|error| self.refuse(error))?;
         let spinner = progress::spinner("Importing");
-        let (name, path, stdin) = (&self.filter, &self.file, Blocking(io::stdin()));
+        let (name, path, stdin) = (&self.filter, &self.file, Blocking(stdin));
         let imported = match editor.store() {
             Some(store) if from_stdin => store.import_from(name, stdin, &options).map(drop),
             Some(store) => store.import(name, path, &options).map(drop),

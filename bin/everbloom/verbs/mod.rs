@@ -25,6 +25,8 @@ mod serve;
 mod snapshot;
 mod verify;
 
+use std::time::Duration;
+
 use crate::console::failure::Result;
 
 #[derive(clap::Subcommand)]
@@ -55,6 +57,20 @@ pub enum Verb {
 }
 
 impl Verb {
+    /// How long it has to end after a signal. `None` if it handles signals itself.
+    pub fn grace(&self) -> Option<Duration> {
+        Some(match self {
+            #[cfg(feature = "server")]
+            Self::Serve(_) => return None,
+            // These have no files to delete.
+            Self::Inspect(_) | Self::Verify(_) => Duration::ZERO,
+            // Its last sync may be of the whole file, and no later writer sweeps its directory.
+            Self::Export(_) => Duration::from_secs(60),
+            // Within the ten seconds that a container is given.
+            _ => Duration::from_secs(8),
+        })
+    }
+
     pub fn run(self) -> Result {
         match self {
             Self::Add(args) => args.run(),

@@ -12,6 +12,7 @@ pub use wire::{Edit, FilterSummary};
 pub(crate) use wire::{Request, decode};
 
 use crate::error::{Error, Result};
+use crate::storage::disk::check_interrupt;
 use crate::upkeep::compact::Compactor;
 
 /// How the name of an asker's file ends, by what it will ask for. A writer may leave edits
@@ -23,7 +24,11 @@ pub(crate) const EDITS: &str = ".edits";
 pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
     channel.send(&request.encode()?)?;
     let gone = "it stopped without an answer; inspect the store to see what was done";
-    wire::decode_answer(&channel.receive(|| true)?.ok_or_else(|| Error::Request(gone.into()))?)
+    wire::decode_answer(
+        &channel
+            .receive(|| check_interrupt().is_ok())?
+            .ok_or_else(|| Error::Request(gone.into()))?,
+    )
 }
 
 /// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either

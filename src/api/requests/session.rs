@@ -55,9 +55,10 @@ impl Session {
                 self.upload = Some(upload);
                 (encode(&()), None)
             }
-            Request::Import { filter, file, source, replace, expected } => {
+            Request::Import { filter, file, source, replace, expected, keys_min } => {
                 let options = source.into_iter().fold(ImportOptions::new(), ImportOptions::source);
-                let options = expected.iter().fold(options.replace(replace), ImportOptions::expect);
+                let options = options.replace(replace).at_least(keys_min);
+                let options = expected.iter().fold(options, ImportOptions::expect);
                 let input = Input::file(self.take_upload()?.into_file(), file.as_ref())?;
                 // In turn, since the store may be rebuilding the filter.
                 let compactor = &self.compactor;

@@ -36,6 +36,7 @@ pub(crate) enum Request {
         source: Option<ImportSource>,
         replace: bool,
         expected: Vec<Vec<u8>>,
+        keys_min: u64,
     },
 }
 

@@ -78,9 +78,9 @@ impl Editor {
             }
             self.ask::<()>(Request::Upload(bytes))?;
         }
-        let (source, replace, expected) = options.parts();
+        let ((source, replace, expected), keys_min) = (options.parts(), options.keys_min());
         let (filter, file) = (filter.into(), file.display().to_string());
-        self.ask(Request::Import { filter, file, source, replace, expected })
+        self.ask(Request::Import { filter, file, source, replace, expected, keys_min })
     }
 
     /// Once this succeeds, every change is durable.

@@ -2,6 +2,7 @@
 //! store's files, so a simulated disk can stand in for all of it.
 
 mod dir;
+mod interrupt;
 mod owners;
 mod real;
 #[cfg(any(test, fuzzing))]
@@ -13,6 +14,8 @@ use std::io;
 use std::path::Path;
 
 pub(crate) use dir::{Dir, File};
+pub(crate) use interrupt::check_interrupt;
+pub use interrupt::interrupt;
 pub(crate) use real::RealDisk;
 
 /// Tells a file from every other that exists, whatever their names.

@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::owners::match_parent;
-use super::{Disk, DiskFile, FileId};
+use super::{Disk, DiskFile, FileId, check_interrupt};
 
 pub(crate) struct RealDisk;
 
@@ -68,6 +68,7 @@ impl Disk for RealDisk {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn DiskFile>>> {
+        check_interrupt()?;
         let file = match without_links().write(true).create(true).truncate(false).open(path) {
             // Another user's file can be locked all the same.
             Err(denied) if denied.kind() == ErrorKind::PermissionDenied => {
@@ -131,6 +132,7 @@ impl DiskFile for RealFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        check_interrupt()?;
         self.file.write_all_at(bytes, offset)
     }
 

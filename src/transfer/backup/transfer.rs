@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::destination::Sink;
 use super::options::Progress;
 use crate::error::{Error, Result};
-use crate::storage::disk::File;
+use crate::storage::disk::{File, check_interrupt};
 
 /// Files are copied in pieces of this size.
 const PIECE_BYTES: u64 = 256 << 10;
@@ -42,7 +42,11 @@ impl Transfer {
         if let Some(tell) = &self.progress {
             tell.0(done, self.total_bytes.get().max(done));
         }
-        if self.cancelled.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
+        if self.cancelled.load(Relaxed) || check_interrupt().is_err() {
+            Err(Error::Closed)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn done_bytes(&self) -> u64 {

@@ -13,6 +13,7 @@ use crate::engine::live::{FrozenFilter, Writer};
 use crate::engine::{Engine, Slot};
 use crate::error::{Damage, Error, Result};
 use crate::storage::context::Context;
+use crate::storage::disk::check_interrupt;
 use crate::storage::header::Header;
 use crate::storage::pages::{FileKind, FilterEntry, Manifest, PageWriter};
 
@@ -64,7 +65,7 @@ fn stream(
             .map_err(|error| Error::io("start a thread for", path, error))?;
         let mut len = 0;
         for bytes in receiver {
-            out.write_all(&bytes).map_err(failed)?;
+            check_interrupt().and_then(|()| out.write_all(&bytes)).map_err(failed)?;
             len += bytes.len() as u64;
         }
         producer.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;

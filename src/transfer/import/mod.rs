@@ -62,6 +62,17 @@ impl ImportOptions {
         self
     }
 
+    /// Refuses a filter of fewer keys, for the command's guard against a replacement by mistake.
+    #[doc(hidden)]
+    pub fn at_least(mut self, keys: u64) -> Self {
+        self.terms.keys_min = keys;
+        self
+    }
+
+    pub(crate) fn keys_min(&self) -> u64 {
+        self.terms.keys_min
+    }
+
     pub(crate) fn replaces(&self) -> bool {
         self.terms.replace
     }
@@ -77,6 +88,7 @@ impl ImportOptions {
 pub(crate) struct Terms {
     pub replace: bool,
     pub expected: Vec<Vec<u8>>,
+    pub keys_min: u64,
     /// When the filter is to be dropped.
     pub expiry_micros: Option<u64>,
     /// The server's limit.
@@ -158,6 +170,14 @@ pub(crate) fn stage(
         Error::Corrupt(damage) => damaged(&path, 0, &damage.problem),
         other => other,
     })?;
+    let (keys, keys_min) = (writer.view().count(), terms.keys_min);
+    if keys < keys_min {
+        return Err(Error::Invalid(format!(
+            "{} has a key count of {keys}, far under that of {name:?}, so nothing was replaced; \
+             pass --yes to go ahead",
+            path.display()
+        )));
+    }
     let hasher = writer.head().settings().hasher();
     for key in &terms.expected {
         if writer.view().contains_many(&[hasher.digest(key)])? != [true] {

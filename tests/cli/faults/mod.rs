@@ -4,3 +4,4 @@ mod consumer;
 mod damage;
 mod kill;
 mod lost_store;
+mod signals;

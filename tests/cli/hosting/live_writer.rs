@@ -64,7 +64,7 @@ fn each_verb_reaches_the_services_handles_and_its_disk() {
     assert_eq!(filter.contains_many(["key-6", "key-7"]).unwrap(), [true, false]);
     dir.run("check s.db f --key key-7").status(1);
 
-    dir.pipe("add s.db f --replace", "new\n").ok();
+    dir.pipe("add s.db f --replace --yes", "new\n").ok();
     assert_eq!(filter.contains_many(["key-6", "new"]).unwrap(), [false, true]);
     dir.run("check s.db f --key key-6 --key new").prints("new\n");
 

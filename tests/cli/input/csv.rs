@@ -33,9 +33,11 @@ fn a_line_inside_a_cell_is_not_a_record() {
     let (dir, table) = (Scratch::new(), "id,note\n1,\"a\nthanks\"\n2,\"b\nthanks\"\n");
     dir.write("k.CSV", table);
     dir.run("dedupe s f --csv id k.CSV").ok().prints(table);
-    let lines = dir.run("dedupe s g k.CSV").ok().prints("id,note\n1,\"a\nthanks\"\n2,\"b\n");
-    lines.says("hint: k.CSV").says("--csv COLUMN");
-    dir.run("add s g --replace k.CSV").ok();
+    dir.run("dedupe s g k.CSV").fails("line 2: a cell in this CSV file is quoted").says("--csv");
+    dir.run("add s h -d , -f 2 k.CSV").fails("line 2: a cell in this CSV file is quoted");
+    dir.run("dedupe s i --raw k.CSV").ok().prints("id,note\n1,\"a\nthanks\"\n2,\"b\n");
+    dir.write("k.CSV", "1,\"a,b\"\n");
+    dir.run("dedupe s j k.CSV").ok().prints("1,\"a,b\"\n").says("hint: k.CSV");
 }
 
 #[test]
@@ -59,6 +61,8 @@ fn every_way_of_saving_gives_the_same_keys() {
         CLEAN.replace("3,a", ",,\n\n  \n3,a").into(),
         "note;url\n1,5;a\nx;\"b,\"\"c\"\n2,5;a\n;é\n".into(),
         "url\na\nb,\"c\na\né\n".into(),
+        "id,url\n1,a,\n2,\"b,\"\"c\",\n3,a,\n4,é,\n".into(),
+        "id,url,note\n1,a\n2,\"b,\"\"c\",x\n3,a\n4,é\n".into(),
         packed("zstd", CLEAN),
     ];
     for file in files {
@@ -71,22 +75,65 @@ fn every_way_of_saving_gives_the_same_keys() {
 }
 
 #[test]
-fn the_next_table_may_have_other_columns_whether_named_or_joined() {
+fn each_file_has_its_own_columns_but_only_one_layout_is_printed() {
     let dir = Scratch::new();
     dir.write("1", "id,url\n1,a\n");
     dir.write("2", "\u{feff}id,url\r\n2,a\r\n3,b\r\n");
-    dir.write("3", "\u{feff}\"URL\",\"id\",more\nb,4,x\nc,5,x\n");
+    dir.write("3", "\u{feff}\"URL\",\"id\"\nb,4\nc,5\n");
     dir.write("4", "id;url\n6;c\n7;d\n");
     let same = dir.shell("cat 1 2 | everbloom dedupe s same -q --csv url");
     assert_eq!(same.ok().prints("id,url\n1,a\n3,b\r\n").stderr(), "");
-    for script in ["everbloom dedupe s f 1 2 3 4", "cat 1 2 3 4 | everbloom dedupe s g"] {
-        let run = dir.shell(&format!("{script} --csv url")).ok().says("Read 7 keys: 4 new");
-        run.prints("id,url\n1,a\n3,b\r\nc,5,x\n7;d\n").says("do not line up with the header");
+    for script in
+        ["everbloom dedupe s f 1 3", "everbloom dedupe s f 1 4", "cat 1 4 | everbloom dedupe s f"]
+    {
+        let run =
+            dir.shell(&format!("{script} --csv url")).fails("does not line up with the header");
+        assert!("id,url\n1,a\n".starts_with(&run.stdout()));
     }
-    assert_eq!(dir.run("add s h -q --csv url 1 3 4").ok().stderr(), "");
-    dir.pipe("dedupe s i --csv url", "url\na\nurl\nb\n")
-        .prints("url\na\nb\n")
-        .says("line 3 repeats");
+    assert_eq!(dir.filter("s f")["count"], 1);
+    dir.run("add s g --csv url 1 2 3 4").ok().says("Read 7 keys: 4 new");
+    dir.shell("cat 1 2 4 | everbloom check s g -c --csv url").ok().prints("5\n");
+}
+
+#[test]
+fn a_row_that_may_be_a_header_or_data_is_refused() {
+    let dir = Scratch::new();
+    for (name, table, keys) in
+        [("from", "from,to\na,b\nto,from\nc,d\n", "a\nto\nc\n"), ("k", "k\na\nk\nb\n", "a\nk\nb\n")]
+    {
+        let line = format!("dedupe s {name} --csv {name}");
+        dir.pipe(&format!("{line} --dry-run"), table).fails("line 3: the row may be data");
+        dir.pipe(&format!("{line} --raw"), table).ok().prints(table);
+        dir.pipe(&format!("check s {name}"), format!("{keys}d\n")).prints(keys);
+    }
+}
+
+#[test]
+fn quotes_that_are_not_as_in_csv_give_no_wrong_key() {
+    let dir = Scratch::new();
+    for (table, cause) in [
+        (r#"title,k|"the \"red\", large",a"#, "more cells than the header"),
+        (r#"title,k,note|"the \"red\",large",a,"#, "more cells than the header"),
+        (r#"k,note|"the \"red\" one",a"#, "the key's quotes"),
+        (r#"id, k|1, "a""#, "the key's quotes"),
+    ] {
+        dir.pipe("add s f --csv k --trim", table.replace('|', "\n") + "\n").fails(cause);
+    }
+    assert_eq!(dir.filter("s f")["count"], 0);
+    let wide = "id,k,note\n1,a,x\n2,b,c,\n";
+    dir.pipe("add s g --csv k", wide).fails("line 3: the row has more cells");
+    dir.pipe("dedupe s h --csv k --missing keep", wide).ok().prints(wide).says("1 record had no");
+
+    dir.pipe("add s i --csv k", "k,n\n\" a \",1\n5\" disk,2\n\"x\\\"\"y\",3\n").ok();
+    dir.pipe("check s i -c", " a \n5\" disk\nx\\\"y\n").prints("3\n");
+}
+
+/// Comparing each such row with the whole header would take minutes.
+#[test]
+fn rows_that_equal_a_name_in_a_wide_header_cost_only_their_own_length() {
+    let names: Vec<String> = (0..50_000).map(|n| format!("c{n}")).collect();
+    let table = format!("{}\n{}", names.join(","), "c0\n".repeat(20_000));
+    Scratch::new().pipe("add s f --csv c0", table).ok().says("Read 20,000 keys: 1 new");
 }
 
 #[test]
@@ -119,7 +166,7 @@ fn broken_rows_are_named_by_their_line() {
         ("5,\"cut", "line 7: a quote is never closed"),
         ("5,cu", "line 7: the row has 2 of 3 cells, and no ending"),
         ("5,b,\"stray\n6,c,\"quotes\n", "line 7: a stray quote"),
-        ("5,b,c,d\n", "line 7 has more cells"),
+        ("5,b,c,d\n", "line 7: the row has more cells"),
         (&",".repeat(1_000_001), "line 7: the row has more than 1,000,000 cells"),
     ] {
         for ending in ["\n", "\r\n", "\r"] {
@@ -127,8 +174,6 @@ fn broken_rows_are_named_by_their_line() {
             dir.pipe("add s f --replace --csv url", table).fails(cause);
         }
     }
-    dir.pipe("check s f --csv url", "id, url\n1, \"a\"\n").says("space before an opening quote");
-    dir.pipe("check s f --csv id", "id,url\n1\n").says("line 2 has fewer cells");
 }
 
 #[test]

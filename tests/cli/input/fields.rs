@@ -41,7 +41,7 @@ fn trim_lowercase_and_hex_shape_the_key_and_not_the_record() {
     dir.pipe("dedupe s f --trim --lowercase", lines).ok().prints(" Émile\u{a0}\nZoe\n");
     dir.run("check s f --key émile --key zoe --key Zoe").prints("émile\nzoe\n");
     dir.shell("everbloom check s f --trim --lowercase --key ' ZOE'").prints(" ZOE\n");
-    dir.pipe("dedupe s g --trim --lowercase", b" A\xff \na\xff\n").ok().prints(b" A\xff \n");
+    dir.pipe("dedupe s g --raw --trim --lowercase", b" A\xff \na\xff\n").ok().prints(b" A\xff \n");
     dir.pipe("check s f --hex --trim -d : -f 2", "1: 7A6f65\n").prints("1: 7A6f65\n");
     dir.pipe("check s f --hex -d : -f 2", "1:00\n2:0g\n").fails("line 2: --hex");
 }
@@ -67,17 +67,40 @@ fn a_record_without_the_field_is_an_error_unless_missing_says_otherwise() {
 }
 
 #[test]
-fn a_key_that_was_probably_not_meant_draws_one_warning() {
+fn a_field_that_could_be_two_keys_is_refused_unless_an_option_says_which() {
     let dir = Scratch::new();
-    for (input, words) in [
-        (&b"1:a\n2: b\n3: c\n"[..], "line 2 has white space"),
-        (b"1:\n2:\n", "line 1 has an empty key"),
-        (b"1:\xe9t\xe9\n2:\xe9\n", "line 1 has a key that is not UTF-8"),
-        ("1:é\n2:e\u{301}\n".as_bytes(), "line 2 has a key with an accent apart"),
-    ] {
-        let run = dir.pipe("add s f -q -d : -f 2", input).ok().says(words);
-        assert_eq!(run.stderr().lines().count(), 1);
+    for (n, options) in ["-d , -f 2", "--csv k"].into_iter().enumerate() {
+        let run = |more: &str, rows: &[u8]| {
+            let header = if n == 0 { &b"\n"[..] } else { b"id, k\n" };
+            dir.pipe(&format!("add s f{n} -q {options} {more}"), [header, rows].concat())
+        };
+        run("", b"1, a\n").fails("line 2: the key has white space").says("--trim").says("--raw");
+        run("", b"1,a\xc2\xa0\n").fails("line 2: the key has white space");
+        run("--missing skip", b"1,\xe9t\xe9\n").fails("line 2: the key is not text in UTF-8");
+        assert_eq!(dir.filter(&format!("s f{n}"))["count"], 0);
+        run("--raw", b"1, b\n2,\xe9\n").ok();
+        run("--trim", b"1, a\n").ok();
+        // As Excel saves it. Only the key need be UTF-8.
+        run("", b"\xe9t\xe9 ,c\n").ok();
+        let found = dir.pipe(&format!("check s f{n} --raw"), b"a\n a\nb\n b\n\xe9\nc\n");
+        found.prints(b"a\n b\n\xe9\nc\n");
     }
+}
+
+#[test]
+fn an_empty_key_is_a_missing_one() {
+    let dir = Scratch::new();
+    for (options, records) in [
+        ("-d , -f 2", "1,\n2,\n3,\n"),
+        ("-d , -f 2 -f 3 --trim", "1, ,\n2,,\n3,, \n"),
+        ("--csv k", "id,k\n1,\n2,\"\"\n3,\n"),
+        ("--jsonl k", "{\"k\":\"\"}\n{\"k\":\"\"}\n{\"k\":\"\"}\n"),
+    ] {
+        let run = |more| dir.pipe(&format!("dedupe s f {options} {more}"), records);
+        run("").fails("the key is empty; --missing skip");
+        run("--missing keep").ok().prints(records).says("3 records had no key");
+    }
+    assert_eq!(dir.filter("s f")["count"], 0);
 }
 
 #[test]
@@ -99,15 +122,17 @@ fn options_that_make_no_sense_are_refused() {
 }
 
 #[test]
-fn a_record_may_be_far_longer_than_a_key() {
-    let (dir, long) = (Scratch::new(), "x".repeat(2 * MIB));
+fn a_key_may_be_as_long_as_its_record() {
+    let (dir, long) = (Scratch::new(), "x".repeat(3 * MIB));
     for (options, other, text) in [
         ("-f 1", "-f 2", format!("a\t{long}\n")),
         ("--csv k", "--csv v", format!("k,v\nb,\"{long}\n\"\n")),
         ("--jsonl k", "--jsonl v", format!("{{\"v\":\"{long}\",\"k\":\"c\"}}\n")),
     ] {
         assert!(dir.pipe(&format!("dedupe s f {options}"), &text).ok().stdout() == text);
-        dir.pipe(&format!("add s f {other}"), &text).fails("key is longer than 1 MiB");
+        dir.pipe(&format!("add s g {other} --trim"), &text).ok();
+        dir.pipe("check s g --trim --count", &long).prints("1\n");
+        dir.run("drop s g --yes").ok();
     }
 }
 

@@ -61,17 +61,55 @@ fn bad_json_is_an_error_even_after_the_key() {
     for (record, cause) in [
         (&br#"{"k":"b","v":"cu"#[..], "the JSON is cut short"),
         (b"{\n\"k\": 1\n}", "the JSON is cut short, or goes on in the next line"),
-        (br#"{"k":"b","v":NaN}"#, "not valid JSON: expected value at byte 14, where it has `NaN}`"),
+        (
+            br#"{"k":"b","v":None}"#,
+            "not valid JSON: expected value at byte 14, where it has `None}`",
+        ),
         (br#"{"k":"b"},"#, "not valid JSON: trailing characters"),
         (b"{\"k\":\"\xe9\"}", "save the file as UTF-8"),
         (br#"{"k":{"id":1}}"#, r#""k" is an object that has "id""#),
         (nested(1000).as_bytes(), "nested more than 1,000 levels"),
     ] {
-        let run =
-            dir.pipe("dedupe s f --jsonl k --missing skip", [b"{\"k\":1}\n", record].concat());
+        let run = dir.pipe("dedupe s f --jsonl k", [b"{\"k\":1}\n", record].concat());
         run.fails("standard input, line 2: ").says(cause);
     }
     dir.pipe("check s f", "1\nb\n").prints("1\n");
+}
+
+#[test]
+fn missing_passes_a_broken_line_but_not_a_sound_record_that_is_misread() {
+    let (dir, records) = (Scratch::new(), "{\"k\":1}\n{\"k\":2,\"v\":\"cu\n{\"k\":3}\n");
+    dir.pipe("add s f --jsonl k", records).fails("line 2: the JSON is cut").says("--missing skip");
+    dir.pipe("dedupe s g --jsonl k --missing keep", records).ok().prints(records);
+    let run = dir.pipe("dedupe s h --jsonl k --missing skip", records).ok();
+    run.prints("{\"k\":1}\n{\"k\":3}\n").says("1 record had no key");
+    dir.pipe("check s g", "1\n2\n3\n").prints("1\n3\n");
+    dir.pipe("add s f --jsonl k --missing skip", b"{\"k\":\"\xe9\"}").fails("not UTF-8");
+    dir.pipe("add s f --jsonl k --missing skip", r#"{"k":{}}"#).fails("is an object");
+}
+
+#[test]
+fn the_numbers_that_python_writes_are_read() {
+    let dir = Scratch::new();
+    let records = [
+        r#"{"id":1,"score":NaN}"#,
+        r#"{"a":[Infinity,-Infinity,"\\"],"id":"NaN \"Infinity","b":NaN}"#,
+        r#"{"id":-Infinity}"#,
+        "",
+    ];
+    dir.pipe("dedupe s f --jsonl id", records.join("\n")).ok().prints(records.join("\n"));
+    dir.pipe("check s f -c", "1\nNaN \"Infinity\n-Infinity\n").prints("3\n");
+    dir.pipe("add s f --jsonl id", r#"{"id":NaN}"#).fails(r#""id" is NaN; --missing"#);
+}
+
+/// Reading the record once for each level of the path would take minutes.
+#[test]
+fn a_deep_path_is_followed_in_one_pass() {
+    let (dir, depth) = (Scratch::new(), 990);
+    let inner = format!(r#"{{"v":[{}0],"k":"x"}}"#, "0,".repeat(1_000_000));
+    let record = format!("{}{inner}{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+    dir.pipe(&format!("add s f --jsonl {}k", "a.".repeat(depth)), record).ok();
+    dir.run("check s f --key x").ok();
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, next_line};
 
 const CLEAN: &str = "crème brûlée\n Two Words \n花🌸\n";
 const MIB: usize = 1 << 20;
@@ -19,6 +19,7 @@ fn every_way_of_saving_gives_the_same_keys() {
         CLEAN.into(),
         CLEAN.trim_end_matches('\n').into(),
         CLEAN.replace('\n', "\r\n").into(),
+        CLEAN.replace('\n', "\r\r\n").into(),
         format!("\n\r\n{}", CLEAN.replace('\n', "\n\n")).into(),
         windows.clone().into(),
         utf16(&windows, u16::to_le_bytes),
@@ -33,19 +34,12 @@ fn every_way_of_saving_gives_the_same_keys() {
 }
 
 #[test]
-fn a_key_is_its_bytes() {
-    let input = b"\xe9t\xe9\nkey\nKey\nkey \n\xff\nnul\0inside\n";
+fn a_raw_key_is_its_bytes() {
+    let input = b"\xe9t\xe9\nkey\nKey\nkey \n\xff\nnul\0inside\nlone\rCR\n\xef\xbb\xbfkey\n";
     let dir = Scratch::new();
-    dir.pipe("dedupe s.db f", input).ok().prints(input);
-    dir.pipe("check s.db f", [b"\xef\xbb\xbf", &input[..]].concat()).ok().prints(input);
-}
-
-#[test]
-fn a_file_of_another_kind_gets_a_warning() {
-    let dir = Scratch::new();
-    dir.pipe("add s.db f", "a\0b\0").ok().says("pass -0");
-    dir.pipe("add s.db f", utf16("a\r\nb\r\n", u16::to_le_bytes)).ok().says("UTF-8");
-    dir.pipe("add s.db f", "a\rb\r").ok().says("lone CR");
+    dir.pipe("dedupe s.db f --raw", input).ok().prints(input);
+    dir.pipe("check s.db f --raw", [b"\xef\xbb\xbf", &input[..]].concat()).ok().prints(input);
+    dir.pipe("check s.db f", "key \nKEY\n").prints("key \n");
 }
 
 #[test]
@@ -95,20 +89,16 @@ fn the_input_cannot_be_the_output() {
 }
 
 #[test]
-fn a_key_may_be_one_mib_and_no_more() {
+fn a_line_may_be_64_mib_and_an_endless_one_is_refused_there() {
     let dir = Scratch::new();
-    let longest = "x".repeat(MIB);
-    dir.write("keys", format!("{longest}\r\na\n\n{longest}y\nb\n"));
-    dir.run("add s.db f keys").fails("keys, line 4").says("1 MiB").says("stopped after 2 keys");
-    dir.pipe("check s.db f --count", format!("a\nb\n{longest}")).prints("2\n");
-}
+    let long = "x".repeat(3 * MIB);
+    dir.pipe("add s.db f", format!("{long}\r\na\n")).ok();
+    dir.pipe("check s.db f --count", format!("a\nb\n{long}y\n{long}")).prints("2\n");
 
-#[test]
-fn an_endless_line_is_refused_without_being_read() {
-    let dir = Scratch::new();
     let mut child = dir.command("add s.db f").spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
-    let taken = (0..64).take_while(|_| stdin.write_all(&vec![b'x'; MIB]).is_ok()).count();
-    assert!(taken < 4, "{taken} MiB");
+    let taken = (0..100).take_while(|_| stdin.write_all(&vec![b'x'; MIB]).is_ok()).count();
+    assert!((63..66).contains(&taken), "{taken} MiB");
+    assert!(next_line(child.stderr.as_mut().unwrap()).contains("longer than 64 MiB"));
     assert_eq!(child.wait().unwrap().code(), Some(2));
 }

@@ -5,56 +5,65 @@ use std::time::Duration;
 
 use rustix::fs::{OFlags, fcntl_setfl};
 
+use super::compressed::packed;
 use crate::support::{Scratch, keys, next_line};
 
 #[test]
-fn input_that_is_not_text_lines_replaces_nothing_without_yes() {
+fn input_that_is_not_text_lines_is_refused_before_any_key() {
     let dir = Scratch::new();
     let utf16 = |unit: fn(u16) -> [u8; 2]| "花\n草\n".encode_utf16().flat_map(unit).collect();
+    let tar = [&b"keys.txt"[..], &[0; 504], b"a\nb\n", &[0; 508]].concat();
     let files: [(&str, Vec<u8>, &str); _] = [
-        ("", b"PK\x03\x04\x0a\0\0\0keys.txt".into(), "zip file"),
-        ("-0", b"PK\x03\x04\x14\0\0\0keys.txt".into(), "zip file"),
+        ("", packed("gzip", &tar), "not text"),
+        ("--csv a", tar, "not text"),
+        ("", b"PAR1\x15\x04\n\x15\x0e\x15\0\x12\nPAR1".into(), "not text"),
+        ("", b"PK\x03\x04\x0a\0\0\0keys.txt".into(), "not text"),
+        ("--jsonl a --missing keep", b"PK\x03\x04\x0a\0\0\0".into(), "not text"),
         ("", utf16(u16::to_le_bytes), "UTF-8"),
         ("", utf16(u16::to_be_bytes), "UTF-8"),
-        ("", "a\rb\r".into(), "lone CR"),
-        ("", "\na\nb\rc\r".into(), "line 3 holds a lone CR"),
-        ("-d : -f 1", "a:1\rb:2\r".into(), "lone CR"),
         ("", b"\x8b\x02\x80ab\n\x03".into(), "not text"),
-        ("", [keys(0..20_000).into(), vec![0; 4096]].concat(), "line 20001 holds NUL"),
+        ("", b"\xe9t\xe9\n".into(), "iconv"),
+        ("", "a\0b\0".into(), "pass -0"),
+        ("", "a\rb\r".into(), "a CR stands alone"),
+        ("", "\n\nb\rc\n".into(), "line 3: a CR stands alone"),
+        ("-d : -f 1", "a:1\rb:2\r".into(), "a CR stands alone"),
         ("-0", "a\nb\n".into(), "leave out -0"),
+        ("-0", keys(0..200_000).into(), "leave out -0"),
     ];
-    for (options, file, cause) in files {
-        dir.run("add s f --replace --key old").ok();
-        dir.write("in", file);
-        dir.run(&format!("add s f --replace in {options}")).fails(cause).says("--yes");
-        dir.run("check s f --key old").ok();
-        dir.run(&format!("add s f --replace in {options} --yes")).ok().says(cause);
-        dir.run("check s f --key old").status(1);
-    }
-}
-
-#[test]
-fn unusual_text_replaces_without_a_word() {
-    let dir = Scratch::new();
     dir.run("add s f --key old").ok();
-    for text in [&b"\xe9t\xe9\n\x1b[1m\n"[..], b"a\x01b\n", b"a\r\nb\r"] {
-        assert_eq!(dir.pipe("add s f --replace -q", text).ok().stderr(), "");
+    for (n, (options, file, cause)) in files.into_iter().enumerate() {
+        dir.write("in", file);
+        for verb in ["add", "add --replace --yes", "dedupe", "check -v"] {
+            dir.run(&format!("{verb} s f in {options}")).fails(cause).says("--raw").prints("");
+        }
+        if !options.starts_with("--") {
+            dir.run(&format!("add s raw{n} in --raw {options}")).ok();
+        }
     }
-    assert_eq!(dir.pipe("add s f --replace -q -0", "a\nb\0c\nd").ok().stderr(), "");
+    assert_eq!(dir.filter("s f")["count"], 1);
+    dir.run("check s f --key old").ok();
+
+    let holed = [keys(0..20_000).into(), vec![0; 4096]].concat();
+    dir.pipe("add s f --replace", holed).fails("line 20001: the input is not text");
 }
 
 #[test]
-fn null_on_too_many_lines_names_the_slip() {
-    Scratch::new().pipe("add s f -0", keys(0..200_000)).fails("1 MiB").says("leave out -0");
+fn unusual_text_is_taken_without_a_word() {
+    let dir = Scratch::new();
+    for text in ["été\n\x1b[1m\n", "a\x01b\n", "a\r\nb\r", "e\u{301}\n"] {
+        assert_eq!(dir.pipe("add s f -q", text).ok().stderr(), "");
+    }
+    assert_eq!(dir.pipe("add s f -q -0", "a\nb\0c\nd").ok().stderr(), "");
 }
 
 #[test]
-fn a_byte_order_mark_inside_bare_lines_is_kept_with_a_warning() {
-    let (dir, joined) = (Scratch::new(), "\u{feff}a\n\u{feff}a\n");
-    let run = dir.pipe("dedupe s f", joined).ok().prints("a\n\u{feff}a\n");
-    run.says("line 2 holds a byte-order mark");
+fn the_byte_order_marks_of_joined_files_are_no_part_of_a_key() {
+    let (dir, joined) = (Scratch::new(), "\u{feff}a\n\u{feff}a\n\u{feff}\n");
+    assert_eq!(dir.pipe("dedupe s f -q", joined).ok().prints("a\n").stderr(), "");
     assert_eq!(dir.pipe("dedupe s g -q --trim", joined).ok().prints("a\n").stderr(), "");
-    dir.pipe("add s h -f 1", "a\u{feff}b\n").ok().says("line 1 holds a byte-order mark");
+    for options in ["", "-f 1"] {
+        dir.pipe(&format!("add s h {options}"), "a\u{feff}b\n").fails("line 1: a byte-order mark");
+    }
 }
 
 #[test]

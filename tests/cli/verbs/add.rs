@@ -117,3 +117,15 @@ fn replace_with_bad_or_no_input_leaves_the_old_keys() {
     dir.run("add s.db f --replace --yes").ok();
     dir.run("check s.db f --key a").status(1);
 }
+
+#[test]
+fn replace_with_under_a_tenth_of_the_keys_needs_yes() {
+    let dir = Scratch::new();
+    dir.pipe("add s f", keys(0..1000)).ok();
+    dir.pipe("add s f --replace", "<html>503</html>\n").fails("1,000 keys with 1 key; pass --yes");
+    dir.pipe("add s f --replace", keys(0..99).repeat(20)).fails("--yes");
+    dir.pipe("check s f -c", keys(0..1000)).prints("1000\n");
+    dir.pipe("add s f --replace", keys(0..100)).ok();
+    dir.pipe("add s f --replace --yes", keys(0..1)).ok();
+    dir.pipe("check s f -c", keys(0..1000)).prints("1\n");
+}

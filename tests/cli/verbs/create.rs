@@ -3,10 +3,10 @@ use crate::support::Scratch;
 #[test]
 fn the_defaults_are_those_in_the_help() {
     let dir = Scratch::new();
-    dir.run("create --help").shows("[default: 100,000]").shows("[default: 0.001]");
+    dir.run("create --help").shows("[default: 100,000]").shows("[default: 1e-12]");
     let filter = dir.run("create s.db f --json").ok().json();
     assert_eq!(filter["initial_capacity"], 100_000);
-    assert_eq!(filter["fp_rate"], 0.001);
+    assert_eq!(filter["fp_rate"], 1e-12);
     dir.run("create s.db f").fails("already exists");
 }
 
@@ -85,11 +85,10 @@ fn a_huge_filter_takes_room_only_where_it_is_touched() {
 }
 
 #[test]
-fn a_capital_m_is_months_and_says_so() {
+fn a_capital_m_is_refused_as_minutes_or_months() {
     let dir = Scratch::new();
-    dir.run("create s months --window 30M -q")
-        .ok()
-        .says("warning: M means months, so 30M is 913 days");
+    dir.run("create s months --window 30M").fails("say 30min or 30months");
+    dir.run("create s months --window 30months").ok();
     assert_eq!(dir.filter("s months")["window_seconds"], 30.0 * 2_630_016.0);
     assert_eq!(dir.run("create s minutes --window 30m -q").ok().stderr(), "");
 }

@@ -6,6 +6,7 @@ use super::row::Row;
 use crate::input::collector::Written;
 use crate::input::syntax::trimmed;
 
+#[derive(Clone)]
 pub struct Header {
     text: Vec<u8>,
     ending: Vec<u8>,
@@ -13,6 +14,8 @@ pub struct Header {
     cell_count: usize,
     /// Folded, and up to the last that is not empty.
     names: Vec<String>,
+    /// The same for looking up, without the empty ones.
+    known: BTreeSet<String>,
     /// Where each of the key's fields is.
     positions: Vec<usize>,
     /// The name of the first, as it is written here.
@@ -48,6 +51,7 @@ impl Header {
             ending: if written.ending.is_empty() { b"\n".into() } else { written.ending.into() },
             delimiter: row.delimiter(),
             cell_count: row.len(),
+            known: names.iter().filter(|name| !name.is_empty()).cloned().collect(),
             names,
             key_name: row.cell(*positions.first()?)?.trim_ascii().into(),
             positions,
@@ -83,9 +87,9 @@ impl Header {
         &self.positions
     }
 
-    /// What rows must share to stand under one header.
-    pub fn layout(&self) -> (u8, Vec<String>) {
-        (self.delimiter, self.names.clone())
+    /// Whether the rows of the two can stand under one.
+    pub fn lines_up_with(&self, other: &Self) -> bool {
+        self.delimiter == other.delimiter && self.names == other.names
     }
 
     /// A quick test, true for every row that is a header with this one's delimiter.
@@ -98,15 +102,15 @@ impl Header {
         })
     }
 
-    /// Whether a later row that holds the wanted names is a header, and not data that happens to.
+    /// Whether a later row that holds the wanted names is a header beyond doubt: this one again, as
+    /// in joined files, or the real one under a title such as "Sorted by,url".
     pub fn gives_way_to(&self, later: &Self, has_rows: bool) -> bool {
-        // This one was a title, or a note such as "Sorted by,url".
-        if !has_rows && later.width() > self.width() {
-            return true;
-        }
-        let names: BTreeSet<&String> = self.names.iter().filter(|name| !name.is_empty()).collect();
-        let shared = later.names.iter().filter(|name| names.contains(name));
-        let shared = shared.collect::<BTreeSet<_>>().len();
-        later.text == self.text || shared >= 2 && 2 * shared > names.len()
+        self.width() > 1 && later.names == self.names || !has_rows && later.width() > self.width()
+    }
+
+    /// Whether such a row could as well be a header as data.
+    pub fn is_like(&self, later: &Self) -> bool {
+        let shared = later.known.iter().filter(|name| self.known.contains(*name)).count();
+        later.text == self.text || shared >= 2 && 2 * shared > self.known.len()
     }
 }

@@ -4,14 +4,25 @@ mod header;
 mod row;
 mod search;
 
+use memchr::{memchr, memmem};
+
 use super::collector::{Collector, Written};
-use super::doubts::Doubt;
 use super::reader::Cutter;
 use super::syntax::{BYTE_ORDER_MARK, Syntax, trimmed};
 use crate::console::text;
 use header::Header;
-use row::{NO_DELIMITER, Row, line_breaks, past_gap};
+use row::{NO_DELIMITER, Row, after_quoted, line_breaks, past_gap};
 use search::{Found, Search};
+
+const LIKE_HEADER: &str = "the row may be data, or the header of a file that was joined to this \
+                           one; name such files one by one, or pass --raw if it is data";
+const OTHER_COLUMNS: &str = "the row does not line up with the header that was printed, since its \
+                             own has other columns or another delimiter; give each layout a run \
+                             of its own";
+const WIDE_ROW: &str = "the row has more cells than the header, so its key is in doubt; quote a cell \
+                        that holds the delimiter, and write a quote in it as \"\", not \\\"";
+const ODD_QUOTES: &str = "the key's quotes are not as in CSV; leave no space before an opening \
+                          quote, and write an inner one as \"\", not \\\"; --raw takes the cell as it is";
 
 pub struct Csv<'a> {
     syntax: &'a Syntax,
@@ -20,14 +31,15 @@ pub struct Csv<'a> {
     search: Search<'a>,
     /// `None` until this source's header is found.
     table: Option<Table>,
-    /// The layout of the one header that is printed.
-    printed: Option<(u8, Vec<String>)>,
+    /// The one header that is printed.
+    printed: Option<Header>,
 }
 
 struct Table {
     header: Header,
     row: Row,
-    has_rows: bool,
+    /// How many cells the first row of data has.
+    first_cells: Option<usize>,
     has_short_rows: bool,
 }
 
@@ -42,7 +54,7 @@ impl<'a> Csv<'a> {
         // A lone column shows no delimiter, and a program that uses another leaves commas unquoted.
         let is_split = self.is_delimiter_given || header.cell_count() > 1;
         let row = Row::new(if is_split { header.delimiter() } else { NO_DELIMITER });
-        Ok(Table { header, row, has_rows: false, has_short_rows: false })
+        Ok(Table { header, row, first_cells: None, has_short_rows: false })
     }
 
     /// Takes the whole rows, and gives back the rest.
@@ -85,41 +97,41 @@ impl<'a> Csv<'a> {
         if table.may_end_here()
             && let Some(header) = self.search.header_in(record)
         {
-            if table.header.gives_way_to(&header, table.has_rows) {
-                if header.width() == 1 {
-                    out.doubt(Doubt::HeaderAgain);
-                }
+            if table.header.gives_way_to(&header, table.first_cells.is_some()) {
                 *table = self.table_under(header)?;
                 return Ok(());
             }
-            out.doubt(Doubt::LikeHeader);
+            if table.header.is_like(&header) && !self.syntax.raw {
+                return Err(LIKE_HEADER.into());
+            }
         }
-        if !table.has_rows {
-            self.print_once(&table.header, out);
-            table.has_rows = true;
+        if table.first_cells.is_none() {
+            self.print_once(&table.header, out)?;
+            table.first_cells = Some(table.row.len());
         }
-        table.take_data(record, self.columns, out)
+        table.take_data(record, self.syntax, self.columns, out)
     }
 
     /// Not as soon as it is found, since it may yet turn out to be a title.
-    fn print_once(&mut self, header: &Header, out: &mut Collector) {
+    fn print_once(&mut self, header: &Header, out: &mut Collector) -> Result<(), &'static str> {
         match &self.printed {
             None => {
                 out.keyless(header.written());
-                self.printed = Some(header.layout());
+                self.printed = Some(header.clone());
             }
-            Some(printed) if out.is_printing() && *printed != header.layout() => {
-                out.doubt(Doubt::OtherColumns);
+            Some(printed) if out.is_printing() && !printed.lines_up_with(header) => {
+                return Err(OTHER_COLUMNS);
             }
             Some(_) => {}
         }
+        Ok(())
     }
 }
 
 impl Table {
     /// Whether the row is worth a closer look as a header. One of another delimiter is one cell.
     fn may_end_here(&self) -> bool {
-        !self.has_rows
+        self.first_cells.is_none()
             || self.row.len() == 1 && self.header.width() > 1
             || self.header.is_named_in(&self.row)
     }
@@ -127,6 +139,7 @@ impl Table {
     fn take_data<'a>(
         &'a mut self,
         mut record: Written<'a>,
+        syntax: &Syntax,
         columns: &[String],
         out: &mut Collector,
     ) -> Result<(), String> {
@@ -136,29 +149,45 @@ impl Table {
             format!("the row has {} of {}", row.len(), text::counted(header.width() as u64, "cell"))
         };
         if record.ending.is_empty() {
+            record.ending = header.written().ending;
             if is_short && !self.has_short_rows {
                 let advice = "if the file is not truncated, end it with a line break";
-                return Err(format!("{}, and no ending; {advice}", size()));
+                return out.lacking(record, || format!("{}, and no ending; {advice}", size()));
             }
-            record.ending = header.written().ending;
         }
         self.has_short_rows |= is_short;
-        let mut fields = Vec::with_capacity(columns.len());
+        if row.len() > header.cell_count() && !syntax.raw {
+            // Some programs end every row but the header with a delimiter.
+            let is_habit = self.first_cells == Some(row.len())
+                && row.cells().skip(header.cell_count()).all(|cell| trimmed(cell).is_empty());
+            if !is_habit || has_escaped_quote(record.text) {
+                return out.lacking(record, || WIDE_ROW.into());
+            }
+        }
         for (column, &position) in columns.iter().zip(header.positions()) {
             match row.cell(position) {
-                Some(cell) => fields.push(cell),
+                Some(cell) => check_cell(cell, record.text, syntax)?,
                 None => return out.lacking(record, || format!("no {column:?}: {}", size())),
             }
         }
-        if is_short {
-            out.doubt(Doubt::ShortRow);
-        } else if row.len() > header.cell_count()
-            && row.cells().skip(header.cell_count()).any(|cell| !trimmed(cell).is_empty())
-        {
-            out.doubt(Doubt::WideRow);
-        }
-        out.keyed(record, &fields)
+        out.keyed(record, header.positions().iter().map(|&at| row.cell(at).unwrap_or_default()))
     }
+}
+
+/// Refuses a cell of the row `text` that may not be the key that was meant.
+fn check_cell(cell: &[u8], text: &[u8], syntax: &Syntax) -> Result<(), &'static str> {
+    syntax.check_text(cell)?;
+    let has_odd_quotes = !syntax.raw
+        && memchr(b'"', cell).is_some()
+        && (cell[0] != b'"' && trimmed(cell).starts_with(b"\"") || has_escaped_quote(text));
+    let verdict = if has_odd_quotes { Err(ODD_QUOTES) } else { syntax.check_edges(cell) };
+    // Proper quotes leave no doubt about what is between them.
+    verdict.or_else(|doubt| after_quoted(text, cell).map(drop).ok_or(doubt))
+}
+
+/// As Spark writes one. The parser takes it for the end of the quotes.
+fn has_escaped_quote(text: &[u8]) -> bool {
+    memmem::find(text, b"\\\"").is_some()
 }
 
 impl Cutter for Csv<'_> {
@@ -188,7 +217,7 @@ impl Cutter for Csv<'_> {
         if !at_end {
             self.table = Some(table);
         } else if self.printed.is_none() {
-            self.print_once(&table.header, out);
+            self.print_once(&table.header, out)?;
         }
         Ok(bytes.len() - rest.len())
     }

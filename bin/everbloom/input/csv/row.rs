@@ -122,15 +122,20 @@ impl Row {
     /// that, but it means that a stray quote has swallowed the rows up to the next.
     pub fn has_stray_quote(&self, mut text: &[u8]) -> bool {
         for cell in self.cells().filter(|cell| line_breaks(cell) > 0) {
-            let parts: Vec<&[u8]> = cell.split(|&byte| byte == b'"').collect();
-            let quoted = [b"\"", &parts.join(&b"\"\""[..])[..], b"\""].concat();
-            match memmem::find(text, &quoted) {
-                Some(at) => text = &text[at + quoted.len()..],
+            match after_quoted(text, cell) {
+                Some(rest) => text = rest,
                 None => return true,
             }
         }
         false
     }
+}
+
+/// What follows the cell in a row's text, if it is quoted there as RFC 4180 says.
+pub fn after_quoted<'a>(text: &'a [u8], cell: &[u8]) -> Option<&'a [u8]> {
+    let parts: Vec<&[u8]> = cell.split(|&byte| byte == b'"').collect();
+    let quoted = [b"\"", &parts.join(&b"\"\""[..])[..], b"\""].concat();
+    memmem::find(text, &quoted).map(|at| &text[at + quoted.len()..])
 }
 
 /// Without the empty lines and byte-order marks before a row.

@@ -6,6 +6,7 @@ use super::header::{Header, folded};
 use super::row::{Row, line_breaks, past_gap};
 use crate::console::text;
 use crate::input::collector::Written;
+use crate::input::syntax::trimmed;
 
 const DELIMITERS: &[u8] = b",;\t|";
 /// The header must be among this many rows that are not blank, and this many bytes.
@@ -27,13 +28,6 @@ pub enum Found {
     NoHeader(String, u64),
 }
 
-/// A row without the wanted columns, as one delimiter splits it.
-struct Guess {
-    start: usize,
-    shape: (u8, usize),
-    names: Vec<String>,
-}
-
 impl<'a> Search<'a> {
     pub fn new(columns: &'a [String], delimiter: Option<u8>) -> Self {
         let delimiters = delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
@@ -53,7 +47,9 @@ impl<'a> Search<'a> {
 
     /// Looks through the start of a file.
     pub fn find(&mut self, bytes: &[u8], at_end: bool) -> Found {
-        let (mut rest, mut rows, mut guesses) = (past_gap(bytes), 0, Vec::new());
+        let (mut rest, mut rows) = (past_gap(bytes), 0);
+        // The row with the most names, and its start, for the user to choose a column from.
+        let mut widest = (Vec::new(), 0);
         while !rest.is_empty() && rows < ROWS_MAX {
             let start = bytes.len() - rest.len();
             // With the wrong delimiter, a quote may seem to be left open or not to be one at all.
@@ -66,6 +62,12 @@ impl<'a> Search<'a> {
                         lengths.push(row.text.len() + row.ending.len());
                         is_blank |= parser.is_blank();
                         headers.extend(Header::of(parser, row, self.columns));
+                        let names = parser.cells().map(trimmed).filter(|name| !name.is_empty());
+                        let names: Vec<_> =
+                            names.map(|n| String::from_utf8_lossy(n).into()).collect();
+                        if names.len() > widest.0.len() {
+                            widest = (names, start);
+                        }
                     }
                     Ok(None) => is_unfinished = true,
                     Err(_) => {}
@@ -81,47 +83,26 @@ impl<'a> Search<'a> {
                 let problem = "the header is not found before a quote that is never closed";
                 return Found::NoHeader(problem.into(), line_breaks(&bytes[..start]));
             };
-            if !is_blank {
-                rows += 1;
-                guesses.extend(self.guesses(start));
-            }
+            rows += usize::from(!is_blank);
             rest = past_gap(&rest[length..]);
         }
         if rows < ROWS_MAX && bytes.len() <= BYTES_MAX && (!at_end || rows == 0) {
             return Found::Nothing;
         }
-        match likeliest(&guesses) {
-            Some(guess) => Found::NoHeader(self.lacks(guess), line_breaks(&bytes[..guess.start])),
-            None => Found::NoHeader("there is no header in the first 1 MiB".into(), 0),
+        match widest {
+            (names, _) if names.is_empty() => {
+                Found::NoHeader("there is no header in the first 1 MiB".into(), 0)
+            }
+            (names, start) => Found::NoHeader(self.lacks(&names), line_breaks(&bytes[..start])),
         }
     }
 
-    /// The ways to split the last row. One cell counts only if no delimiter gives more.
-    fn guesses(&self, start: usize) -> Vec<Guess> {
-        let split: Vec<&Row> = self.parsers.iter().filter(|row| row.len() > 1).collect();
-        let rows = if split.is_empty() { vec![&self.parsers[0]] } else { split };
-        let guess = |row: &Row| {
-            let names = row.cells().map(|cell| String::from_utf8_lossy(cell).trim().to_owned());
-            let names = names.filter(|name| !name.is_empty()).collect();
-            Guess { start, shape: (row.delimiter(), row.len()), names }
-        };
-        rows.into_iter().map(guess).collect()
-    }
-
-    fn lacks(&self, guess: &Guess) -> String {
+    fn lacks(&self, names: &[String]) -> String {
         let has = |column: &&String| {
-            guess.names.iter().any(|name| folded(name.as_bytes()) == folded(column.as_bytes()))
+            names.iter().any(|name| folded(name.as_bytes()) == folded(column.as_bytes()))
         };
         let lacking = text::listed(self.columns.iter().filter(|column| !has(column)));
-        let advice = if guess.shape.1 == 1 { " (-d gives the delimiter)" } else { "" };
-        format!("no column {lacking}; the header has {}{advice}", text::listed(&guess.names))
+        let advice = if names.len() == 1 { " (-d gives the delimiter)" } else { "" };
+        format!("no column {lacking}; the header has {}{advice}", text::listed(names))
     }
-}
-
-/// The first row of the commonest shape that is no title, for the user to choose a column from.
-fn likeliest(guesses: &[Guess]) -> Option<&Guess> {
-    guesses.iter().min_by_key(|guess| {
-        let alike = guesses.iter().filter(|other| other.shape == guess.shape).count();
-        Reverse((alike, guess.names.len() > 1, guess.shape.1))
-    })
 }

@@ -10,20 +10,20 @@ use serde::de::IgnoredAny;
 use super::collector::{Collector, Written};
 use super::syntax::unmarked;
 use crate::console::text;
-use search::{Step, first_steps, follow, unescaped};
+use search::{Found, search, unescaped};
 
 const NESTING_MAX: usize = 1000;
 
 /// Reads the lines of one buffer. Its lists serve each record in turn.
 pub struct Json<'l> {
     paths: &'l [String],
-    steps: Vec<Option<Step<'l>>>,
+    found: Vec<Option<Found>>,
     fields: Vec<Cow<'l, [u8]>>,
 }
 
 impl<'l> Json<'l> {
     pub fn new(paths: &'l [String]) -> Self {
-        Self { paths, steps: vec![None; paths.len()], fields: Vec::new() }
+        Self { paths, found: vec![None; paths.len()], fields: Vec::new() }
     }
 
     /// Takes the record on a line that is not blank.
@@ -31,70 +31,91 @@ impl<'l> Json<'l> {
         if is_too_deep(line.text) {
             return Err("the JSON is nested more than 1,000 levels deep".into());
         }
-        let mut rest = line.text;
-        while let Err(error) = first_steps(rest, self.paths, &mut self.steps) {
-            // Where a file with no last line break was joined to the next, records share a line.
-            let Some((first, others)) = split_objects(rest) else {
-                return Err(explained(&error, line.text, line.text.len() - rest.len()));
-            };
-            self.take(Written { text: first, ..line }, out)?;
-            rest = others;
+        if search(line.text, self.paths, &mut self.found).is_ok() {
+            return self.take_record(line, out);
         }
-        self.take_record(Written { text: rest, ..line }, out)
+        let (json, mut start) = (with_finite_numbers(line.text), 0);
+        while start < json.len() {
+            // Where a file with no last line break was joined to the next, records share a line.
+            let (length, gap) = first_of_several(&json[start..]).unwrap_or((json.len() - start, 0));
+            let record = Written { text: &line.text[start..start + length], ..line };
+            match search(&json[start..start + length], self.paths, &mut self.found) {
+                Ok(()) => self.take_record(record, out)?,
+                // The record is sound but for its encoding, so it must not be passed over.
+                Err(error) if error.to_string().contains("unicode") => {
+                    return Err("the key is not UTF-8 text; save the file as UTF-8".into());
+                }
+                Err(error) => out.lacking(record, || explained(&error, line.text, start))?,
+            }
+            start += length + gap;
+        }
+        Ok(())
     }
 
-    fn take_record(&mut self, record: Written, out: &mut Collector) -> Result<(), String> {
+    fn take_record(&mut self, record: Written<'l>, out: &mut Collector) -> Result<(), String> {
         self.fields.clear();
-        for (path, &step) in self.paths.iter().zip(&self.steps) {
-            let unreadable = |error| format!("the JSON at {path:?} cannot be read: {error}");
-            let Some(value) = follow(path, step).map_err(unreadable)? else {
+        for (path, found) in self.paths.iter().zip(&self.found) {
+            let Some(Found { place, .. }) = found else {
                 return out
                     .lacking(record, || format!("no {path:?} in {}", described(record.text)));
             };
-            self.fields.push(match value.as_bytes() {
+            self.fields.push(match &record.text[place.clone()] {
                 b"null" => return out.lacking(record, || format!("{path:?} is null")),
-                [b'{' | b'[', ..] => {
-                    let found = described(value.as_bytes());
+                b"NaN" => return out.lacking(record, || format!("{path:?} is NaN")),
+                value @ [b'{' | b'[', ..] => {
+                    let found = described(value);
                     return Err(format!("{path:?} is {found}; give the path of one value in it"));
                 }
-                [b'"', plain @ .., b'"'] if memchr::memchr(b'\\', plain).is_none() => {
-                    Cow::Borrowed(plain)
-                }
-                [b'"', ..] => unescaped(value).map_err(unreadable)?,
-                written => Cow::Borrowed(written),
+                [b'"', plain @ .., b'"'] if memchr::memchr(b'\\', plain).is_none() => plain.into(),
+                value @ [b'"', ..] => unescaped(value)
+                    .map_err(|error| format!("the JSON at {path:?} cannot be read: {error}"))?,
+                written => written.into(),
             });
         }
-        out.keyed(record, &self.fields)
+        out.keyed(record, self.fields.iter().map(|field| &**field))
     }
 }
 
-fn split_objects(text: &[u8]) -> Option<(&[u8], &[u8])> {
+/// The length of an object that another follows, and of the gap between them.
+fn first_of_several(text: &[u8]) -> Option<(usize, usize)> {
     let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
-    let (first, others) = text.split_at(values.byte_offset());
-    let others = unmarked(others.trim_ascii_start());
-    (first.ends_with(b"}") && others.starts_with(b"{")).then_some((first, others))
+    let (first, rest) = text.split_at(values.byte_offset());
+    let next = unmarked(rest.trim_ascii_start());
+    (first.ends_with(b"}") && next.starts_with(b"{"))
+        .then(|| (first.len(), rest.len() - next.len()))
+}
+
+/// The bytes that are in no string, and their places.
+fn outside_strings(json: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let (mut in_string, mut is_escaped) = (false, false);
+    json.iter().copied().enumerate().filter(move |&(_, byte)| {
+        in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        !in_string
+    })
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks. Digits stand in, so that nothing moves.
+fn with_finite_numbers(json: &[u8]) -> Vec<u8> {
+    let mut finite = json.to_vec();
+    for (at, _) in outside_strings(json).filter(|(_, byte)| matches!(byte, b'N' | b'I')) {
+        let word = ["NaN", "Infinity"].into_iter().find(|w| json[at..].starts_with(w.as_bytes()));
+        finite[at..at + word.map_or(0, str::len)].fill(b'1');
+    }
+    finite
 }
 
 /// The parser has no limit of its own for what it skips.
 fn is_too_deep(json: &[u8]) -> bool {
-    if json.len() <= NESTING_MAX
-        || memchr::memchr2_iter(b'{', b'[', json).nth(NESTING_MAX).is_none()
-    {
-        return false;
-    }
-    let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
-    while depth <= NESTING_MAX {
-        match bytes.next() {
-            None => return false,
-            Some(b'"') => in_string = !in_string,
-            Some(b'\\') => _ = bytes.next(),
-            Some(b'{' | b'[') if !in_string => depth += 1,
-            Some(b'}' | b']') if !in_string => depth = depth.saturating_sub(1),
-            Some(_) => {}
-        }
-    }
-    true
+    let mut depth = 0_usize;
+    json.len() > NESTING_MAX
+        && memchr::memchr2_iter(b'{', b'[', json).nth(NESTING_MAX).is_some()
+        && outside_strings(json).any(|(_, byte)| {
+            depth += usize::from(matches!(byte, b'{' | b'['));
+            depth = depth.saturating_sub(matches!(byte, b'}' | b']').into());
+            depth > NESTING_MAX
+        })
 }
 
 /// What a value is, for a user who expected something else there.
@@ -118,8 +139,7 @@ fn explained(error: &serde_json::Error, line: &[u8], offset: usize) -> String {
     }
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
-    let advice = if cause.contains("unicode") { "; save the file as UTF-8" } else { "" };
     let byte = (offset + error.column()).clamp(1, line.len());
     let found = String::from_utf8_lossy(&line[byte - 1..line.len().min(byte + 15)]);
-    format!("not valid JSON: {cause} at byte {byte}, where it has `{found}`{advice}")
+    format!("not valid JSON: {cause} at byte {byte}, where it has `{found}`")
 }

@@ -1,105 +1,118 @@
-//! Finding the values at dotted paths, while building nothing else.
+//! Finding the values at dotted paths in one pass, while building nothing else.
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::value::RawValue;
 
-/// A value that lies on a path.
-#[derive(Clone, Copy)]
-pub struct Step<'a> {
-    value: &'a str,
-    /// How much of the path its name is.
-    length: usize,
+/// The value at the end of a path.
+#[derive(Clone)]
+pub struct Found {
+    pub place: Range<usize>,
+    depth: usize,
 }
 
-/// The value at the end of a path, as it is written.
-pub fn follow<'a>(
-    mut path: &str,
-    mut step: Option<Step<'a>>,
-) -> serde_json::Result<Option<&'a str>> {
-    while let Some(Step { value, length }) = step {
-        let Some(rest) = path[length..].strip_prefix('.') else {
-            return Ok(Some(value));
-        };
-        path = rest;
-        first_steps(value.as_bytes(), &[path], std::slice::from_mut(&mut step))?;
-    }
-    Ok(None)
-}
-
-/// One pass over a JSON value, for the member or element that each path leads into.
-pub fn first_steps<'a>(
-    json: &'a [u8],
-    paths: &[impl AsRef<str>],
-    steps: &mut [Option<Step<'a>>],
+/// Checks all of `json`, and notes where each path leads. Its nesting must be within the limit.
+pub fn search(
+    json: &[u8],
+    paths: &[String],
+    found: &mut [Option<Found>],
 ) -> serde_json::Result<()> {
-    steps.fill(None);
+    found.fill(None);
     let mut parser = serde_json::Deserializer::from_slice(json);
-    if let [b'{' | b'[', ..] = json.trim_ascii_start() {
-        parser.deserialize_any(Search { paths, steps })?;
-    } else {
-        IgnoredAny::deserialize(&mut parser)?;
-    }
+    parser.disable_recursion_limit();
+    parser.deserialize_any(Search { json, paths, found, way: b"", depth: 0 })?;
     parser.end()
 }
 
-struct Search<'s, 'a, P> {
-    paths: &'s [P],
-    steps: &'s mut [Option<Step<'a>>],
+/// The search within one value.
+struct Search<'s> {
+    json: &'s [u8],
+    paths: &'s [String],
+    found: &'s mut [Option<Found>],
+    /// The names that lead to the value, each with a dot after it. A name may hold dots itself.
+    way: &'s [u8],
+    depth: usize,
 }
 
-/// A name may hold dots itself, as in `{"source.ip": ...}`.
-fn leads_into(path: &str, name: &[u8]) -> bool {
-    matches!(path.as_bytes().strip_prefix(name), Some([] | [b'.', ..]))
-}
+/// A member of that value, or an element, whose name is its index.
+struct Member<'m, 's>(&'m mut Search<'s>, &'m [u8]);
 
-impl<'a, P: AsRef<str>> Search<'_, 'a, P> {
-    fn wants(&self, name: &[u8]) -> bool {
-        self.paths.iter().any(|path| leads_into(path.as_ref(), name))
-    }
+impl<'a> DeserializeSeed<'a> for Member<'_, '_> {
+    type Value = ();
 
-    /// The longest name wins, so the order of members does not matter. Of two alike, the last does.
-    fn note(&mut self, name: &[u8], value: &'a RawValue) {
-        for (path, step) in self.paths.iter().zip(self.steps.iter_mut()) {
-            if leads_into(path.as_ref(), name) && step.is_none_or(|s| s.length <= name.len()) {
-                *step = Some(Step { value: value.get(), length: name.len() });
+    fn deserialize<D: Deserializer<'a>>(self, parser: D) -> Result<(), D::Error> {
+        let (&mut Search { json, paths, way, depth, ref mut found }, name) = (self.0, self.1);
+        let rest_of = |path: &'_ [u8]| {
+            let rest = path.get(way.len()..)?.strip_prefix(name)?;
+            (matches!(rest, [] | [b'.', ..]) && path.starts_with(way)).then_some(rest.len())
+        };
+        let rests =
+            paths.iter().map(String::as_bytes).filter_map(|path| Some((rest_of(path)?, path)));
+        match rests.min() {
+            None => IgnoredAny::deserialize(parser).map(drop),
+            Some((0, path)) => {
+                let value = <&RawValue>::deserialize(parser)?.get();
+                let start = value.as_ptr().addr() - json.as_ptr().addr();
+                for (wanted, found) in paths.iter().zip(found.iter_mut()) {
+                    // The shortest way wins, wherever it stands. Of two alike, the last does.
+                    if wanted.as_bytes() == path && found.as_ref().is_none_or(|f| depth <= f.depth)
+                    {
+                        *found = Some(Found { place: start..start + value.len(), depth });
+                    }
+                }
+                Ok(())
+            }
+            Some((rest, path)) => {
+                let way = &path[..=path.len() - rest];
+                parser.deserialize_any(Search { json, paths, found, way, depth: depth + 1 })
             }
         }
     }
 }
 
-impl<'a, P: AsRef<str>> Visitor<'a> for Search<'_, 'a, P> {
+/// Values that no path leads into.
+macro_rules! pass_over {
+    ($($visit:ident($($value:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $value)?) -> Result<(), E> {
+            Ok(())
+        }
+    )*};
+}
+
+impl<'a> Visitor<'a> for Search<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object or an array")
+        f.write_str("any value")
     }
 
     fn visit_map<M: MapAccess<'a>>(mut self, mut members: M) -> Result<(), M::Error> {
         while let Some(Text(name)) = members.next_key()? {
-            if self.wants(&name) {
-                self.note(&name, members.next_value()?);
-            } else {
-                members.next_value::<IgnoredAny>()?;
-            }
+            members.next_value_seed(Member(&mut self, &name))?;
         }
         Ok(())
     }
 
     fn visit_seq<S: SeqAccess<'a>>(mut self, mut elements: S) -> Result<(), S::Error> {
         let mut index = 0_usize;
-        while let Some(value) = elements.next_element()? {
-            self.note(index.to_string().as_bytes(), value);
+        while elements.next_element_seed(Member(&mut self, index.to_string().as_bytes()))?.is_some()
+        {
             index += 1;
         }
         Ok(())
     }
+
+    pass_over!(visit_unit(), visit_bool(bool), visit_str(&str));
+    pass_over!(visit_u64(u64), visit_i64(i64), visit_f64(f64));
 }
 
-pub fn unescaped(string: &str) -> serde_json::Result<Cow<'_, [u8]>> {
-    serde_json::from_str(string).map(|Text(bytes)| bytes)
+pub fn unescaped(string: &[u8]) -> serde_json::Result<Cow<'_, [u8]>> {
+    serde_json::from_slice(string).map(|Text(bytes)| bytes)
 }
 
 /// A string, unescaped. As bytes, since half of a surrogate pair is legal JSON and no `str`.

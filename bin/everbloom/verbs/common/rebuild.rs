@@ -3,13 +3,17 @@
 use everbloom::Store;
 use everbloom::internal::Editor;
 
-use crate::console::{output, progress};
+use crate::console::{output, progress, signals};
 
 /// Rebuilds the filters that are due. The verb's own work is safe either way, and closing the store
 /// tells if it is not.
 pub fn settle(store: &Store) {
     let spinner = progress::spinner("Rebuilding the filter for its new size");
-    let outcome = store.flush().map(|()| store.settle());
+    let outcome = store.flush().map(|()| {
+        // The keys are durable now, so a signal need not wait for a rebuild.
+        signals::spare_writes(false);
+        store.settle()
+    });
     drop(spinner);
     if let Ok(Err(error)) = outcome {
         let warning = format_args!("the keys are safe, but a rebuild that was due failed: {error}");
