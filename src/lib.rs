@@ -62,6 +62,7 @@ mod simulation;
 mod storage;
 mod stray_files;
 mod sync;
+mod threads;
 mod transfer;
 mod upkeep;
 

@@ -5,11 +5,12 @@ use std::fs;
 use std::path::Path;
 
 /// From the ground up. The first few are single files that any floor may use.
-const FLOORS: [&str; 12] = [
+const FLOORS: [&str; 13] = [
     "sync",
     "stray_files",
     "error",
     "health",
+    "threads",
     "filter",
     "storage",
     "engine",

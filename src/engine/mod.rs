@@ -2,24 +2,27 @@
 //!
 //! | Owner | Owns |
 //! | --- | --- |
-//! | [`Journal`](journal::Journal) | The log, whether writes have stopped, and the barrier between writes and cuts |
+//! | [`Journal`] | The log, whether writes have stopped, and the barrier between writes and cuts |
 //! | [`Slot`] | A filter's view for lookups, and the lock around its writer and any successor |
-//! | [`Directory`](directory::Directory) | Which slot has which name |
-//! | [`StoreCursors`](cursors::StoreCursors) | The cursors that belong to no filter |
-//! | [`Versions`](versions::Versions) | Checkpoints, rewrites and snapshots |
+//! | [`Directory`] | Which slot has which name |
+//! | [`StoreCursors`] | The cursors that belong to no filter |
+//! | [`Versions`] | Checkpoints, rewrites and snapshots |
 //!
-//! Locks are taken in this order: the versions, the barrier, slots by their rank, the turn to set
-//! the store's cursors, the directory, and then the short ones inside the log and the layers.
-//! Only the first three are held across I/O, and lookups
-//! wait for none of those. A panic under any of the three stops the store's writes.
+//! The floors above can look and wait, with the methods here. To change anything they must call an
+//! operation in [`ops`], which goes through the [`door`]: the journal, the versions and a slot's
+//! lock are private to this module. `docs/architecture.md` has the order of the locks.
 
+mod door;
 mod life;
+mod limits;
 pub(crate) mod live;
 mod ops;
 pub(crate) mod report;
 mod state;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 pub(crate) use life::catch_up::catch_up;
 pub(crate) use life::forget_damage::forget_mended;
@@ -28,23 +31,145 @@ pub(crate) use life::load::beside_writer;
 #[cfg(feature = "tokio")]
 pub(crate) use life::lock::wait_while_wanted;
 pub(crate) use life::lock::{RESTORING, WriterLock, holder, holds_store, notice, require_store};
-pub(crate) use life::open::{Access, Engine, lock_store};
+pub(crate) use life::open::{Access, lock_store};
+#[cfg(any(test, fuzzing))]
 pub(crate) use life::tick::tick;
 pub(crate) use life::writer_status::Trouble;
-pub(crate) use ops::commit::commit;
-pub(crate) use ops::create::{Creation, create_filter, drop_filter};
+pub(crate) use limits::BATCH_KEYS_MAX;
+pub(crate) use ops::create::Creation;
 pub(crate) use ops::full_disk::{resume, resume_if_room};
 #[cfg(feature = "server")]
 pub(crate) use ops::lifetime::EXPIRY_MICROS_MAX;
-pub(crate) use ops::lifetime::{clear_filter, rename_filter, set_expiry};
-pub(crate) use ops::remove::remove;
 pub(crate) use ops::snapshots;
 pub(crate) use ops::staged::Staged;
-pub(crate) use ops::window_time::advance_event_time;
-pub(crate) use ops::write::{BATCH_KEYS_MAX, Write, insert, insert_one, try_insert_one};
+pub(crate) use ops::write::Write;
 pub(crate) use state::block_set::BlockSet;
+use state::cursors::StoreCursors;
+use state::directory::Directory;
 pub use state::durability::Durability;
+use state::journal::Journal;
 pub(crate) use state::journal::Ticket;
-pub(crate) use state::slot::Slot;
+pub(crate) use state::slot::{Reach, Slot};
 pub(crate) use state::stored_version::Version;
-pub(crate) use state::wakers::Waker;
+use state::versions::{Summary, VersionGuard, Versions};
+
+use crate::error::{Error, Result};
+use crate::storage::context::Context;
+use crate::sync::{Mutex, MutexGuard};
+
+/// The owners of one open store.
+pub(crate) struct Engine {
+    access: Access,
+    journal: Arc<Journal>,
+    directory: Arc<Directory>,
+    cursors: Arc<StoreCursors>,
+    versions: Versions,
+    /// Held for the whole of a rebuild, so that the door can wait for its end.
+    rebuild_turn: Mutex<()>,
+    lock: Mutex<Option<WriterLock>>,
+}
+
+impl Engine {
+    #[inline]
+    fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    fn versions(&self) -> &Versions {
+        &self.versions
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        self.journal.context()
+    }
+
+    /// From outside, it can only be read.
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// From outside, they can only be read.
+    pub fn cursors(&self) -> &StoreCursors {
+        &self.cursors
+    }
+
+    /// The stored version. Only the holder's own checkpoints replace it meanwhile.
+    pub fn version(&self) -> VersionGuard<'_> {
+        self.versions.lock()
+    }
+
+    pub fn version_summary(&self) -> Summary {
+        self.versions.summary()
+    }
+
+    /// The space that the store takes, and the log's part of that.
+    pub fn disk_and_log_bytes(&self) -> (u64, u64) {
+        let summary = self.versions.summary();
+        let log = self.journal.log_bytes().unwrap_or(summary.replayed_bytes);
+        (summary.stored_bytes + log, log)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.journal.check_open()
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.journal.check_writable()
+    }
+
+    /// Whether a full disk has stopped writes.
+    pub fn lacks_room(&self) -> bool {
+        self.journal.lack_of_room().is_some()
+    }
+
+    /// Why writes have stopped, and why background work fails.
+    pub fn failures(&self) -> (Option<Error>, Option<Error>) {
+        (self.journal.failure(), self.journal.background_failure())
+    }
+
+    /// Returns when the store's durability mode lets the write be acknowledged.
+    pub fn acknowledge(&self, ticket: Ticket) -> Result<()> {
+        self.journal.acknowledge(ticket)
+    }
+
+    /// Returns when the write is durable, in either mode.
+    pub fn sync(&self, ticket: Ticket) -> Result<()> {
+        self.journal.sync(ticket)
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.journal.flush()
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        self.version().checkpoint()
+    }
+
+    /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
+    pub fn transaction_turn(&self) -> MutexGuard<'_, ()> {
+        self.journal.transaction_turn()
+    }
+}
+
+/// Simulations do the background threads' work, at moments of their own choosing.
+#[cfg(any(test, fuzzing))]
+impl Engine {
+    pub fn mark_log(&self) -> Result<()> {
+        self.journal.mark()
+    }
+
+    pub fn checkpoint_if_due(&self) -> Result<()> {
+        self.versions.checkpoint_if_due()
+    }
+
+    /// Whether a write would get through now. One that had to wait would wait for its own thread.
+    pub fn writers_may_go(&self) -> bool {
+        !self.journal.is_entered()
+            && self.directory.slots().iter().all(|slot| slot.try_lock().is_some())
+            && self.journal.log().is_ok_and(|log| !self.journal.is_behind(&log))
+    }
+}

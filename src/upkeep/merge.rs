@@ -17,7 +17,7 @@ const UNPAIRED_SHARE: f64 = 0.25;
 
 pub(crate) fn merge(engine: &Arc<Engine>, slot: &Arc<Slot>, other: &View) -> Result<()> {
     let (target, source) = (slot.view()?.head().clone(), other.head());
-    engine.journal().check_writable()?;
+    engine.check_writable()?;
     let ((to, a), (from, b)) =
         ((target.name(), target.settings()), (source.name(), source.settings()));
     if Arc::ptr_eq(&target, source) {
@@ -69,15 +69,14 @@ fn merge_digests(engine: &Arc<Engine>, target: &Arc<Slot>, source: &FilterHead) 
     for_each_shuffled(engine, &source.kept().now(), 0, |digests| {
         staged.insert(&source.tombstones().select(digests, false)?).map(drop)
     })?;
-    engine.journal().sync(staged.take_over()?.1)
+    engine.sync(staged.take_over()?.1)
 }
 
 fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
     let context = engine.context();
-    engine.versions().rewrite(|version, next, out| {
+    engine.rewrite_filter(target, |version, entry, out| {
         // A replacement may have taken over while this waited for a checkpoint.
         check_union(target.view()?.head(), source.head())?;
-        let entry = &mut next.filter(target.lock().sole_id()?);
         let layers: Vec<_> = source.layers().iter().filter(|layer| layer.count() > 0).collect();
         let touched = |l: &LayerView| l.count().saturating_mul(l.shape().hashes().into()) << 12;
         context.dir.check_space(layers.iter().map(|l| l.shape().bytes().min(touched(l))).sum())?;
@@ -105,7 +104,6 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
             }
             joined.push(number);
         }
-        next.filters.put(entry);
         Ok(())
     })
 }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,6 +10,7 @@ use super::standing::{RemoteStatus, Standing};
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::pages::Stamp;
+use crate::threads::{Rest, Threads};
 use crate::transfer::backup::Transfer;
 
 const EVERY_MIN: Duration = Duration::from_millis(10);
@@ -45,8 +44,7 @@ pub(super) struct RoundThreads {
     context: Arc<Context>,
     role: &'static str,
     standing: Arc<Standing>,
-    cancelled: Arc<AtomicBool>,
-    running: Vec<JoinHandle<()>>,
+    running: Threads,
 }
 
 impl RoundThreads {
@@ -58,8 +56,7 @@ impl RoundThreads {
             context: context.clone(),
             role,
             standing: standing.clone(),
-            cancelled: Arc::default(),
-            running: Vec::new(),
+            running: Threads::default(),
         };
         threads.repeat(GAUGES_EVERY, move || {
             standing.set_gauges();
@@ -73,33 +70,18 @@ impl RoundThreads {
         if !self.context.env.threads {
             return Ok(());
         }
-        let cancelled = self.cancelled.clone();
-        let thread = thread::Builder::new().name(self.role.into()).spawn(move || {
+        let run = move |rest: Rest| {
             let mut started = Instant::now();
             while step() {
                 while let Some(left) = every.checked_sub(started.elapsed()) {
-                    if cancelled.load(Relaxed) {
+                    if !rest.take(left) {
                         return;
                     }
-                    thread::park_timeout(left);
                 }
                 started = Instant::now();
             }
-        });
-        let failed = |cause| Error::io("start a thread for", self.context.dir.path(), cause);
-        self.running.push(thread.map_err(failed)?);
-        Ok(())
-    }
-}
-
-impl Drop for RoundThreads {
-    fn drop(&mut self) {
-        self.cancelled.store(true, Relaxed);
-        for thread in self.running.drain(..) {
-            thread.thread().unpark();
-            // A thread that panicked has said so itself.
-            let _ = thread.join();
-        }
+        };
+        self.running.spawn(self.role, self.context.dir.path(), run).map(drop)
     }
 }
 
@@ -117,7 +99,7 @@ struct Runner<W> {
 impl<W: Work> Rounds<W> {
     /// The first round starts at once.
     pub fn start(mut threads: RoundThreads, mut work: W, every: Duration) -> Result<Self> {
-        let (standing, cancelled) = (threads.standing.clone(), threads.cancelled.clone());
+        let (standing, cancelled) = (threads.standing.clone(), threads.running.stopped().clone());
         standing.record(&Ok(()), work.stamp(), None);
         work.stop_when(cancelled.clone());
         let runner = Arc::new(Runner { work: work.into(), standing, cancelled });

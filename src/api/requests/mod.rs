@@ -34,9 +34,9 @@ pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
 /// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either
 /// mode of durability.
 pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<()> {
-    let (journal, mut session) = (compactor.engine().journal(), Session::new(compactor));
+    let (engine, mut session) = (compactor.engine(), Session::new(compactor));
     let (mut is_first, mut logged) = (true, None);
-    while let Some(request) = channel.receive(|| journal.check_open().is_ok())? {
+    while let Some(request) = channel.receive(|| engine.check_open().is_ok())? {
         let result = Request::decode(&request).and_then(|request| {
             if let Some(asked @ (action, name)) = &request.describe()
                 && logged.as_ref() != Some(asked)
@@ -45,7 +45,7 @@ pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<
                 logged = Some(asked.clone());
             }
             let (result, ticket) = session.carry_out(request)?;
-            ticket.map_or(Ok(()), |ticket| journal.sync(ticket)).map(|()| result)
+            ticket.map_or(Ok(()), |ticket| engine.sync(ticket)).map(|()| result)
         });
         if let Err(Error::Closed) = result {
             break;

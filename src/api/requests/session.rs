@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::wire::{Edit, FilterSummary, Request, encode};
 use crate::engine::report::{FilterStats, filter_stats};
-use crate::engine::{self, Slot, Staged, Ticket, Write, snapshots};
+use crate::engine::{Slot, Staged, Ticket, Write, snapshots};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
 use crate::storage::context::micros;
@@ -25,11 +25,11 @@ impl Session {
     /// The encoded result, which holds once the ticket has been waited for.
     pub fn carry_out(&mut self, request: Request) -> Result<(Vec<u8>, Option<Ticket>)> {
         let engine = &self.compactor.engine().clone();
-        engine.journal().check_open()?;
+        engine.check_open()?;
         let _turn = match request {
             // It shows nothing yet, and may wait for a whole rebuild.
             Request::Edit(_, Edit::Stage(_)) => None,
-            Request::Edit(..) | Request::Keys { .. } => Some(engine.journal().transaction_turn()),
+            Request::Edit(..) | Request::Keys { .. } => Some(engine.transaction_turn()),
             _ => None,
         };
         let (result, ticket) = match request {
@@ -60,9 +60,7 @@ impl Session {
                 let options = options.replace(replace).at_least(keys_min);
                 let options = expected.iter().fold(options, ImportOptions::expect);
                 let input = Input::file(self.take_upload()?.into_file(), file.as_ref())?;
-                // In turn, since the store may be rebuilding the filter.
-                let compactor = &self.compactor;
-                compactor.in_turn(|| import(compactor.engine(), &filter, input, &options))?;
+                import(engine, &filter, input, &options)?;
                 (encode(&()), None)
             }
         };
@@ -84,17 +82,16 @@ impl Session {
                     config.check(&name, slot.view()?.head().settings())?;
                     return Ok((summary(&slot), None));
                 }
-                let creation = engine::create_filter(engine, &name, &config)?;
+                let creation = engine.create_filter(&name, &config)?;
                 config.check(&name, creation.slot.view()?.head().settings())?;
                 (creation.slot, creation.ticket)
             }
-            Edit::Create(config) => match engine::create_filter(engine, &name, &config)? {
+            Edit::Create(config) => match engine.create_filter(&name, &config)? {
                 creation if creation.is_new => (creation.slot, creation.ticket),
                 _ => return Err(Error::FilterExists(name)),
             },
             Edit::Stage(config) => {
-                let stage = || Staged::empty(engine, &name, &config);
-                let (staged, hasher) = self.compactor.despite_rebuild(stage)?;
+                let (staged, hasher) = Staged::empty(engine, &name, &config)?;
                 self.replacement = Some((staged, hasher));
                 let (count, bytes, key_options) = (0, 0, None);
                 return Ok((
@@ -106,18 +103,18 @@ impl Session {
                 Some((staged, _)) => staged.take_over()?,
                 None => return Err(Error::Invalid("no replacement was started".into())),
             },
-            Edit::Drop => (named(&name)?, engine::drop_filter(engine, &name)?),
-            Edit::Clear => (named(&name)?, engine::clear_filter(engine, &*named(&name)?)?),
+            Edit::Drop => (named(&name)?, engine.drop_filter(&name)?),
+            Edit::Clear => (named(&name)?, engine.clear_filter(&*named(&name)?)?),
             Edit::Rename(to) => {
-                let ticket = engine::rename_filter(engine, &name, &to, false)?;
+                let ticket = engine.rename_filter(&name, &to, false)?;
                 (named(&to)?, ticket)
             }
             Edit::Expire(time) => {
-                (named(&name)?, engine::set_expiry(engine, &*named(&name)?, time.map(micros))?)
+                (named(&name)?, engine.set_expiry(&*named(&name)?, time.map(micros))?)
             }
             Edit::SetCursor(cursor, value) => {
                 let write = Write { cursors: [(cursor, value)].into(), ..Write::default() };
-                (named(&name)?, engine::insert(engine, &*named(&name)?, &write)?.1)
+                (named(&name)?, engine.insert(&*named(&name)?, &write)?.1)
             }
         };
         Ok((summary(&slot), Some(ticket)))
@@ -145,8 +142,8 @@ impl Session {
             )));
         }
         let (changed, ticket) = match remove {
-            true => engine::remove(engine, &slot, &digests)?,
-            false => engine::insert(engine, &slot, &Write { digests, ..Write::default() })?,
+            true => engine.remove(&slot, &digests)?,
+            false => engine.insert(&slot, &Write { digests, ..Write::default() })?,
         };
         Ok((changed, Some(ticket)))
     }

@@ -90,9 +90,6 @@ impl Store {
     }
 
     fn import_input(&self, name: &str, input: Input, options: &ImportOptions) -> Result<Filter> {
-        let import = || import(self.engine(), name, input, options);
-        // The store may be rebuilding the old filter, and the input can be read only once.
-        let slot = if options.replaces() { self.0.compactor.in_turn(import) } else { import() }?;
-        Ok(self.handle(slot))
+        Ok(self.handle(import(self.engine(), name, input, options)?))
     }
 }

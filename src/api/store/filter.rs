@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::{Batch, Store};
 use crate::api::requests::{FilterSummary, summary};
 use crate::engine::report::{FilterStats, filter_stats, measured_stats};
-use crate::engine::{self, BATCH_KEYS_MAX, Slot, Ticket, Write};
+use crate::engine::{BATCH_KEYS_MAX, Reach, Slot, Ticket, Write};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
 use crate::storage::context::{YEAR_9999, micros, system_time};
@@ -65,7 +65,7 @@ impl Filter {
     #[inline]
     pub fn try_insert(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
         let digest = self.hasher().digest(key.as_ref());
-        engine::try_insert_one(self.store.engine(), &self.slot, digest)
+        self.store.engine().try_insert_one(&self.slot, digest)
     }
 
     /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
@@ -103,27 +103,19 @@ impl Filter {
     /// that is past repair, it is an error, never `false`.
     #[inline(always)]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        let key = key.as_ref();
-        match self.slot.contains_directly(key) {
-            Some(found) => Ok(found),
-            None => Ok(self.slot.contains(key, true)? != Some(false)),
-        }
+        Ok(self.slot.contains(key.as_ref(), Reach::Disk)? != Some(false))
     }
 
     /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
     /// thread that must not block, such as an event loop's.
     #[inline(always)]
     pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
-        let key = key.as_ref();
-        match self.slot.contains_directly(key) {
-            None => self.slot.contains(key, false),
-            found => Ok(found),
-        }
+        self.slot.contains(key.as_ref(), Reach::Memory)
     }
 
     /// Answers for each key as [`contains`](Self::contains) does, several times as fast.
     pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
-        Ok(self.slot.contains_many(keys.into_iter(), true)?.unwrap_or_default())
+        Ok(self.slot.contains_many(keys.into_iter(), Reach::Disk)?.unwrap_or_default())
     }
 
     /// Takes a key out of a filter that keeps digests or has a window, and tells whether it was
@@ -144,8 +136,7 @@ impl Filter {
     /// keys. Otherwise the bits are united, which needs two filters without digests or windows,
     /// holds up the store's writers, and is refused if the result would miss this filter's rate.
     pub fn merge(&self, other: &Filter) -> Result<()> {
-        let merge = || merge(self.store.engine(), &self.slot, &*other.slot.view()?);
-        self.store.0.compactor.despite_rebuild(merge)
+        merge(self.store.engine(), &self.slot, &*other.slot.view()?)
     }
 
     /// Sets the clock of a filter whose window runs on event time. It is durable, and never moves
@@ -198,7 +189,7 @@ impl Filter {
     }
 
     fn insert_digest(&self, digest: Digest) -> Result<bool> {
-        engine::insert_one(self.store.engine(), &self.slot, digest)
+        self.store.engine().insert_one(&self.slot, digest)
     }
 
     fn write(&self, write: Write) -> Result<Vec<bool>> {
@@ -224,11 +215,11 @@ impl Filter {
     /// Applies a batch and queues it for the log. It may block on page reads or backpressure. A
     /// partial batch gets answers only for the digests that were taken.
     pub(crate) fn submit(&self, write: Write) -> Result<(Vec<bool>, Ticket)> {
-        engine::insert(self.store.engine(), &self.slot, &write)
+        self.store.engine().insert(&self.slot, &write)
     }
 
     pub(crate) fn submit_removal(&self, digests: &[Digest]) -> Result<(Vec<bool>, Ticket)> {
-        engine::remove(self.store.engine(), &self.slot, digests)
+        self.store.engine().remove(&self.slot, digests)
     }
 
     pub(crate) fn submit_time(&self, time: SystemTime) -> Result<Ticket> {
@@ -238,15 +229,15 @@ impl Filter {
                 time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
             )));
         }
-        engine::advance_event_time(self.store.engine(), &self.slot, micros(time))
+        self.store.engine().advance_event_time(&self.slot, micros(time))
     }
 
     pub(crate) fn submit_clear(&self) -> Result<Ticket> {
-        engine::clear_filter(self.store.engine(), &self.slot)
+        self.store.engine().clear_filter(&self.slot)
     }
 
     pub(crate) fn submit_expiry(&self, time: Option<SystemTime>) -> Result<Ticket> {
-        engine::set_expiry(self.store.engine(), &self.slot, time.map(micros))
+        self.store.engine().set_expiry(&self.slot, time.map(micros))
     }
 
     pub(crate) fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {
@@ -258,14 +249,14 @@ impl Filter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Option<Vec<bool>>> {
-        self.slot.contains_many(keys.into_iter(), false)
+        self.slot.contains_many(keys.into_iter(), Reach::Memory)
     }
 
     /// It waits for any rollback or other change of version that is under way.
     pub(crate) fn identity(&self) -> Result<Identity> {
-        let (version, _guard) = (self.store.engine().versions().lock(), self.slot.lock());
-        let lineage = self.slot.view()?.head().definition().lineage;
-        Ok(Identity { lineage, epoch: version.manifest().epoch, switches: self.switches() })
+        let version = self.store.engine().version();
+        let (lineage, switches) = self.slot.lineage()?;
+        Ok(Identity { lineage, epoch: version.manifest().epoch, switches })
     }
 
     /// While this stays the same, so does the filter's identity. It costs one load.

@@ -32,15 +32,15 @@ impl Store {
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
-        self.engine().journal().check_open()
+        self.engine().check_open()
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        self.engine().journal().check_writable()
+        self.engine().check_writable()
     }
 
     pub(crate) fn transaction_turn(&self) -> MutexGuard<'_, ()> {
-        self.engine().journal().transaction_turn()
+        self.engine().transaction_turn()
     }
 
     /// Unlike [`Store::stats`], it never waits.
@@ -59,17 +59,17 @@ impl Store {
     }
 
     pub(crate) fn submit_creation(&self, name: &str, config: &FilterConfig) -> Result<Creation> {
-        engine::create_filter(self.engine(), name, config)
+        self.engine().create_filter(name, config)
     }
 
     pub(crate) fn submit_drop(&self, name: &str) -> Result<Ticket> {
-        engine::drop_filter(self.engine(), name)
+        self.engine().drop_filter(name)
     }
 
     /// With `overwrite`, a filter that has the new name is dropped in the same step. Its handles
     /// follow the name if both filters hash keys the same way, and end otherwise.
     pub(crate) fn submit_rename(&self, from: &str, to: &str, overwrite: bool) -> Result<Ticket> {
-        engine::rename_filter(self.engine(), from, to, overwrite)
+        self.engine().rename_filter(from, to, overwrite)
     }
 
     pub(crate) fn submit_commit(&self, batch: StoreBatch) -> Result<(Vec<Vec<bool>>, Ticket)> {
@@ -78,12 +78,12 @@ impl Store {
 
     /// Returns when the durability mode lets a write be acknowledged.
     pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
-        self.engine().journal().acknowledge(ticket)
+        self.engine().acknowledge(ticket)
     }
 
     /// Returns when a write is durable, in either mode.
     pub(crate) fn sync(&self, ticket: Ticket) -> Result<()> {
-        self.engine().journal().sync(ticket)
+        self.engine().sync(ticket)
     }
 
     /// Like [`Store::refresh`], for a read-only store whose log has only grown, from `from` on.

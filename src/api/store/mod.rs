@@ -19,7 +19,6 @@ mod window_tests;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use background::Threads;
 pub use batch::Batch;
 pub use clock::ManualClock;
 pub use editor::Editor;
@@ -35,6 +34,7 @@ use crate::engine::report::StoreStats;
 use crate::engine::{Access, Engine, Slot, forget_mended, resume};
 use crate::error::{Error, Result};
 use crate::filter::FilterConfig;
+use crate::threads::Threads;
 use crate::upkeep::compact::Compactor;
 
 /// A directory of named filters. Clones are cheap and share everything.
@@ -69,13 +69,8 @@ struct Owner {
 
 impl Owner {
     fn close(&self) -> Result<()> {
-        // Held throughout, so that a second call does not return before the first is done.
-        let mut threads = self.threads.lock();
-        if !self.engine.journal().close() {
-            return Ok(());
-        }
-        threads.join();
-        self.engine.finish_close()
+        // Locked throughout, so that a second call does not return before the first is done.
+        self.engine.close(&mut self.threads.lock())
     }
 }
 
@@ -136,7 +131,7 @@ impl Store {
             threads: Mutex::default(),
             temporary: OnceLock::new(),
         };
-        owner.threads.get_mut().start(&owner.compactor, &owner.options)?;
+        background::start(owner.threads.get_mut(), &owner.compactor, &owner.options)?;
         Ok(Self(Arc::new(owner)))
     }
 
@@ -229,13 +224,13 @@ impl Store {
 
     /// Returns once every write that was acknowledged before is durable.
     pub fn flush(&self) -> Result<()> {
-        self.engine().journal().flush()
+        self.engine().flush()
     }
 
     /// Stores the pages that changed and drops the log behind them. The store does this by itself
     /// when it pays.
     pub fn checkpoint(&self) -> Result<()> {
-        self.engine().versions().checkpoint()
+        self.engine().checkpoint()
     }
 
     /// Brings a read-only store and its handles up to date. Any other store already is.

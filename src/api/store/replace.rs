@@ -43,8 +43,7 @@ impl Store {
     /// # Ok::<(), everbloom::Error>(())
     /// ```
     pub fn replace_filter(&self, name: &str, config: FilterConfig) -> Result<Replacement> {
-        let stage = || Staged::empty(self.engine(), name, &config);
-        let (staged, hasher) = self.0.compactor.despite_rebuild(stage)?;
+        let (staged, hasher) = Staged::empty(self.engine(), name, &config)?;
         Ok(Replacement { staged, hasher, store: self.clone() })
     }
 }

@@ -13,15 +13,15 @@ use crate::storage::header::FORMAT;
 use crate::storage::pages::Manifest;
 
 pub(super) fn health(engine: &Engine) -> HealthReport {
-    let (context, journal) = (engine.context(), engine.journal());
+    let (context, (stopped, failing)) = (engine.context(), engine.failures());
     let now = context.now();
     let views = engine.directory().views_with(|filter| filter.may_be_unwell(now));
     let worst_filter = views.map(|view| filter_health(&view)).max();
     let damaged = !context.damage.list().is_empty() || context.dir.is_lost();
-    let error = journal.failure().or_else(|| journal.background_failure());
+    let error = stopped.or(failing);
     HealthReport {
         health: if damaged { Health::Damaged } else { worst_filter.unwrap_or_default() },
-        writable: journal.check_writable().is_ok(),
+        writable: engine.check_writable().is_ok(),
         error: error.as_ref().map(Error::to_string),
         repairs: context.repairs.list(),
     }
@@ -48,7 +48,7 @@ impl Store {
         };
         let (disk_bytes, log_bytes) = engine.disk_and_log_bytes();
         let (summary, report, mut damage) =
-            (engine.versions().summary(), self.health(), context.damage.list());
+            (engine.version_summary(), self.health(), context.damage.list());
         let (writer, trouble) = notice(&context.dir).map(|it| (it.holder, it.trouble)).unzip();
         let mut writer_error = report.error;
         if let Some(trouble) = trouble.filter(|_| *engine.access() == Access::Read) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Filter;
 use super::filter::digests;
-use crate::engine::{self, Engine, Slot, Ticket};
+use crate::engine::{Engine, Slot, Ticket};
 use crate::error::Result;
 use crate::filter::Digest;
 use crate::storage::pages::Cursors;
@@ -52,6 +52,6 @@ impl StoreBatch {
     }
 
     pub(super) fn submit(&self, engine: &Engine) -> Result<(Vec<Vec<bool>>, Ticket)> {
-        engine::commit(engine, &self.parts, &self.cursors)
+        engine.commit(&self.parts, &self.cursors)
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn store_gauges(engine: &Engine) -> Option<String> {
     let (store, report) = ([("store", engine.context().label())], health(engine));
     let (disk_bytes, log_bytes) = engine.disk_and_log_bytes();
     engine.context().set_health_gauge(report.health);
-    let is_failing = engine.journal().background_failure().is_some();
+    let is_failing = engine.failures().1.is_some();
     gauge!("everbloom_background_failing", &store).set(u8::from(is_failing));
     gauge!("everbloom_memory_bytes", &store).set(engine.context().budget.used() as f64);
     gauge!("everbloom_disk_bytes", &store).set(disk_bytes as f64);

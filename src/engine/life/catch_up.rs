@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::open::Engine;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::storage::log::{Record, Step, replay};
 use crate::storage::pages::LogStart;

@@ -1,7 +1,7 @@
 //! Forgetting damage that is gone: its filter was dropped, replaced or rebuilt, or the bytes were
 //! put back.
 
-use super::open::Engine;
+use crate::engine::Engine;
 use crate::engine::state::stored_version::Version;
 use crate::error::{Damage, Result};
 use crate::filter::PAGE_WORDS;

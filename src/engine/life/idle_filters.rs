@@ -1,6 +1,6 @@
 //! When open filters go back on the shelf, and what all filters take of the memory limit.
 
-use super::open::Engine;
+use crate::engine::Engine;
 use crate::engine::live::View;
 use crate::engine::state::directory::Directory;
 use crate::engine::state::journal::Journal;

@@ -1,5 +1,6 @@
 //! A store from its opening to its close, and what it does for itself in between.
 
+mod background;
 pub(super) mod catch_up;
 pub(super) mod forget_damage;
 pub(super) mod idle_filters;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::load::Loaded;
 use super::lock::{WriterLock, holds_store, require_store};
 use super::writer_status::Trouble;
-use crate::engine::state::cursors::StoreCursors;
+use crate::engine::Engine;
 use crate::engine::state::directory::Directory;
 use crate::engine::state::durability::Durability;
 use crate::engine::state::journal::{Alone, Journal};
@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::pages::Manifest;
 use crate::sync::Mutex;
+use crate::threads::Threads;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -36,16 +37,6 @@ impl Access {
     fn snapshot(&self) -> Option<&str> {
         if let Self::Snapshot(name) = self { Some(name) } else { None }
     }
-}
-
-/// The owners of one open store.
-pub(crate) struct Engine {
-    access: Access,
-    journal: Arc<Journal>,
-    directory: Arc<Directory>,
-    cursors: Arc<StoreCursors>,
-    versions: Versions,
-    lock: Mutex<Option<WriterLock>>,
 }
 
 /// Takes the writer's lock. With `create`, a missing or empty directory becomes a store.
@@ -95,39 +86,8 @@ impl Engine {
                 started => started?,
             }
         }
-        Ok(Arc::new(Self { access, journal, directory, cursors, versions, lock: Mutex::new(lock) }))
-    }
-
-    pub fn access(&self) -> &Access {
-        &self.access
-    }
-
-    pub fn context(&self) -> &Arc<Context> {
-        self.journal.context()
-    }
-
-    #[inline]
-    pub fn journal(&self) -> &Journal {
-        &self.journal
-    }
-
-    pub fn directory(&self) -> &Directory {
-        &self.directory
-    }
-
-    pub fn cursors(&self) -> &StoreCursors {
-        &self.cursors
-    }
-
-    pub fn versions(&self) -> &Versions {
-        &self.versions
-    }
-
-    /// The space that the store takes, and the log's part of that.
-    pub fn disk_and_log_bytes(&self) -> (u64, u64) {
-        let summary = self.versions.summary();
-        let log = self.journal.log_bytes().unwrap_or(summary.replayed_bytes);
-        (summary.stored_bytes + log, log)
+        let (lock, rebuild_turn) = (Mutex::new(lock), Mutex::default());
+        Ok(Arc::new(Self { access, journal, directory, cursors, versions, rebuild_turn, lock }))
     }
 
     /// Lets other processes see a writer's trouble.
@@ -154,7 +114,7 @@ impl Engine {
         Ok(())
     }
 
-    pub fn reopen(&self) -> Result<()> {
+    pub(in crate::engine) fn reopen(&self) -> Result<()> {
         let mut version = self.versions.lock();
         let failure = match self.journal.check_writable() {
             Err(Error::Stopped(failure)) => *failure,
@@ -202,8 +162,12 @@ impl Engine {
         Ok(alone)
     }
 
-    /// Stores everything, and lets go of the store. The journal has been closed.
-    pub fn finish_close(&self) -> Result<()> {
+    /// Turns away writes, stops the store's threads, stores everything, and lets go of the store.
+    pub fn close(&self, threads: &mut Threads) -> Result<()> {
+        if !self.journal.close() {
+            return Ok(());
+        }
+        threads.stop();
         let (mut version, mut alone) = (self.versions.lock(), self.journal.alone());
         let mut outcome = Ok(());
         if let Some(log) = alone.last_log() {

@@ -3,10 +3,8 @@
 
 use std::sync::Arc;
 
-use super::open::Engine;
+use crate::engine::Engine;
 use crate::engine::live::LayerView;
-use crate::engine::ops::lifetime::drop_if_expired;
-use crate::engine::ops::window_time::log_time;
 use crate::engine::state::slot::Slot;
 use crate::error::{Error, Result};
 
@@ -32,7 +30,7 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
         let is_held = Arc::strong_count(&slot) > 2;
         slot.set_idle_ticks(if is_held { 0 } else { slot.idle_ticks().saturating_add(1) });
         if engine.access().writes() {
-            drop_if_expired(engine, &slot)?;
+            engine.drop_if_expired(&slot)?;
             expire(engine, &slot)?;
         }
     }
@@ -72,8 +70,8 @@ fn expire(engine: &Engine, slot: &Slot) -> Result<()> {
     if view.all_layers().first().map(LayerView::expiry).is_none_or(|expiry| expiry > now) {
         return Ok(());
     }
-    match log_time(engine, slot, |filter| Ok(filter.now())) {
-        Ok(_) | Err(Error::FilterNotFound(_) | Error::Busy(_)) => Ok(()),
+    match engine.expire_generations(slot) {
+        Ok(()) | Err(Error::FilterNotFound(_) | Error::Busy(_)) => Ok(()),
         Err(error) => Err(error),
     }
 }

@@ -59,7 +59,7 @@ impl FilterHead {
         })
     }
 
-    pub(super) fn context(&self) -> &Arc<Context> {
+    pub(in crate::engine) fn context(&self) -> &Arc<Context> {
         &self.context
     }
 

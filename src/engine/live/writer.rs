@@ -195,10 +195,18 @@ impl Writer {
     /// Gives a tombstone to each digest that the filter reports. Tells for each whether that took
     /// it out, and gives those that did. It fails before it changes anything.
     pub fn remove(&mut self, digests: &[Digest]) -> Result<(Vec<bool>, Vec<Digest>)> {
-        let mut found = self.contains_many(digests)?;
+        self.contains_many(digests).map(|found| self.remove_found(digests, found))
+    }
+
+    /// The same, where `found` has what [`Writer::contains_many`] said.
+    pub fn remove_found(
+        &mut self,
+        digests: &[Digest],
+        mut found: Vec<bool>,
+    ) -> (Vec<bool>, Vec<Digest>) {
         self.head.tombstones().set(digests, &mut found, true);
         let removed = chosen(digests, &found, true);
-        Ok((found, removed))
+        (found, removed)
     }
 
     /// The tombstones as they are now.
@@ -207,15 +215,11 @@ impl Writer {
     }
 
     /// Removes digests from a window. Tells for each whether it was not removed already, and gives
-    /// what the log must say. `None` if there is no generation to remove them from.
-    pub fn remove_from_window<'d>(
-        &mut self,
-        digests: &'d [Digest],
-    ) -> Option<(Vec<bool>, Record<'d>)> {
+    /// the time by which their bits are gone. `None` if there is no generation to remove them from.
+    pub fn remove_from_window(&mut self, digests: &[Digest]) -> Option<(Vec<bool>, u64)> {
         self.head.settings().window?;
         let micros = self.layers.last()?.view().expiry();
-        let first = self.head.removals().add(micros, digests);
-        Some((first, Record::RemoveUntil { filter: self.id(), micros, digests }))
+        Some((self.head.removals().add(micros, digests), micros))
     }
 
     /// Tells for each digest whether the filter reports it. May read pages.

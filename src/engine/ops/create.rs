@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::full_disk;
-use super::write::{admit, check_name, define, lock};
-use crate::engine::life::open::Engine;
+use super::write::define;
+use crate::engine::Engine;
+use crate::engine::door::Pace;
+use crate::engine::limits::check_name;
 use crate::engine::live::Writer;
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::Slot;
@@ -65,58 +67,56 @@ pub(in crate::engine) fn new_writer(
     Ok(writer)
 }
 
-pub(crate) fn create_filter(
-    engine: &Engine,
-    name: &str,
-    config: &FilterConfig,
-) -> Result<Creation> {
-    let definition = define_filter(engine.context(), name, config)?;
-    let pass = admit(engine)?;
-    engine.directory().with_name(&pass, &definition, |slot, guard| {
-        let is_new = guard.current_id().is_none();
-        if is_new {
-            guard.check_no_successor()?;
-            guard.set_current(new_writer(engine.context(), &pass, &definition, false)?);
-        }
-        Ok(Creation { slot: slot.clone(), is_new, ticket: pass.ticket() })
-    })
-}
-
-/// It works on a full disk too, and is then durable when it returns.
-pub(crate) fn drop_filter(engine: &Engine, name: &str) -> Result<Ticket> {
-    let journal = engine.journal();
-    loop {
-        if journal.lack_of_room().is_none() {
-            journal.check_writable()?;
-        }
-        let id = engine.directory().get(name)?.view()?.head().id();
-        let logged = log_drop(engine, name).and_then(|ticket| {
-            if full_disk::is_low(engine.context()) {
-                journal.sync(ticket.clone())?;
-            }
-            Ok(ticket)
-        });
-        match logged {
-            Err(error) if error.is_full_disk() => {
-                if full_disk::drop_filter(engine, name, id)? {
-                    return Ok(Ticket::STORED);
+impl Engine {
+    pub fn create_filter(&self, name: &str, config: &FilterConfig) -> Result<Creation> {
+        let definition = define_filter(self.context(), name, config)?;
+        let ((slot, is_new), ticket) = self.submit_claim(Pace::AfterCheckpoints, |pass| {
+            self.directory.with_name(pass, &definition, |slot, guard| {
+                let is_new = guard.current_id().is_none();
+                if is_new {
+                    guard.check_no_successor()?;
+                    guard.set_current(new_writer(self.context(), pass, &definition, false)?);
                 }
+                Ok((slot.clone(), is_new))
+            })
+        })?;
+        Ok(Creation { slot, is_new, ticket })
+    }
+
+    /// It works on a full disk too, and is then durable when it returns.
+    pub fn drop_filter(&self, name: &str) -> Result<Ticket> {
+        loop {
+            if !self.lacks_room() {
+                self.check_writable()?;
             }
-            outcome => return outcome,
+            let id = self.directory.get(name)?.view()?.head().id();
+            let logged = self.submit(Pace::AtOnce, |pass| self.log_drop(pass, name));
+            let logged = logged.and_then(|((), ticket)| {
+                if full_disk::is_low(self.context()) {
+                    self.sync(ticket.clone())?;
+                }
+                Ok(ticket)
+            });
+            match logged {
+                Err(error) if error.is_full_disk() => {
+                    if full_disk::drop_filter(self, name, id)? {
+                        return Ok(Ticket::STORED);
+                    }
+                }
+                outcome => return outcome,
+            }
         }
     }
-}
 
-fn log_drop(engine: &Engine, name: &str) -> Result<Ticket> {
-    let pass = engine.journal().enter()?;
-    loop {
-        let slot = engine.directory().get(name)?;
-        let mut guard = lock(engine, &pass, &slot)?;
-        if guard.is_retired() {
-            continue;
+    fn log_drop(&self, pass: &Pass, name: &str) -> Result<()> {
+        loop {
+            let slot = self.directory.get(name)?;
+            let mut guard = slot.lock_to_write(pass)?;
+            if !guard.is_retired() {
+                guard.current()?;
+                self.directory.drop_filter(pass, &mut guard);
+                return Ok(());
+            }
         }
-        guard.current()?;
-        engine.directory().drop_filter(&pass, &mut guard);
-        return Ok(pass.ticket());
     }
 }

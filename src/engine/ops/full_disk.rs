@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 
-use crate::engine::life::open::Engine;
+use crate::engine::Engine;
 use crate::engine::state::stored_version::Version;
 use crate::engine::state::versions::VersionGuard;
 use crate::error::{Error, Result};

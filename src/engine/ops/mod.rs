@@ -1,4 +1,5 @@
-//! The changes that can be made to an open store.
+//! The changes that can be made to an open store. Each kind is one file, which adds its methods to
+//! the engine and goes through the door.
 
 pub(super) mod commit;
 pub(super) mod create;

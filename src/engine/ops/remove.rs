@@ -1,11 +1,11 @@
 //! Removing keys, from a filter that keeps digests or from a window.
 
-use super::write::{admit, check_batch, lock};
-use crate::engine::life::open::Engine;
+use crate::engine::Engine;
+use crate::engine::door::Change;
+use crate::engine::limits::check_batch;
 use crate::engine::live::Writer;
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::Slot;
-use crate::engine::state::successor::Successor;
 use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::storage::log::Record;
@@ -14,76 +14,98 @@ use crate::storage::log::Record;
 /// checkpoint has pages to write.
 const UNSAVED_TOMBSTONE_BYTES: u64 = 8 << 20;
 
-/// Tells for each digest whether the filter reported it until now.
-pub(crate) fn remove(
-    engine: &Engine,
-    slot: &Slot,
-    digests: &[Digest],
-) -> Result<(Vec<bool>, Ticket)> {
-    check_batch(digests.len())?;
-    let unsaved = slot.view()?.head().tombstones().unsaved_bytes();
-    if unsaved > UNSAVED_TOMBSTONE_BYTES.max(engine.context().budget.dirty()) {
-        engine.versions().checkpoint()?;
+impl Engine {
+    /// Tells for each digest whether the filter reported it until now.
+    pub fn remove(&self, slot: &Slot, digests: &[Digest]) -> Result<(Vec<bool>, Ticket)> {
+        check_batch(digests.len())?;
+        let unsaved = slot.view()?.head().tombstones().unsaved_bytes();
+        if unsaved > UNSAVED_TOMBSTONE_BYTES.max(self.context().budget.dirty()) {
+            self.checkpoint()?;
+        }
+        self.change_one(slot, &Removal(digests)).map(|(done, ticket)| (done.found, ticket))
     }
-    let pass = admit(engine)?;
-    let mut guard = lock(engine, &pass, slot)?;
-    let ((writer, mut successor), name) = (guard.both()?, slot.name());
-    if writer.head().settings().window.is_some() {
-        return Ok((remove_from_window(engine, &pass, writer, successor, digests)?, pass.ticket()));
-    }
-    if let Some(source) = writer.head().settings().imported_from() {
-        return Err(Error::Unsupported(format!(
-            "filter {name:?} was imported from {source} and has no digests, so keys cannot be \
-             removed from it; replace it with one built from the keys that should stay"
-        )));
-    }
-    if !writer.head().settings().keep_digests {
-        return Err(Error::Unsupported(format!(
-            "filter {name:?} keeps no digests, so keys cannot be removed from it; create it with \
-             kept digests or a window, or replace it with one built from the keys that should stay"
-        )));
-    }
-    if let Some(successor) = &mut successor {
-        successor.mirror(writer)?;
-    }
-    let (found, present) = writer.remove(digests)?;
-    if present.is_empty() {
-        return Ok((found, pass.ticket()));
-    }
-    let mut copied = Vec::new();
-    let mut records = vec![Record::Remove { filter: writer.id(), digests: &present }];
-    records.extend(successor.and_then(|successor| successor.copy_removal(&present, &mut copied)));
-    pass.append(&records);
-    Ok((found, pass.ticket()))
 }
 
-fn remove_from_window(
-    engine: &Engine,
-    pass: &Pass,
-    writer: &mut Writer,
-    mut successor: Option<&mut Successor>,
-    digests: &[Digest],
-) -> Result<Vec<bool>> {
-    if let Some(successor) = &mut successor {
-        successor.mirror(writer)?;
+struct Removal<'d>(&'d [Digest]);
+
+#[derive(Default)]
+struct TakenOut {
+    filter: u64,
+    /// For each digest that was given, whether this took it out.
+    found: Vec<bool>,
+    digests: Vec<Digest>,
+    /// In a window, the time by which their bits are gone.
+    until_micros: Option<u64>,
+}
+
+impl Change for Removal<'_> {
+    /// With the digests that the filter reports.
+    type Plan<'a>
+        = (&'a mut Writer, Vec<bool>)
+    where
+        Self: 'a;
+    type Done = TakenOut;
+
+    fn prepare<'a>(&'a self, _pass: &Pass, writer: &'a mut Writer) -> Result<Self::Plan<'a>> {
+        let head = writer.head().clone();
+        let (settings, name) = (head.settings(), head.name());
+        if let Some(source) = settings.imported_from() {
+            return Err(Error::Unsupported(format!(
+                "filter {name:?} was imported from {source} and has no digests, so keys cannot be \
+                 removed from it; replace it with one built from the keys that should stay"
+            )));
+        }
+        if !settings.keep_digests && settings.window.is_none() {
+            return Err(Error::Unsupported(format!(
+                "filter {name:?} keeps no digests, so keys cannot be removed from it; create it with \
+                 kept digests or a window, or replace it with one built from the keys that should stay"
+            )));
+        }
+        let found = writer.contains_many(self.0)?;
+        if settings.window.is_some() && found.contains(&true) {
+            let count = found.iter().filter(|&&found| found).count();
+            head.removals().check_room(head.context(), &name, count as u64)?;
+        }
+        Ok((writer, found))
     }
-    let mut found = writer.contains_many(digests)?;
+
+    fn apply<'a>(&'a self, _pass: &Pass, (writer, found): Self::Plan<'a>) -> TakenOut {
+        take_out(writer, self.0, found)
+    }
+
+    /// A successor that cannot remove keys keeps them.
+    fn copy(&self, _pass: &Pass, done: &TakenOut, next: &mut Writer) -> Result<TakenOut> {
+        let found = match next.head().settings().keep_digests {
+            true => next.contains_many(&done.digests)?,
+            false => vec![true; done.digests.len()],
+        };
+        Ok(take_out(next, &done.digests, found))
+    }
+
+    fn records(done: &TakenOut) -> impl Iterator<Item = Record<'_>> {
+        let (filter, digests) = (done.filter, done.digests.as_slice());
+        let record = match done.until_micros {
+            Some(micros) => Record::RemoveUntil { filter, micros, digests },
+            None => Record::Remove { filter, digests },
+        };
+        (!digests.is_empty()).then_some(record).into_iter()
+    }
+}
+
+/// Takes out the digests that `found` flags.
+fn take_out(writer: &mut Writer, digests: &[Digest], mut found: Vec<bool>) -> TakenOut {
+    let filter = writer.id();
+    if writer.head().settings().keep_digests {
+        let (found, digests) = writer.remove_found(digests, found);
+        return TakenOut { filter, found, digests, until_micros: None };
+    }
     let present = digests.iter().zip(&found).filter(|&(_, &found)| found);
-    let present: Vec<Digest> = present.map(|(&digest, _)| digest).collect();
-    if present.is_empty() {
-        return Ok(found);
-    }
-    writer.head().removals().check_room(
-        engine.context(),
-        &writer.head().name(),
-        present.len() as u64,
-    )?;
-    let (first, record) = writer.remove_from_window(&present).expect("a layer reported them");
+    let digests: Vec<Digest> = present.map(|(&digest, _)| digest).collect();
+    let Some((first, micros)) = writer.remove_from_window(&digests) else {
+        return TakenOut { found, ..TakenOut::default() };
+    };
     for (found, first) in found.iter_mut().filter(|found| **found).zip(first) {
         *found = first;
     }
-    let (mut copied, mut records) = (Vec::new(), vec![record]);
-    records.extend(successor.and_then(|successor| successor.copy_removal(&present, &mut copied)));
-    pass.append(&records);
-    Ok(found)
+    TakenOut { filter, found, digests, until_micros: Some(micros) }
 }

@@ -1,8 +1,8 @@
 //! Named versions.
 
 use super::full_disk::resume_if_room;
-use super::write::check_name;
-use crate::engine::life::open::Engine;
+use crate::engine::Engine;
+use crate::engine::limits::check_name;
 use crate::engine::report::SnapshotInfo;
 use crate::engine::state::block_set::BlockSet;
 use crate::error::{Error, Result};
@@ -55,7 +55,7 @@ pub(crate) fn delete(engine: &Engine, name: &str) -> Result<()> {
 
 pub(crate) fn roll_back(engine: &Engine, name: &str) -> Result<()> {
     engine.versions().lock().manifest().snapshot(name)?;
-    engine.versions().rewrite(|version, next, _| {
+    engine.versions().rewrite(|version, next, _| -> Result<()> {
         let snapshot = version.manifest().snapshot(name)?;
         (next.filters, next.cursors) = (snapshot.filters.clone(), snapshot.cursors.clone());
         next.epoch = engine.context().new_id()?;

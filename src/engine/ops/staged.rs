@@ -7,10 +7,12 @@
 use std::sync::Arc;
 
 use super::create::{define_filter, new_writer};
-use super::write::{admit, apply, check_batch, define, lock};
-use crate::engine::life::open::Engine;
+use super::write::{define, insert_into};
+use crate::engine::Engine;
+use crate::engine::door::{Pace, RebuildTurn};
+use crate::engine::limits::check_batch;
 use crate::engine::live::Writer;
-use crate::engine::state::journal::Ticket;
+use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::{Slot, SlotGuard};
 use crate::engine::state::successor::Successor;
 use crate::engine::state::versions::VersionGuard;
@@ -37,6 +39,10 @@ enum Beginning {
 }
 
 impl Staged {
+    fn new(engine: &Arc<Engine>, slot: Arc<Slot>, id: u64, origin: Beginning) -> Self {
+        Self { engine: engine.clone(), slot, id, origin }
+    }
+
     /// An empty filter, with the settings of the old one where `config` gives none.
     pub fn empty(
         engine: &Arc<Engine>,
@@ -48,29 +54,30 @@ impl Staged {
             let old = old.as_ref().map(|view| view.head());
             let config =
                 config.clone().or(old.map(|old| old.settings().into()).unwrap_or_default());
-            let pass = admit(engine)?;
+            engine.check_writable()?;
             let definition = define_filter(engine.context(), name, &config)?;
-            let claimed = engine.directory().with_name(&pass, &definition, |slot, guard| {
-                if guard.current_id() != old.map(|old| old.id()) {
-                    return Ok(None);
-                }
-                guard.check_no_successor()?;
-                let mut writer = new_writer(engine.context(), &pass, &definition, true)?;
-                if definition.settings.is_on_event_time()
-                    && let Some(micros) = guard.current().ok().and_then(|old| old.head().now())
-                {
-                    define(&pass, &mut writer, &[Record::Time { filter: definition.id, micros }]);
-                }
-                guard.claim(definition.id)?.attach(writer);
-                Ok(Some(slot.clone()))
+            let (claimed, _) = engine.submit_claim(Pace::AfterCheckpoints, |pass| {
+                engine.directory().with_name(pass, &definition, |slot, guard| {
+                    if guard.current_id() != old.map(|old| old.id()) {
+                        return Ok(None);
+                    }
+                    guard.check_no_successor()?;
+                    let mut writer = new_writer(engine.context(), pass, &definition, true)?;
+                    if definition.settings.is_on_event_time()
+                        && let Some(micros) = guard.current().ok().and_then(|old| old.head().now())
+                    {
+                        define(
+                            pass,
+                            &mut writer,
+                            &[Record::Time { filter: definition.id, micros }],
+                        );
+                    }
+                    guard.claim(definition.id)?.attach(writer);
+                    Ok(Some(slot.clone()))
+                })
             })?;
             if let Some(slot) = claimed {
-                let staged = Self {
-                    engine: engine.clone(),
-                    slot,
-                    id: definition.id,
-                    origin: Beginning::Log,
-                };
+                let staged = Self::new(engine, slot, definition.id, Beginning::Log);
                 return Ok((staged, definition.settings.hasher()));
             }
         }
@@ -79,56 +86,72 @@ impl Staged {
     /// A copy of the slot's filter, which shares its pages.
     pub fn copy(engine: &Arc<Engine>, slot: &Arc<Slot>) -> Result<Self> {
         let (context, id) = (engine.context(), engine.context().new_id()?);
-        let (version, _alone) = engine.versions().quiesce()?;
-        let mut guard = slot.lock();
-        let old_id = guard.current()?.id();
-        let mut entry = version.manifest().filter(old_id);
-        (entry.definition.id, entry.staged) = (id, true);
-        let copy = Writer::open(context, &context.budget.account(), entry, version.files());
-        guard.claim(id)?.attach(copy);
-        engine.journal().note_change();
-        Ok(Self { engine: engine.clone(), slot: slot.clone(), id, origin: Beginning::Pages })
+        engine.past_rebuild(|| {
+            let (version, _alone) = engine.versions().quiesce()?;
+            let mut guard = slot.lock();
+            let mut entry = version.manifest().filter(guard.current()?.id());
+            (entry.definition.id, entry.staged) = (id, true);
+            let copy = Writer::open(context, &context.budget.account(), entry, version.files());
+            guard.claim(id)?.attach(copy);
+            engine.journal().note_change();
+            Ok(Self::new(engine, slot.clone(), id, Beginning::Pages))
+        })
     }
 
-    /// A claim with no filter yet. `begin` sees the old one, which stays until the claim ends.
+    /// A rebuild's claim, with no filter yet. `begin` sees the old one, which stays until the claim
+    /// ends. The turn must outlast the claim.
     pub fn claim<T>(
         engine: &Arc<Engine>,
+        turn: &RebuildTurn,
         slot: &Arc<Slot>,
         begin: impl FnOnce(&mut Writer) -> Result<T>,
     ) -> Result<(Self, T)> {
-        let (pass, id) = (admit(engine)?, engine.context().new_id()?);
-        let mut guard = lock(engine, &pass, slot)?;
-        let begun = begin(guard.current()?)?;
-        guard.claim(id)?;
-        Ok((
-            Self { engine: engine.clone(), slot: slot.clone(), id, origin: Beginning::Pages },
-            begun,
-        ))
+        let id = engine.context().new_id()?;
+        let (begun, _) = engine.submit(Pace::AfterCheckpoints, |pass| {
+            let mut guard = slot.lock_to_write(pass)?;
+            let begun = begin(guard.current()?)?;
+            guard.claim(id).map_err(|refusal| refusal.into_error(turn))?.note_rebuild();
+            Ok(begun)
+        })?;
+        Ok((Self::new(engine, slot.clone(), id, Beginning::Pages), begun))
     }
 
     /// A claim on a name, for a filter that owes nothing to any that has it now. It comes before the
     /// filter's page files, since a reopen sweeps those away and must end the work too.
     pub fn reserve(engine: &Arc<Engine>, name: &str, replace: bool) -> Result<Self> {
-        let pass = admit(engine)?;
         // If the filter turns out to hash keys in another way, it gets another slot.
         let definition = define_filter(engine.context(), name, &FilterConfig::default())?;
-        let slot = engine.directory().with_name(&pass, &definition, |slot, guard| {
-            if !replace && guard.current_id().is_some() {
-                return Err(Error::FilterExists(name.into()));
-            }
-            guard.claim(definition.id)?.keep_apart();
-            Ok(slot.clone())
+        let (slot, _) = engine.submit_claim(Pace::AfterCheckpoints, |pass| {
+            engine.directory().with_name(pass, &definition, |slot, guard| {
+                if !replace && guard.current_id().is_some() {
+                    return Err(Error::FilterExists(name.into()).into());
+                }
+                guard.claim(definition.id)?.keep_apart();
+                Ok(slot.clone())
+            })
         })?;
-        Ok(Self { engine: engine.clone(), slot, id: definition.id, origin: Beginning::Pages })
+        Ok(Self::new(engine, slot, definition.id, Beginning::Pages))
+    }
+
+    /// Runs `work` under the slot's lock, if the claim still stands.
+    fn submit<T>(
+        &self,
+        pace: Pace,
+        work: impl FnOnce(&Pass, &mut SlotGuard) -> Result<T>,
+    ) -> Result<(T, Ticket)> {
+        self.engine.submit(pace, |pass| {
+            let mut guard = self.slot.lock_to_write(pass)?;
+            self.successor(&mut guard)?;
+            self.engine.journal().note_change();
+            work(pass, &mut guard)
+        })
     }
 
     /// Gives a reserved name its filter.
     pub fn attach_whole(&self, writer: Writer) -> Result<()> {
-        let pass = admit(&self.engine)?;
-        let mut guard = lock(&self.engine, &pass, &self.slot)?;
-        self.successor(&mut guard)?.attach(writer);
-        self.engine.journal().note_change();
-        Ok(())
+        let attach =
+            |_: &Pass, guard: &mut SlotGuard| self.successor(guard).map(|it| it.attach(writer));
+        self.submit(Pace::AfterCheckpoints, attach).map(drop)
     }
 
     pub fn id(&self) -> u64 {
@@ -154,16 +177,14 @@ impl Staged {
         if load {
             writer.use_layers(u32::MAX as usize);
         }
-        let pass = self.engine.journal().enter()?;
-        let mut guard = lock(&self.engine, &pass, &self.slot)?;
-        self.successor(&mut guard)?;
-        let old = guard.current()?.head().clone();
-        for (name, value) in old.cursors() {
-            writer.apply_own(&[Record::Cursor { filter: self.id, name, value }]);
-        }
-        self.successor(&mut guard)?.attach(writer);
-        self.engine.journal().note_change();
-        Ok(begin(guard.current()?))
+        let (begun, _) = self.submit(Pace::AtOnce, |_, guard| {
+            for (name, value) in guard.current()?.head().cursors() {
+                writer.apply_own(&[Record::Cursor { filter: self.id, name, value }]);
+            }
+            self.successor(guard)?.attach(writer);
+            Ok(begin(guard.current()?))
+        })?;
+        Ok(begun)
     }
 
     fn successor<'a>(&self, guard: &'a mut SlotGuard) -> Result<&'a mut Successor> {
@@ -181,20 +202,18 @@ impl Staged {
 
     /// Inserts into the staged filter alone.
     pub fn insert(&self, digests: &[Digest]) -> Result<Vec<bool>> {
-        let (journal, pass) = (self.engine.journal(), admit(&self.engine)?);
-        let mut guard = lock(&self.engine, &pass, &self.slot)?;
-        let successor = self.successor(&mut guard)?;
         check_batch(digests.len())?;
-        let applied = apply(&pass, successor.writer().expect("it is attached"), digests, false)?;
-        let records: Vec<_> = applied.digest_records().collect();
-        if self.origin == Beginning::Log && !records.is_empty() {
-            pass.append(&records);
-        }
-        journal.note_change();
-        let ticket = pass.ticket();
-        drop(guard);
-        drop((pass, records));
-        journal.bound_queue(ticket)?;
+        let (applied, ticket) = self.submit(Pace::AfterCheckpoints, |pass, guard| {
+            let writer = self.successor(guard)?.writer().expect("it is attached");
+            let applied = insert_into(pass, writer, digests)?;
+            let records: Vec<_> = applied.digest_records().collect();
+            if self.origin == Beginning::Log && !records.is_empty() {
+                pass.append(&records);
+            }
+            drop(records);
+            Ok(applied)
+        })?;
+        self.engine.journal().bound_queue(ticket)?;
         Ok(applied.into_answers())
     }
 
@@ -202,56 +221,54 @@ impl Staged {
     /// those that a later write has undone. Only a checkpoint stores them.
     pub fn catch_up(&self, digests: &[Digest], removed: bool) -> Result<()> {
         assert!(self.origin == Beginning::Pages);
-        let pass = admit(&self.engine)?;
-        let mut guard = lock(&self.engine, &pass, &self.slot)?;
-        self.successor(&mut guard)?;
-        let digests = guard.current()?.head().tombstones().select(digests, removed)?;
-        let writer = self.successor(&mut guard)?.writer().expect("it is attached");
-        if removed {
-            writer.remove(&digests)?;
-        } else {
-            apply(&pass, writer, &digests, false)?;
-        }
-        self.engine.journal().note_change();
-        Ok(())
+        let repeated = self.submit(Pace::AfterCheckpoints, |pass, guard| {
+            let digests = guard.current()?.head().tombstones().select(digests, removed)?;
+            let writer = self.successor(guard)?.writer().expect("it is attached");
+            if removed {
+                writer.remove(&digests).map(drop)
+            } else {
+                insert_into(pass, writer, &digests).map(drop)
+            }
+        });
+        repeated.map(drop)
     }
 
     /// Gives the slot that has the name afterwards.
     pub fn take_over(self) -> Result<(Arc<Slot>, Ticket)> {
         let engine = &self.engine;
         if self.origin == Beginning::Pages {
-            engine.versions().checkpoint()?;
+            engine.checkpoint()?;
         }
-        let pass = engine.journal().enter()?;
-        let mut guard = lock(engine, &pass, &self.slot)?;
-        let old = self.slot.last_view().head().clone();
-        self.successor(&mut guard)?;
-        let mut writer = guard.take_successor().expect("it is ours").into_writer();
-        let mut records = vec![Record::TakeOver { filter: self.id }];
-        // A rebuild or a merge goes on with the old filter's life, and a replacement starts its own.
-        if guard.current_id().is_some()
-            && old.definition().lineage == writer.head().definition().lineage
-            && old.expiry_micros() != writer.head().expiry_micros()
-        {
-            records.push(Record::Expiry { filter: self.id, micros: old.expiry_micros() });
-        }
-        define(&pass, &mut writer, &records);
-        engine.journal().wakers().want_checkpoint();
-        let slot = engine.directory().replace(&mut guard, writer);
-        Ok((slot.unwrap_or_else(|| self.slot.clone()), pass.ticket()))
+        self.submit(Pace::AtOnce, |pass, guard| {
+            let old = self.slot.last_view().head().clone();
+            let mut writer = guard.take_successor().expect("it is ours").into_writer();
+            let mut records = vec![Record::TakeOver { filter: self.id }];
+            // A rebuild or a merge goes on with the old filter's life, and a replacement starts its own.
+            if guard.current_id().is_some()
+                && old.definition().lineage == writer.head().definition().lineage
+                && old.expiry_micros() != writer.head().expiry_micros()
+            {
+                records.push(Record::Expiry { filter: self.id, micros: old.expiry_micros() });
+            }
+            define(pass, &mut writer, &records);
+            engine.journal().wakers().want_checkpoint();
+            Ok(engine.directory().replace(guard, writer).unwrap_or_else(|| self.slot.clone()))
+        })
     }
 }
 
 impl Drop for Staged {
     fn drop(&mut self) {
         // A store that takes no writes forgets its staged filters when it next does.
-        let Ok(pass) = self.engine.journal().enter() else { return };
-        let mut guard = self.slot.lock();
-        if guard.successor().is_some_and(|successor| successor.id() == self.id) {
-            guard.take_successor();
-            pass.append_definition(&[Record::Drop { filter: self.id }]);
-            self.engine.directory().remove_if_vacant(&mut guard);
-            self.engine.journal().wakers().want_checkpoint();
-        }
+        let _ = self.engine.submit(Pace::AtOnce, |pass| {
+            let mut guard = self.slot.lock();
+            if guard.successor().is_some_and(|successor| successor.id() == self.id) {
+                guard.take_successor();
+                pass.append_definition(&[Record::Drop { filter: self.id }]);
+                self.engine.directory().remove_if_vacant(&mut guard);
+                self.engine.journal().wakers().want_checkpoint();
+            }
+            Ok(())
+        });
     }
 }

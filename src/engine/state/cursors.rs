@@ -1,8 +1,9 @@
 //! The cursors that belong to the store, and not to one of its filters.
 
 use super::journal::{Alone, Pass};
-use crate::engine::ops::write::check_cursors;
+use crate::engine::limits::check_cursors;
 use crate::error::Result;
+use crate::storage::log::Record;
 use crate::storage::pages::Cursors;
 use crate::sync::{Mutex, MutexGuard};
 
@@ -53,6 +54,11 @@ impl StoreCursors {
 }
 
 impl CursorChange<'_> {
+    pub fn records(&self) -> impl Iterator<Item = Record<'static>> {
+        self.changed.clone().into_iter().map(|(name, value)| Record::StoreCursor { name, value })
+    }
+
+    /// Call it once the keys that came with the cursors show.
     pub fn show(self) {
         self.values.lock().extend(self.changed.clone());
     }

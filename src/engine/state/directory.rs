@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::journal::{Alone, Journal, Pass};
 use super::shelf::{Places, open_writer};
-use super::slot::{Slot, SlotGuard};
+use super::slot::{Attempt, Slot, SlotGuard};
 use crate::engine::live::{Filters, FrozenFilter, View, Writer};
 use crate::error::{Error, Result};
 use crate::storage::log::Record;
@@ -155,8 +155,8 @@ impl Directory {
         &self,
         pass: &Pass,
         definition: &FilterDefinition,
-        work: impl FnOnce(&Arc<Slot>, &mut SlotGuard) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(&Arc<Slot>, &mut SlotGuard) -> Attempt<T>,
+    ) -> Attempt<T> {
         let vacant = Slot::vacant(&self.journal, definition);
         let mut slot;
         let (slot, mut guard) = loop {
@@ -173,7 +173,8 @@ impl Directory {
                 break (&slot, guard);
             }
         };
-        let outcome = self.journal.check_writable().and_then(|()| work(slot, &mut guard));
+        let outcome =
+            self.journal.check_writable().map_err(Into::into).and_then(|()| work(slot, &mut guard));
         self.remove_if_vacant(&mut guard);
         outcome
     }
@@ -185,8 +186,8 @@ impl Directory {
         pass: &Pass,
         from: &str,
         to: &str,
-        work: impl FnOnce(&mut SlotGuard, &mut SlotGuard) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(&mut SlotGuard, &mut SlotGuard) -> Attempt<T>,
+    ) -> Attempt<T> {
         loop {
             let source = self.get(from)?;
             let taken = self.find(to);

@@ -174,7 +174,7 @@ impl Version {
 
     /// Tells whether someone has deleted a file that the store needs, of which `log_end` is the last.
     /// The next checkpoint then makes that good, from memory and from the files that are open.
-    pub fn note_deleted_files(&self, log_end: Option<LogStart>) -> Result<bool> {
+    pub(in crate::engine) fn note_deleted_files(&self, log_end: Option<LogStart>) -> Result<bool> {
         let dir = &self.context.dir;
         let names = dir.list()?.unwrap_or_default();
         // The rest of the directory may be on its way out too.
@@ -356,7 +356,7 @@ impl Version {
     }
 
     /// Deletes all that earlier writers left behind. No page file may be in the making.
-    pub fn sweep(&self) {
+    pub fn sweep(&mut self) {
         self.delete_garbage(|_| true);
     }
 

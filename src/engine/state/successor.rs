@@ -2,8 +2,6 @@
 
 use crate::engine::live::Writer;
 use crate::error::{Error, Result};
-use crate::filter::Digest;
-use crate::storage::log::Record;
 
 pub(crate) struct Successor {
     id: u64,
@@ -13,11 +11,21 @@ pub(crate) struct Successor {
     spoiled: Option<Error>,
     /// It lacks some earlier writes, so a cursor from a later one would claim too much.
     is_apart: bool,
+    /// Its maker holds the engine's turn to rebuild.
+    is_rebuild: bool,
 }
 
 impl Successor {
     pub fn new(id: u64) -> Self {
-        Self { id, writer: None, spoiled: None, is_apart: false }
+        Self { id, writer: None, spoiled: None, is_apart: false, is_rebuild: false }
+    }
+
+    pub fn note_rebuild(&mut self) {
+        self.is_rebuild = true;
+    }
+
+    pub fn is_rebuild(&self) -> bool {
+        self.is_rebuild
     }
 
     /// It gets no copy of any write.
@@ -46,17 +54,16 @@ impl Successor {
         self.spoiled.clone().map_or(Ok(()), Err)
     }
 
-    pub fn spoil(&mut self, why: Error) {
-        self.spoiled.get_or_insert(why);
+    /// The writer that gets a copy of each write, if there is one.
+    pub fn follower(&mut self) -> Option<&mut Writer> {
+        self.writer.as_mut().filter(|_| self.spoiled.is_none() && !self.is_apart)
     }
 
-    /// The writer that must get a copy of a write to `current`. Fails if none can be made.
-    pub fn mirror(&mut self, current: &Writer) -> Result<Option<&mut Writer>> {
-        let Some(next) = self.writer.as_mut().filter(|_| self.spoiled.is_none()) else {
-            return Ok(None);
-        };
-        if next.head().settings().hasher() == current.head().settings().hasher() {
-            return Ok(Some(next));
+    /// Fails if it needs a copy of each write to `current`, and none can be made.
+    pub fn check_follows(&mut self, current: &Writer) -> Result<()> {
+        let hasher = |writer: &Writer| writer.head().settings().hasher();
+        if self.follower().is_none_or(|next| hasher(next) == hasher(current)) {
+            return Ok(());
         }
         Err(Error::Busy(format!(
             "filter {:?} is being replaced by one with another seed or layout, and takes no writes \
@@ -65,22 +72,9 @@ impl Successor {
         )))
     }
 
-    /// Takes out what the current filter has just lost, if it can remove keys at all. Gives what the
-    /// log must say, for which it may need `room`.
-    pub fn copy_removal<'d>(
-        &mut self,
-        digests: &'d [Digest],
-        room: &'d mut Vec<Digest>,
-    ) -> Option<Record<'d>> {
-        let next = self.writer.as_mut().filter(|_| self.spoiled.is_none())?;
-        if !next.head().settings().keep_digests {
-            return Some(next.remove_from_window(digests)?.1);
-        }
-        match next.remove(digests) {
-            Ok((_, removed)) => *room = removed,
-            Err(error) => self.spoiled = Some(error),
-        }
-        (!room.is_empty()).then_some(Record::Remove { filter: self.id, digests: room })
+    /// Gives it a copy of a write. If it cannot take that, it never takes over.
+    pub fn follow<T>(&mut self, copy: impl FnOnce(&mut Writer) -> Result<T>) -> Option<T> {
+        copy(self.follower()?).map_err(|why| self.spoiled = Some(why)).ok()
     }
 
     pub fn into_writer(self) -> Writer {

@@ -88,13 +88,9 @@ impl Versions {
         self.summary.lock().clone()
     }
 
-    pub fn checkpoint(&self) -> Result<()> {
-        self.lock().checkpoint()
-    }
-
     pub fn checkpoint_if_due(&self) -> Result<()> {
         if self.journal.checkpoint_is_due(&*self.journal.log()?) {
-            self.checkpoint()
+            self.lock().checkpoint()
         } else {
             Ok(())
         }
@@ -121,10 +117,13 @@ impl Versions {
     }
 
     /// Makes a new version out of the stored one. Writers wait meanwhile; lookups do not.
-    pub fn rewrite(
+    ///
+    /// A staged filter would let writers go on, but only digests can be copied to one. A rollback,
+    /// a fold and a union of bits work on pages, and have nothing to catch up from.
+    pub fn rewrite<E: From<Error>>(
         &self,
-        edit: impl FnOnce(&Version, &mut Manifest, &mut Outputs) -> Result<()>,
-    ) -> Result<()> {
+        edit: impl FnOnce(&Version, &mut Manifest, &mut Outputs) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (mut version, mut alone) = self.quiesce()?;
         let (mut next, mut out) = (version.manifest().clone(), version.outputs(&BTreeSet::new()));
         edit(&version, &mut next, &mut out)?;
@@ -272,7 +271,7 @@ impl VersionGuard<'_> {
         if outcome.as_ref().is_err_and(Error::is_full_disk) && self.has_garbage() {
             self.versions.directory.drop_successors(alone);
             self.shed(self.manifest().clone())?;
-            self.sweep();
+            self.version.sweep();
             outcome = self.start_log(alone);
         }
         match outcome {
@@ -294,7 +293,7 @@ impl VersionGuard<'_> {
             }
             return Err(error);
         }
-        self.sweep();
+        self.version.sweep();
         alone.set_log(Some(log));
         alone.resume();
         Ok(())
@@ -307,7 +306,7 @@ impl VersionGuard<'_> {
         but: Option<u64>,
     ) -> Result<()> {
         self.store_all(alone, None, &BTreeSet::new(), but)?;
-        self.sweep();
+        self.version.sweep();
         alone.set_log(None);
         Ok(())
     }

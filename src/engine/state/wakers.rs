@@ -10,8 +10,8 @@ use std::thread::Thread;
 pub(crate) struct Waker(OnceLock<Thread>);
 
 impl Waker {
-    pub fn attach(&self, thread: &Thread) {
-        self.0.get_or_init(|| thread.clone());
+    pub fn attach(&self, thread: Thread) {
+        self.0.get_or_init(|| thread);
     }
 
     pub fn wake(&self) {
@@ -23,10 +23,8 @@ impl Waker {
 
 #[derive(Default)]
 pub(crate) struct Wakers {
-    pub reporter: Waker,
     pub flusher: Waker,
     pub checkpointer: Waker,
-    pub housekeeper: Waker,
     checkpoint_wanted: AtomicBool,
 }
 

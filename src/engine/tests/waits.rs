@@ -4,6 +4,7 @@ use super::held;
 use crate::engine::tick;
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::storage::disk::simulated::Operation;
+use crate::transfer::import::{Format, Input, Terms, stage};
 use crate::{Batch, FilterConfig, Store};
 
 /// One that waited would wait for its own thread, and hang.
@@ -58,6 +59,16 @@ fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
 }
 
 #[test]
+fn a_batch_lookup_finds_keys_that_are_inserted_as_its_iterator_gives_them() {
+    let store = Rig::new(3).options().open(STORE).unwrap();
+    let filter = store.filter("f", FilterConfig::new(10, 1e-9).growth(2)).unwrap();
+    filter.insert("in memory").unwrap();
+    let inserted = keys(0..2000).inspect(|key| assert!(filter.insert(key).unwrap()));
+    assert!(!filter.contains_many(inserted).unwrap().contains(&false));
+    assert!(filter.stats().layers.len() > 1);
+}
+
+#[test]
 fn a_cursor_that_is_set_many_times_in_a_batch_counts_once() {
     let store = Rig::new(4).options().open(STORE).unwrap();
     let filter = store.filter("f", FilterConfig::default()).unwrap();
@@ -68,10 +79,17 @@ fn a_cursor_that_is_set_many_times_in_a_batch_counts_once() {
 }
 
 #[test]
-fn a_merge_or_a_replacement_waits_for_a_rebuild_that_nobody_asked_for() {
-    let works: [fn(&Store) -> crate::Result<()>; 2] = [
+fn a_merge_a_replacement_or_a_restore_waits_for_a_rebuild_that_nobody_asked_for() {
+    let works: [fn(&Store) -> crate::Result<()>; 3] = [
         |store| store.open_filter("f")?.merge(&store.open_filter("other")?),
         |store| store.replace_filter("f", FilterConfig::default()).map(drop),
+        // As the server's RESTORE does it.
+        |store| {
+            let empty_guava = [&[1, 7, 0, 0, 0, 1][..], &[0; 8]].concat();
+            let input = Input::stream(empty_guava.as_slice(), "the payload".as_ref())?;
+            let terms = Terms { replace: true, ..Terms::default() };
+            stage(store.insides(), "f", input, Format::Guava, &terms)?.take_over().map(drop)
+        },
     ];
     for work in works {
         let rig = Rig::new(5);

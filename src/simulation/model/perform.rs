@@ -206,8 +206,8 @@ impl Simulation {
         let store = self.store();
         let engine = store.insides();
         self.call("background", (Change::Nothing, Acknowledged), || {
-            engine.journal().mark()?;
-            engine.versions().checkpoint_if_due()?;
+            engine.mark_log()?;
+            engine.checkpoint_if_due()?;
             // Enough for an idle layer to leave memory.
             let ticks = self.dealer.lock().pick(&[1, 3, 32]);
             (0..ticks).try_for_each(|_| crate::engine::tick(engine))

@@ -38,21 +38,12 @@ pub(super) fn race(sim: &Arc<Simulation>, step: &Step) {
             racing_lookup(&this);
             if this.one_in(4) {
                 this.read();
-            } else if !in_log && writers_may_go(&this) {
+            } else if !in_log && this.store().insides().writers_may_go() {
                 racing_write(&this, &raced);
             }
         }
     };
     sim.rig.disk.with_hook(turn, || sim.perform(step));
-}
-
-/// Whether a write would get through now. One that had to wait would wait for its own thread.
-fn writers_may_go(sim: &Simulation) -> bool {
-    let store = sim.store();
-    let (journal, slots) = (store.insides().journal(), store.insides().directory().slots());
-    !journal.is_entered()
-        && slots.iter().all(|slot| slot.try_lock().is_some())
-        && journal.log().is_ok_and(|log| !journal.is_behind(&log))
 }
 
 fn racing_write(sim: &Arc<Simulation>, raced: &Step) {

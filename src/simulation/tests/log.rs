@@ -46,7 +46,7 @@ fn crashed(went_idle: bool) -> Rig {
         begun.for_each(|name| feed(&store, name, batch));
     }
     if went_idle {
-        store.insides().journal().mark().unwrap();
+        store.insides().mark_log().unwrap();
     }
     process.kill();
     rig
@@ -227,7 +227,7 @@ fn after_a_gap(lost: fn(&Store), later: fn(&Store)) -> (VerifyReport, Store) {
     // Too long for what is left of the segment.
     next.insert_many(keys(1000..4000)).unwrap();
     later(&store);
-    store.insides().journal().mark().unwrap();
+    store.insides().mark_log().unwrap();
     process.kill();
 
     for file in &segments {
@@ -310,7 +310,7 @@ fn a_reader_does_not_take_damage_for_the_logs_end_when_a_later_segment_goes() {
 #[test]
 fn accepting_a_loss_starts_a_new_epoch() {
     let rig = crashed(true);
-    let epoch = || rig.read_only().unwrap().insides().versions().lock().manifest().epoch;
+    let epoch = || rig.read_only().unwrap().insides().version().manifest().epoch;
     let (before, place) = (epoch(), places(&rig).remove(5));
     rig.disk.flip_bit(&place.file, place.bytes.end * 8 - 1);
     rig.recover(true).unwrap();

@@ -169,7 +169,7 @@ impl LocalCopy {
         dir.sync()?;
         next.write(dir)?;
         // The store is committed, and its next writer sweeps too.
-        Version::open(&self.context).iter().for_each(Version::sweep);
+        Version::open(&self.context).iter_mut().for_each(Version::sweep);
         Ok(())
     }
 

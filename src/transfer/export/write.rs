@@ -28,12 +28,12 @@ pub(crate) fn export(
     out: &mut dyn Write,
     path: &Path,
 ) -> Result<u64> {
-    let (context, mut version) = (engine.context(), engine.versions().lock());
-    engine.journal().check_open()?;
+    let (context, mut version) = (engine.context(), engine.version());
+    engine.check_open()?;
     slot.view()?;
-    if engine.journal().check_writable().is_err() {
-        // What the log added is only in memory. The lock keeps a refresh or a reopen away from it.
-        let (frozen, files) = (slot.lock().current()?.freeze(), version.files().keys().copied());
+    if engine.check_writable().is_err() {
+        // What the log added is only in memory.
+        let (frozen, files) = (slot.freeze(&version)?, version.files().keys().copied());
         return stream(context, frozen, files.collect(), options, out, path);
     }
     // A copy of what the checkpoint stored holds up no one, however slowly `out` takes it.

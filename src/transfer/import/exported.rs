@@ -79,7 +79,7 @@ fn copy_page_map(
     let (mut editor, mut page) =
         (PageMapEditor::new(&PageMap::empty(engine.context()), out), [0; PAGE_WORDS]);
     for &leaf in from.spec.root.keys() {
-        engine.journal().check_writable()?;
+        engine.check_writable()?;
         let entries = from.leaf_entries(leaf, u32::MAX)?;
         // Entries that share a block would let a small file fill the disk.
         let blocks = 1 + entries.iter().filter(|(_, at)| at.is_stored()).count() as u64;

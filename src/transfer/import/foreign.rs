@@ -68,7 +68,7 @@ impl<'a> Builder<'a> {
         let mut meter = RateMeter::new(shape);
         for number in 0..bytes.div_ceil(PAGE_BYTES as u64) {
             if number.is_multiple_of(LEAF_PAGES.into()) {
-                self.engine.journal().check_writable()?;
+                self.engine.check_writable()?;
             }
             let len = (bytes - number * PAGE_BYTES as u64).min(PAGE_BYTES as u64) as usize;
             let mut page = [0; PAGE_WORDS];

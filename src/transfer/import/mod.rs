@@ -73,10 +73,6 @@ impl ImportOptions {
         self.terms.keys_min
     }
 
-    pub(crate) fn replaces(&self) -> bool {
-        self.terms.replace
-    }
-
     /// What the three public methods were given.
     pub(crate) fn parts(&self) -> (Option<ImportSource>, bool, Vec<Vec<u8>>) {
         (self.source, self.terms.replace, self.terms.expected.clone())
@@ -135,7 +131,7 @@ pub(crate) fn import(
         Some(ImportSource::Guava) => Format::Guava,
     };
     let (slot, ticket) = stage(engine, name, input, format, &options.terms)?.take_over()?;
-    engine.journal().sync(ticket)?;
+    engine.sync(ticket)?;
     Ok(slot)
 }
 

@@ -23,7 +23,7 @@ pub(super) fn build_in_memory(
         new.resize(digests.len(), false);
         bits.insert(digests, &mut new);
         count += new.iter().filter(|&&new| new).count() as u64;
-        engine.journal().check_writable()
+        engine.check_writable()
     })?;
     let page_map = write_pages(engine, |editor, out| {
         let mut page = [0; PAGE_WORDS];
@@ -66,7 +66,7 @@ pub(super) fn build_sorted(
                     mark.set(&mut page);
                 }
             });
-            engine.journal().check_writable()
+            engine.check_writable()
         })?;
         editor.put(current, &page, out)
     })

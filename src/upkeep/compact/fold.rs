@@ -15,13 +15,10 @@ pub(super) fn foldable(spec: LayerSpec, count: u64, saturated_pages: u32) -> Opt
 
 /// Folds each of a filter's layers as far as its rate allows.
 pub(super) fn fold(engine: &Engine, name: &str) -> Result<()> {
-    engine.versions().rewrite(|version, next, out| {
-        let id = engine.directory().get(name)?.lock().sole_id()?;
-        let mut entry = next.filter(id);
+    engine.rewrite_filter(&*engine.directory().get(name)?, |version, entry, out| {
         for layer in &mut entry.layers {
             fold_layer(engine.context(), layer, &version.page_map(&layer.page_map), &mut out.bits)?;
         }
-        next.filters.put(&entry);
         Ok(())
     })
 }

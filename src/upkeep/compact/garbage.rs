@@ -60,7 +60,7 @@ impl Garbage {
         let context = engine.context();
         let (free_bytes, mut files) = (context.dir.free_bytes()?, BTreeSet::new());
         let mut needed_bytes = OVERHEAD_BYTES + version.manifest_bytes() + context.budget.unsaved();
-        if engine.journal().lack_of_room().is_some() {
+        if engine.lacks_room() {
             needed_bytes += START_BYTES;
         }
         for file in &self.0 {
@@ -78,12 +78,12 @@ impl Garbage {
 /// Drops the log and the files that nothing uses. Then it empties those that are partly garbage, in
 /// rounds if the disk is so full that one must make room for the next.
 pub(super) fn free_garbage(engine: &Engine) -> Result<()> {
-    let (context, mut version) = (engine.context(), engine.versions().lock());
-    if engine.journal().lack_of_room().is_some() {
+    let (context, mut version) = (engine.context(), engine.version());
+    if engine.lacks_room() {
         Garbage::of(&version)?.fitting(engine, &version)?;
         // With no log to drop and no garbage, there is nothing to fail at.
         let is_tidy = version.manifest().log.is_none();
-        return if is_tidy { Ok(()) } else { engine.journal().check_writable() };
+        return if is_tidy { Ok(()) } else { engine.check_writable() };
     }
     context.dir.check_space(context.budget.unsaved())?;
     version.checkpoint_emptying(&BTreeSet::new())?;

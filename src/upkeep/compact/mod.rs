@@ -129,21 +129,6 @@ impl Compactor {
         &self.engine
     }
 
-    /// Runs `work` between compactions.
-    pub fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _turn = self.turn.lock();
-        work()
-    }
-
-    /// Runs `work` again, between compactions, if it finds its filter busy. The store may be
-    /// rebuilding that unasked, which the caller cannot know or avoid.
-    pub fn despite_rebuild<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
-        match work() {
-            Err(Error::Busy(_)) => self.in_turn(work),
-            outcome => outcome,
-        }
-    }
-
     /// It waits for a compaction that is under way.
     pub fn compact(&self, options: &CompactOptions) -> Result<CompactReport> {
         let (engine, context) = (&self.engine, self.engine.context());
@@ -153,10 +138,10 @@ impl Compactor {
         if !options.dry_run {
             resume_if_room(engine)?;
         }
-        if options.dry_run || engine.journal().lack_of_room().is_some() {
-            engine.journal().check_open()
+        if options.dry_run || engine.lacks_room() {
+            engine.check_open()
         } else {
-            engine.journal().check_writable()
+            engine.check_writable()
         }?;
         let steps: Result<Vec<FilterWork>> = match &options.filter {
             Some(name) => {
@@ -167,7 +152,7 @@ impl Compactor {
             }
         };
         let mut steps = steps?;
-        let garbage = Garbage::of(&engine.versions().lock())?;
+        let garbage = Garbage::of(&engine.version())?;
         let step_bytes = steps.iter().map(|step| step.needed_bytes).max().unwrap_or(0);
         let needed_bytes = step_bytes.max(garbage.needed_bytes()).max(context.budget.unsaved());
 
@@ -187,7 +172,7 @@ impl Compactor {
                         rebuild(engine, &filter.name, options.goal, Room::Little)?
                     }
                 }
-                engine.versions().checkpoint()?;
+                engine.checkpoint()?;
                 let view = engine.directory().get(&filter.name)?.view()?;
                 filter.layers_after = view.layers().len() as u64;
                 filter.bytes_after = view.layers().iter().map(|layer| layer.shape().bytes()).sum();
@@ -222,7 +207,7 @@ impl Compactor {
     /// One filter's failure does not keep the others from their turn.
     fn rebuild_due(&self) -> Result<()> {
         let (engine, context, mut outcome) = (&self.engine, self.engine.context(), Ok(()));
-        engine.journal().check_writable()?;
+        engine.check_writable()?;
         let views = engine.directory().views_with(|filter| filter.may_need_rebuild());
         for view in views.filter(|view| rebuild_pays(view)) {
             let step = plan_step(context, &view, &CompactOptions::new())?;

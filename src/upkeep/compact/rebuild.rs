@@ -47,8 +47,9 @@ impl Goal {
 /// It starts from the digests that the last checkpoint stored, and catches up with the rest.
 pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) -> Result<()> {
     let slot = engine.directory().get(name)?;
-    engine.versions().checkpoint()?;
-    let (staged, (old, list, removed)) = Staged::claim(engine, &slot, |old| {
+    engine.checkpoint()?;
+    let turn = engine.rebuild_turn();
+    let (staged, (old, list, removed)) = Staged::claim(engine, &turn, &slot, |old| {
         // Since the work was planned, another filter may have taken the name.
         if !old.head().can_rebuild() {
             return Err(Error::Busy(format!(
@@ -77,7 +78,7 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
     };
 
     // Until the new filter is attached, a checkpoint could move pages that it shares with the old.
-    let version = engine.versions().lock();
+    let version = engine.version();
     let kept = tidied.map_or_else(|| first_stored(engine, &old, list.len()), Ok)?;
     let definition =
         FilterDefinition { id: staged.id(), settings: goal.settings(&old), ..old.definition() };
@@ -105,7 +106,7 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
         removed.drop_from(&mut later)?;
         staged.catch_up(&later, true)
     })?;
-    engine.journal().sync(staged.take_over()?.1)?;
+    engine.sync(staged.take_over()?.1)?;
     tracing::info!(filter = name, keys = count, "rebuilt");
     Ok(())
 }

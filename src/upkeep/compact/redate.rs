@@ -6,8 +6,7 @@ use crate::filter::Window;
 
 /// No key expires early, as long as the system's clock is right now.
 pub(super) fn redate(engine: &Engine, name: &str) -> Result<()> {
-    engine.versions().rewrite(|_, next, _| {
-        let mut entry = next.filter(engine.directory().get(name)?.lock().sole_id()?);
+    engine.rewrite_filter(&*engine.directory().get(name)?, |_, entry, _| {
         let Some((window, logged)) = entry.definition.settings.window.zip(entry.time_micros) else {
             return Ok(());
         };
@@ -30,7 +29,6 @@ pub(super) fn redate(engine: &Engine, name: &str) -> Result<()> {
             entry.removals.entry(until.min(last_expiry)).or_default().extend(digests);
         }
         entry.time_micros = Some(logged - ahead);
-        next.filters.put(&entry);
         Ok(())
     })
 }

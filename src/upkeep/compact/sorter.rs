@@ -86,7 +86,7 @@ pub(super) fn write(
     let mut out = PageWriter::new(context, FileKind::Digests);
     let mut writer = ListWriter::after(&DigestList::empty(context), 0, &out)?;
     merge(runs, sort_digests_max(context), |block| {
-        engine.journal().check_writable()?;
+        engine.check_writable()?;
         edit(block)?;
         writer.push(block, &mut out)
     })?;

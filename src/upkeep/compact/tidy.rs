@@ -22,7 +22,7 @@ pub(super) fn tidy(engine: &Engine, list: &DigestList, removed: &Removed) -> Res
             Some(last) if last.end == range.start => last.end = range.end,
             _ => loose.push(range),
         }
-        engine.journal().check_writable()
+        engine.check_writable()
     })?;
     for range in loose {
         list.for_each(range, |digests| sorter.add(digests))?;

@@ -31,7 +31,7 @@ pub(crate) struct Journal {
     queue_bytes: u64,
     /// Writers share it. It holds the log, so that they need no other lock to reach that.
     barrier: RwLock<Option<Arc<Log>>>,
-    /// See [`Journal::transaction_turn`].
+    /// See [`Engine::transaction_turn`](crate::engine::Engine::transaction_turn).
     transaction_turn: Mutex<()>,
     status: Mutex<Status>,
     /// What `status` says, for the path of a write.
@@ -118,7 +118,6 @@ impl Journal {
         Some(Pass { journal: self, log: self.barrier.try_read()? })
     }
 
-    /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
     pub fn transaction_turn(&self) -> MutexGuard<'_, ()> {
         self.transaction_turn.lock()
     }

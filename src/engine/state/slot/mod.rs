@@ -1,21 +1,23 @@
 //! A name's place in a store: the view that lookups read, and the lock around the filter's writer.
 
+mod lookup;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use arc_swap::ArcSwap;
+pub(crate) use lookup::Reach;
 
-use super::journal::{Journal, PanicWatch};
+use super::journal::{Journal, PanicWatch, Pass};
 use super::successor::Successor;
-use crate::engine::live::{View, Writer};
+use super::versions::VersionGuard;
+use crate::engine::door::RebuildTurn;
+use crate::engine::live::{FrozenFilter, View, Writer};
 use crate::error::{Error, Result};
-use crate::filter::{Aim, CHUNK, Digest, Hasher, Shortcut};
+use crate::filter::{Aim, Digest, Hasher, Shortcut};
 use crate::storage::pages::FilterDefinition;
 use crate::sync::{Mutex, MutexGuard};
-
-/// Lookups in layers on disk take so many keys at a time, to read each page once for all of them.
-const PAGED_BATCH_KEYS: usize = 1 << 18;
 
 /// What a filter's handles share. It outlives rebuilds, rollbacks and reopening, as long as keys
 /// are hashed the same way.
@@ -45,10 +47,33 @@ struct Writers {
 }
 
 /// The writer's lock. Dropping it shows lookups whatever has changed.
-pub(crate) struct SlotGuard<'a> {
+pub(in crate::engine) struct SlotGuard<'a> {
     _watch: PanicWatch<'a>,
     slot: &'a Slot,
     writers: MutexGuard<'a, Writers>,
+}
+
+/// Why work that needs a name to itself did not get it. The door waits for a rebuild, and this
+/// type keeps such work from being run in any other way.
+pub(in crate::engine) enum Refusal {
+    Rebuilding(Error),
+    Failed(Error),
+}
+
+pub(in crate::engine) type Attempt<T> = Result<T, Refusal>;
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Refusal {
+    /// For whoever holds the turn to rebuild, and so has nothing to wait for.
+    pub fn into_error(self, _turn: &RebuildTurn) -> Error {
+        let (Self::Rebuilding(error) | Self::Failed(error)) = self;
+        error
+    }
 }
 
 impl Slot {
@@ -152,88 +177,35 @@ impl Slot {
     }
 
     #[inline]
-    pub fn lock(&self) -> SlotGuard<'_> {
+    pub(in crate::engine) fn lock(&self) -> SlotGuard<'_> {
         SlotGuard { writers: self.writers.lock(), _watch: self.journal.watch(), slot: self }
     }
 
-    pub fn try_lock(&self) -> Option<SlotGuard<'_>> {
+    /// The lock, on a store that takes writes. A write is applied and queued under it, so each
+    /// filter's records are in the log in the order that they took effect.
+    #[inline]
+    pub(in crate::engine) fn lock_to_write<'a>(&'a self, _pass: &'a Pass) -> Result<SlotGuard<'a>> {
+        let guard = self.lock();
+        // Whoever had the lock before may have panicked, and left bits that are in no frame.
+        self.journal.check_writable()?;
+        Ok(guard)
+    }
+
+    /// The filter as it is in memory, in a store that takes no writes. The version's lock keeps a
+    /// refresh or a reopen away from it.
+    pub fn freeze(&self, _version: &VersionGuard) -> Result<FrozenFilter> {
+        Ok(self.lock().current()?.freeze())
+    }
+
+    /// The filter's lineage, and [`Slot::switches`] at a moment when it had that.
+    pub fn lineage(&self) -> Result<(u64, u64)> {
+        let _guard = self.lock();
+        Ok((self.view()?.head().definition().lineage, self.switches()))
+    }
+
+    pub(in crate::engine) fn try_lock(&self) -> Option<SlotGuard<'_>> {
         let writers = self.writers.try_lock()?;
         Some(SlotGuard { writers, _watch: self.journal.watch(), slot: self })
-    }
-
-    /// The few instructions that answer for most filters. `None` if [`Slot::contains`] must.
-    #[inline(always)]
-    pub fn contains_directly(&self, key: &[u8]) -> Option<bool> {
-        self.shortcut.contains(key)
-    }
-
-    /// Without `may_read`, gives `None` instead of reading a page.
-    #[inline(never)]
-    pub fn contains(&self, key: &[u8], may_read: bool) -> Result<Option<bool>> {
-        let digest = self.hasher.digest(key);
-        let is_before = |micros| self.journal.context().is_well_before(micros);
-        match self.shortcut.chain_contains(digest, is_before) {
-            Some(found) => Ok(Some(found)),
-            None => self.contains_in_view(digest, may_read),
-        }
-    }
-
-    #[inline(never)]
-    fn contains_in_view(&self, digest: Digest, may_read: bool) -> Result<Option<bool>> {
-        let view = self.view.load();
-        view.check_present()?;
-        if let Some(chain) = view.chain() {
-            self.shortcut.hold(view.number(), self.hasher, chain);
-        }
-        let found = view.contains_in_memory(digest);
-        if found.is_some() || !may_read {
-            return Ok(found);
-        }
-        drop(view);
-        Ok(Some(self.contains_digests(&[digest])?[0]))
-    }
-
-    /// Without `may_read`, gives `None` instead of reading a page.
-    pub fn contains_many(
-        &self,
-        mut keys: impl Iterator<Item: AsRef<[u8]>>,
-        may_read: bool,
-    ) -> Result<Option<Vec<bool>>> {
-        let mut answers = Vec::with_capacity(keys.size_hint().0);
-        let mut scratch = [Digest::default(); CHUNK];
-        loop {
-            let (view, before) = (self.view.load(), answers.len());
-            view.check_present()?;
-            let mut wanted = CHUNK;
-            if view.is_in_memory() {
-                let rest = view.contains_chunk(keys, &mut scratch, &mut answers, may_read)?;
-                let Some(rest) = rest else { return Ok(None) };
-                keys = rest;
-            } else if may_read {
-                drop(view);
-                wanted = PAGED_BATCH_KEYS;
-                let digests =
-                    keys.by_ref().take(wanted).map(|key| self.hasher.digest(key.as_ref()));
-                answers.extend(self.contains_digests(&digests.collect::<Vec<_>>())?);
-            } else {
-                return Ok(None);
-            }
-            if answers.len() - before < wanted {
-                return Ok(Some(answers));
-            }
-        }
-    }
-
-    /// May read pages, and load the layers that have been used enough.
-    pub fn contains_digests(&self, digests: &[Digest]) -> Result<Vec<bool>> {
-        // If the writer is busy, it or a later lookup takes the layers in.
-        if self.view()?.use_for(digests.len())
-            && let Some(mut guard) = self.try_lock()
-            && let Some(writer) = &mut guard.writers.current
-        {
-            writer.take_loaded();
-        }
-        self.view()?.contains_many(digests)
     }
 }
 
@@ -245,7 +217,7 @@ impl SlotGuard<'_> {
 
     /// The filter, and the one that gets a copy of its writes. Fails if the filter is gone.
     #[inline]
-    pub(in crate::engine) fn both(&mut self) -> Result<(&mut Writer, Option<&mut Successor>)> {
+    pub fn both(&mut self) -> Result<(&mut Writer, Option<&mut Successor>)> {
         let Writers { current, successor, shown, is_stored, .. } = &mut *self.writers;
         *is_stored = false;
         match current {
@@ -260,9 +232,15 @@ impl SlotGuard<'_> {
     }
 
     /// The filter and its successor, as far as they exist.
-    pub(in crate::engine) fn all(&mut self) -> impl Iterator<Item = &mut Writer> {
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Writer> {
         let Writers { current, successor, .. } = &mut *self.writers;
         current.iter_mut().chain(successor.as_mut().and_then(|successor| successor.writer()))
+    }
+
+    /// The filter, and the one that gets a copy of its writes, as far as they exist.
+    pub fn with_follower(&mut self) -> impl Iterator<Item = &mut Writer> {
+        let Writers { current, successor, .. } = &mut *self.writers;
+        current.iter_mut().chain(successor.as_mut().and_then(|successor| successor.follower()))
     }
 
     pub fn current_id(&self) -> Option<u64> {
@@ -270,19 +248,19 @@ impl SlotGuard<'_> {
     }
 
     /// The same, if the filter is as it was stored and nothing is being built to take over.
-    pub(in crate::engine) fn stored_id(&self) -> Option<u64> {
+    pub fn stored_id(&self) -> Option<u64> {
         self.current_id().filter(|_| self.writers.is_stored && self.writers.successor.is_none())
     }
 
-    pub(in crate::engine) fn note_stored(&mut self, is_stored: bool) {
+    pub fn note_stored(&mut self, is_stored: bool) {
         self.writers.is_stored = is_stored;
     }
 
-    pub(in crate::engine) fn has_expired(&self) -> bool {
+    pub fn has_expired(&self) -> bool {
         self.writers.current.as_ref().is_some_and(|writer| writer.head().has_expired())
     }
 
-    pub(in crate::engine) fn set_current(&mut self, writer: Writer) {
+    pub fn set_current(&mut self, writer: Writer) {
         assert!(!self.writers.retired && !writer.is_staged());
         assert_eq!(writer.head().settings().hasher(), self.slot.hasher);
         let shown = &self.writers.shown;
@@ -295,59 +273,58 @@ impl SlotGuard<'_> {
     }
 
     /// Lookups keep the view that they have.
-    pub(in crate::engine) fn take_current(&mut self) -> Option<Writer> {
+    pub fn take_current(&mut self) -> Option<Writer> {
         self.writers.current.take()
     }
 
-    pub(in crate::engine) fn note_switch(&self) {
+    pub fn note_switch(&self) {
         self.slot.switches.fetch_add(1, SeqCst);
     }
 
-    pub(in crate::engine) fn successor(&mut self) -> Option<&mut Successor> {
+    pub fn successor(&mut self) -> Option<&mut Successor> {
         self.writers.successor.as_deref_mut()
     }
 
-    pub(in crate::engine) fn take_successor(&mut self) -> Option<Successor> {
+    pub fn take_successor(&mut self) -> Option<Successor> {
         self.writers.successor.take().map(|successor| *successor)
     }
 
     /// The filter's id. Fails if it is gone, or if another is being built to take over.
-    pub fn sole_id(&mut self) -> Result<u64> {
+    pub fn sole_id(&mut self) -> Attempt<u64> {
         self.check_no_successor()?;
         Ok(self.current()?.id())
     }
 
-    pub(in crate::engine) fn check_no_successor(&self) -> Result<()> {
-        if self.writers.successor.is_none() {
-            return Ok(());
-        }
-        let name = self.slot.name();
-        Err(Error::Busy(format!(
-            "filter {name:?} is being rebuilt or replaced; try again when that is done"
-        )))
+    pub fn check_no_successor(&self) -> Attempt<()> {
+        let Some(successor) = &self.writers.successor else { return Ok(()) };
+        let busy = Error::Busy(format!(
+            "filter {:?} is being rebuilt or replaced; try again when that is done",
+            self.slot.name()
+        ));
+        Err(if successor.is_rebuild() { Refusal::Rebuilding(busy) } else { busy.into() })
     }
 
     /// Reserves the right to take over, for the filter with this id.
-    pub(in crate::engine) fn claim(&mut self, id: u64) -> Result<&mut Successor> {
+    pub fn claim(&mut self, id: u64) -> Attempt<&mut Successor> {
         self.check_no_successor()?;
         Ok(self.writers.successor.insert(Box::new(Successor::new(id))))
     }
 
     /// Whether it has neither a filter nor the promise of one.
-    pub(in crate::engine) fn is_vacant(&self) -> bool {
+    pub fn is_vacant(&self) -> bool {
         self.writers.current.is_none() && self.writers.successor.is_none()
     }
 
-    pub(in crate::engine) fn is_retired(&self) -> bool {
+    pub fn is_retired(&self) -> bool {
         self.writers.retired
     }
 
-    pub(in crate::engine) fn slot(&self) -> &Slot {
+    pub fn slot(&self) -> &Slot {
         self.slot
     }
 
     /// Makes every later call fail, and lets go of the filter's memory and files.
-    pub(in crate::engine) fn retire(&mut self, why: Error) {
+    pub fn retire(&mut self, why: Error) {
         let name = self.slot.name.clone();
         let definition = FilterDefinition { name, ..self.writers.shown.head().definition() };
         self.publish(View::gone(self.slot.journal.context(), &definition, why));
@@ -355,7 +332,7 @@ impl SlotGuard<'_> {
     }
 
     #[inline]
-    pub(in crate::engine) fn show_changes(&mut self) {
+    pub fn show_changes(&mut self) {
         if let Some(current) = &self.writers.current
             && !current.is_shown_by(&self.writers.shown)
         {
@@ -364,7 +341,7 @@ impl SlotGuard<'_> {
     }
 
     /// Shows the filter now, and ends every thread's shortcut to its bits.
-    pub(in crate::engine) fn republish(&mut self) {
+    pub fn republish(&mut self) {
         if let Some(current) = &self.writers.current {
             self.publish(current.view());
         }

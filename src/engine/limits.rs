@@ -1,0 +1,46 @@
+//! How long a name, a batch and a cursor may be.
+
+use crate::error::{Error, Result};
+use crate::storage::pages::{CURSOR_BYTES_MAX, Cursors, NAME_BYTES_MAX};
+
+/// One batch is one frame, which must fit a segment and be read whole.
+pub(crate) const BATCH_KEYS_MAX: usize = 1 << 24;
+const CURSORS_MAX: usize = 10_000;
+
+pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
+    if (1..=NAME_BYTES_MAX).contains(&name.len()) {
+        return Ok(());
+    }
+    let len = name.len();
+    Err(Error::Invalid(format!(
+        "a {what}'s name must be 1 to {NAME_BYTES_MAX} bytes, but is {len}"
+    )))
+}
+
+pub(super) fn check_batch(keys: usize) -> Result<()> {
+    if keys <= BATCH_KEYS_MAX {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("a batch may hold at most {BATCH_KEYS_MAX} keys; split it")))
+}
+
+/// `count_with` tells how many cursors the owner would have with these among them.
+pub(super) fn check_cursors(
+    owner: &str,
+    cursors: &Cursors,
+    count_with: impl FnOnce(&Cursors) -> usize,
+) -> Result<()> {
+    for (name, value) in cursors {
+        check_name("cursor", name)?;
+        if value.len() > CURSOR_BYTES_MAX {
+            return Err(Error::Invalid(format!(
+                "cursor {name:?} may hold at most {CURSOR_BYTES_MAX} bytes, but is given {}",
+                value.len()
+            )));
+        }
+    }
+    if !cursors.is_empty() && count_with(cursors) > CURSORS_MAX {
+        return Err(Error::Invalid(format!("a {owner} may have at most {CURSORS_MAX} cursors")));
+    }
+    Ok(())
+}
