@@ -96,6 +96,7 @@ pub mod internal {
     pub use crate::api::requests::{Edit, FilterSummary};
     pub use crate::api::store::Editor;
     pub use crate::engine::report::KEY_OPTIONS_CURSOR;
+    pub use crate::filter::Numbers;
     pub use crate::storage::disk::interrupt;
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{FilterStats, LayerStats};
 use crate::engine::live::{LayerView, View};
 use crate::error::Result;
-use crate::filter::{expected_fill, expected_rate};
+use crate::filter::{Numbers, expected_fill, expected_rate};
 use crate::health::Health;
 use crate::storage::context::system_time;
 
@@ -64,6 +64,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
     let sum = |part: fn(&LayerStats) -> u64| layers.iter().map(part).fold(0, u64::saturating_add);
     let either = |rate: f64, layer: &LayerStats| rate + layer.estimated_fp_rate * (1.0 - rate);
     let mut cursors = view.head().cursors();
+    cursors.remove(Numbers::CURSOR);
     FilterStats {
         name: view.head().name(),
         count: view.count(),
