@@ -12,7 +12,7 @@ with everbloom.open("seen.db") as store:
 # would end that thread in the middle of a Rust call, which aborts the process.
 import json as _json  # noqa: F401
 
-from . import _columns as _columns
+from . import _keys as _keys
 from ._errors import (
     BusyError,
     ClosedError,

@@ -14,6 +14,7 @@ from typing import (
     final,
     overload,
 )
+from uuid import UUID
 
 __all__ = [
     "Filter",
@@ -31,7 +32,8 @@ __version__: str
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Seconds: TypeAlias = float | timedelta
-_Key: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex
+_Field: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex | UUID
+_Key: TypeAlias = _Field | tuple[_Field, ...]
 _Cursors: TypeAlias = Mapping[str, str | bytes]
 _Report: TypeAlias = dict[str, Any]
 # A numpy array of bool. The package does not depend on numpy, so neither do its types.
@@ -95,7 +97,7 @@ class Filter:
     def cursor(self, name: str) -> bytes | None: ...
     def advance_time(self, time: float | datetime) -> None: ...
     def clear(self) -> None: ...
-    def set_expiry(self, time: float | datetime | None) -> None: ...
+    def set_expiry(self, time: float | datetime | timedelta | None) -> None: ...
     def expiry(self) -> datetime | None: ...
     def export(self, path: _Path, *, digests: bool = False) -> int: ...
     def stats(self) -> _Report: ...
@@ -114,6 +116,7 @@ class Store:
         *,
         source: Literal["guava", "redisbloom"] | None = None,
         replace: bool = False,
+        shrink: bool = False,
         expect: _Column | Iterable[_Key] | None = None,
     ) -> Filter: ...
     def drop_filter(self, name: str) -> None: ...

@@ -31,14 +31,23 @@ def open(
     create: if false, raise StoreNotFoundError in place of creating a store.
     lock_wait: how many seconds to wait for another writer to let go.
     """
-    if isinstance(path, str) and re.match(r"[\w+.-]+://", path):
+    refuse_url(path)
+    if "multiprocessing.util" in sys.modules:
+        _close_with_worker(os.getpid())
+    return _native.open(path, sync_every, memory, read_only, create, lock_wait)
+
+
+def is_url(path: str | os.PathLike[str]) -> bool:
+    """One slash is enough: Hadoop's URLs have no more, and `Path` makes one of two."""
+    return re.match(r"[A-Za-z][\w+.-]*:/", os.fsdecode(path)) is not None
+
+
+def refuse_url(path: str | os.PathLike[str]) -> None:
+    if is_url(path):
         raise ValueError(
             f"a store is a local directory, and {path} is a URL; fetch a backup with "
             "`everbloom restore`, or use everbloom.spark.SeenSet"
         )
-    if "multiprocessing.util" in sys.modules:
-        _close_with_worker(os.getpid())
-    return _native.open(path, sync_every, memory, read_only, create, lock_wait)
 
 
 @functools.cache

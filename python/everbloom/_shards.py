@@ -20,6 +20,7 @@ from ._errors import (
     StoreNotFoundError,
     UnsupportedError,
 )
+from ._open import is_url
 from ._open import open as open_store
 
 T = TypeVar("T")
@@ -28,7 +29,6 @@ T = TypeVar("T")
 HASH = "xxh64-42"
 SHARDS_DEFAULT = 64
 SHARDS_MAX = 100_000
-SHARD_CAPACITY_DEFAULT = 100_000
 FILTER = "keys"
 #: Each lost race means that another writer has committed, so only a hung one uses these up.
 ATTEMPTS_MAX = 100
@@ -43,6 +43,23 @@ class Place:
     location: str
     storage_options: Mapping[str, str]
     keep_seconds: float
+
+    @classmethod
+    def at(
+        cls, location: str | os.PathLike[str], options: Mapping[str, str], keep_seconds: float
+    ) -> Self:
+        url = os.fspath(location)
+        if not url:
+            raise ValueError("the seen-set's location is empty")
+        if url.startswith("s3://"):
+            return cls(url.rstrip("/"), options, keep_seconds)
+        if is_url(url):
+            raise ValueError(
+                f"a seen-set is at s3://bucket/prefix or in a shared directory, and {url} is "
+                "neither; for another file system, give the path at which it is mounted"
+            )
+        # An executor has a working directory of its own.
+        return cls(str(Path(url).absolute()), options, keep_seconds)
 
     def versions(self, name: str) -> list[int]:
         return _native.backup_versions(f"{self.location}/{name}", dict(self.storage_options))
@@ -78,7 +95,8 @@ class Shards:
     place: Place
     count: int
     fp_rate: float
-    shard_capacity: int
+    #: None unless the user gave a capacity.
+    shard_capacity: int | None
     memory: int | str | None
 
     @classmethod
@@ -95,11 +113,9 @@ class Shards:
             raise ValueError(f"shards must be an int from 1 to {SHARDS_MAX}, but is {count!r}")
         if not place.versions("settings"):
             _create(place, count or SHARDS_DEFAULT, fp_rate, capacity)
-        with scratch() as directory:
-            place.download("settings", directory)
-            with open_store(directory, read_only=True, memory=memory) as store:
-                model = store.open_filter(FILTER)
-                stats, rule, shards = model.stats(), model.cursor("hash"), model.cursor("shards")
+        with _model(place, memory) as model:
+            stats, rule, shards = model.stats(), model.cursor("hash"), model.cursor("shards")
+            shard_capacity = None if model.cursor("unsized") else stats["initial_capacity"]
         if rule != HASH.encode() or shards is None:
             raise UnsupportedError(f"{place.location} is sharded by {rule!r}; upgrade to use it")
         for what, has, asked in [
@@ -110,7 +126,28 @@ class Shards:
                 raise MismatchError(
                     f"the seen-set at {place.location} has {what}={has}, but {asked} was asked for"
                 )
-        return cls(place, int(shards), stats["fp_rate"], stats["initial_capacity"], memory)
+        return cls(place, int(shards), stats["fp_rate"], shard_capacity, memory)
+
+    def numbers(self) -> str:
+        """How the recorded keys give whole numbers: "text", "integers", "none" or "unknown".
+
+        Each shard's filter refuses the other kind too, but `7` and `"7"` are in different shards.
+        """
+        with _model(self.place, self.memory) as model:
+            return (model.cursor("numbers") or b"unknown").decode()
+
+    def note_numbers(self, kind: str) -> None:
+        """Stores the kind, unless there is one."""
+        with scratch() as directory:
+            for _ in _attempts(f"{self.place.location}/settings"):
+                version = self.place.download("settings", directory)
+                with open_store(directory) as store:
+                    model = store.open_filter(FILTER)
+                    if model.cursor("numbers") != b"none":
+                        return
+                    model.commit([], {"numbers": kind})
+                if self.place.commit("settings", directory, version):
+                    return
 
     def newest_versions(self) -> list[int]:
         """The newest version of each shard."""
@@ -183,17 +220,23 @@ class Shards:
         )
 
 
+@contextlib.contextmanager
+def _model(place: Place, memory: int | str | None) -> Iterator[_native.Filter]:
+    with scratch() as directory:
+        place.download("settings", directory)
+        with open_store(directory, read_only=True, memory=memory) as store:
+            yield store.open_filter(FILTER)
+
+
 def _create(place: Place, count: int, fp_rate: float | None, capacity: int | None) -> None:
     """Every shard exists before the settings do, so that a lost one never passes for empty."""
     with scratch() as settings, scratch() as empty:
         with open_store(settings) as store:
             # A filter without keys, on which the shards' are modelled.
-            model = store.filter(
-                FILTER,
-                capacity=SHARD_CAPACITY_DEFAULT if capacity is None else -(-capacity // count),
-                fp_rate=fp_rate,
-            )
-            model.commit([], {"hash": HASH, "shards": str(count)})
+            shard_capacity = None if capacity is None else -(-capacity // count)
+            model = store.filter(FILTER, capacity=shard_capacity, fp_rate=fp_rate)
+            cursors = {"hash": HASH, "shards": str(count), "numbers": "none"}
+            model.commit([], cursors | ({"unsized": "yes"} if capacity is None else {}))
         open_store(empty).close()
         _for_each(count, lambda shard: place.create(_name(shard), empty))
         place.create("settings", settings)

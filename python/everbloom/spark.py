@@ -8,20 +8,23 @@ seen.record(spark.read.parquet(output), "url")
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from operator import itemgetter
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window, functions, types
 
+from ._errors import MismatchError
 from ._shards import Place, Shards, scratch
 
 __all__ = ["SeenSet"]
 
 _KEY, _SHARD, _RANK = "key", "shard", "rank"
+# The text of a whole number, as a filter tells it.
+_NUMBER = r"\A-?([0-9]{1,22}|[0-9]{1,20}\.0)\z"
 # Before Spark 4.1, shards are hashed to partitions, so some get several and some none.
 _PLACES_PARTITIONS = hasattr(DataFrame, "repartitionById")
 
@@ -32,7 +35,7 @@ class SeenSet:
     location: `s3://bucket/prefix`, or a directory that the driver and every executor see.
     shards: by default 64. It is stored, and another number raises MismatchError.
     fp_rate: the most that new keys may pass for seen, by default 1e-12. It is stored likewise.
-    capacity: the keys to make room for at first, in all shards together. They grow past it.
+    capacity: the keys to make room for at first, in all shards together, if that is known.
     keep: how long after a `record` a result of `unseen` from before can still be recomputed.
     memory: a limit for each open shard, as for `everbloom.open`.
     storage_options: settings in place of the `AWS_` variables, by the same names.
@@ -49,24 +52,21 @@ class SeenSet:
         memory: int | str | None = None,
         storage_options: Mapping[str, str] | None = None,
     ) -> None:
-        url = os.fspath(location)
-        if not url:
-            raise ValueError("the seen-set's location is empty")
-        # An executor has a working directory of its own.
-        url = url.rstrip("/") if "://" in url else str(Path(url).absolute())
         seconds = keep.total_seconds() if isinstance(keep, timedelta) else keep
-        place = Place(url, dict(storage_options or {}), seconds)
+        place = Place.at(location, dict(storage_options or {}), seconds)
         self._shards = Shards.open(place, shards, fp_rate, capacity, memory)
 
-    def unseen(self, rows: DataFrame, column: str) -> DataFrame:
+    def unseen(self, rows: DataFrame, column: str | Sequence[str]) -> DataFrame:
         """One row for each key that is not recorded. It changes nothing.
 
+        The key is a column, or a list of them.
         The answer is as of this call: if Spark recomputes it after a `record`, the rows are the
         same. Of the rows with one key, it keeps the first in the order of their columns.
         """
         # mapInArrow fails on a name with a dot, and on two columns of one name.
         names = [f"c{index}" for index in range(len(rows.columns))]
-        keyed = self._by_shard(rows.select("*", _key(rows, column)).toDF(*names, _KEY))
+        key = _key(rows, column, self._shards.numbers())
+        keyed = self._by_shard(rows.select("*", key).toDF(*names, _KEY))
         schema = keyed.select(names).schema
         order = Window.partitionBy(_SHARD, _KEY).orderBy(*map(_sortable, schema.fields))
         ranked = keyed.withColumn(_RANK, functions.row_number().over(order))
@@ -74,16 +74,16 @@ class SeenSet:
         task = functools.partial(_unseen, self._shards, self._shards.newest_versions())
         return distinct.mapInArrow(task, schema).toDF(*rows.columns)
 
-    def record(self, rows: DataFrame, column: str) -> None:
+    def record(self, rows: DataFrame, column: str | Sequence[str]) -> None:
         """Record a column's keys. Call it once the output is safe.
 
         It may be repeated, and may run beside other jobs. If it fails, some shards may have their
         keys already; run it again.
         """
-        keys = self._by_shard(rows.select(_key(rows, column).alias(_KEY))).sortWithinPartitions(
-            _SHARD
-        )
-        done = keys.mapInArrow(functools.partial(_record, self._shards), "nothing int")
+        numbers = self._shards.numbers()
+        keys = self._by_shard(rows.select(_key(rows, column, numbers).alias(_KEY)))
+        task = functools.partial(_record, self._shards, numbers == "none")
+        done = keys.sortWithinPartitions(_SHARD).mapInArrow(task, "nothing int")
         done.write.format("noop").mode("overwrite").save()
 
     def _by_shard(self, keyed: DataFrame) -> DataFrame:
@@ -100,22 +100,50 @@ class SeenSet:
         return f"SeenSet({location!r}, shards={shards.count}, fp_rate={shards.fp_rate})"
 
 
-def _key(rows: DataFrame, column: str) -> Column:
+def _key(rows: DataFrame, column: str | Sequence[str], numbers: str) -> Column:
     """Bytes or 64-bit integers, for both of which Spark's hash is that of the key's bytes."""
-    quoted = "`" + column.replace("`", "``") + "`"
-    key = functions.col(quoted if column in rows.columns else column)
-    kind = rows.select(key).schema[0].dataType
-    if isinstance(kind, types.IntegralType):
-        key = key.cast("long")
-    elif isinstance(kind, types.StringType | types.BinaryType):
-        key = key.cast("binary")
-    else:
+    names = [column] if isinstance(column, str) else column
+    if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
+        raise TypeError(f"the key must be a column's name or a list of names, not {column!r}")
+    fields = [_field(rows, name) for name in names]
+    if len(fields) > 1:
+        # This is the command line's key for the same fields, and in a file a number is text.
+        texts = [key.cast("string").cast("binary") if is_int else key for key, is_int in fields]
+        return functions.concat(*(part for text in texts for part in [_length(text), text]))
+    [(key, is_integer)] = fields
+    problem = f"the seen-set holds whole numbers as {numbers}, so those of {names[0]!r} would all "
+    if is_integer and numbers == "text":
+        raise MismatchError(problem + "look new; read the column as strings")
+    if not is_integer and numbers == "integers":
+        is_number = key.cast("string").rlike(_NUMBER)
+        return _refusing(key, is_number, problem + "look new; cast the column to long")
+    return key
+
+
+def _field(rows: DataFrame, name: str) -> tuple[Column, bool]:
+    """A column as bytes or 64-bit integers, and whether it is the latter."""
+    quoted = "`" + name.replace("`", "``") + "`"
+    field = functions.col(quoted if name in rows.columns else name)
+    kind = rows.select(field).schema[0].dataType
+    if not isinstance(kind, types.IntegralType | types.StringType | types.BinaryType):
         raise TypeError(
-            f"keys must be strings, binary or integers, and {column!r} is {kind.simpleString()}"
+            f"keys must be strings, binary or integers, and {name!r} is {kind.simpleString()}"
         )
-    # This fails before the shuffle, and so before any shard has changed.
-    problem = f"the key column {column!r} holds a null; drop the nulls first"
-    return functions.when(key.isNull(), functions.raise_error(problem)).otherwise(key)
+    is_integer = isinstance(kind, types.IntegralType)
+    field = field.cast("long" if is_integer else "binary")
+    problem = f"the key column {name!r} holds a null; drop the nulls first"
+    return _refusing(field, field.isNull(), problem), is_integer
+
+
+def _refusing(key: Column, is_bad: Column, problem: str) -> Column:
+    """This fails before the shuffle, and so before any shard has changed."""
+    return functions.when(is_bad, functions.raise_error(problem)).otherwise(key)
+
+
+def _length(field: Column) -> Column:
+    """As 4 little-endian bytes."""
+    digits = functions.lpad(functions.hex(functions.length(field)), 8, "0")
+    return functions.unhex(functions.regexp_replace(digits, "(..)(..)(..)(..)", "$4$3$2$1"))
 
 
 def _sortable(field: types.StructField) -> Column:
@@ -152,7 +180,9 @@ def _unseen(
                 yield rows
 
 
-def _record(shards: Shards, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _record(
+    shards: Shards, seeks_numbers: bool, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     for shard, run in _by_run(batches):
         # A writer that loses a race needs its keys again, and Spark gives them once.
         with scratch() as directory:
@@ -160,8 +190,17 @@ def _record(shards: Shards, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Re
             with pa.ipc.new_stream(spool, first.schema) as writer:
                 for batch in itertools.chain([first], run):
                     writer.write_batch(batch)
+                    if seeks_numbers and (kind := _numbers(batch.column(_KEY))):
+                        shards.note_numbers(kind)
+                        seeks_numbers = False
             shards.record(shard, functools.partial(_spooled, spool))
     return iter(())
+
+
+def _numbers(keys: pa.Array) -> str | None:
+    if pa.types.is_integer(keys.type):
+        return "integers"
+    return "text" if pc.any(pc.match_substring_regex(keys, _NUMBER)).as_py() else None
 
 
 def _spooled(path: str) -> Iterator[pa.Array]:

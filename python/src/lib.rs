@@ -1,16 +1,11 @@
-//! The native part of the Python package. It uses Everbloom's public API alone.
+//! The native part of the Python package. Each folder uses only those before it: `interop/` calls
+//! Python and converts errors and arguments, `keys/` reads keys, and `api/` is what Python sees.
 //!
 //! Doc comments on classes, methods and functions are their Python docstrings.
 
-mod backup;
-mod callbacks;
-mod config;
-mod convert;
-mod errors;
-mod filter;
+mod api;
+mod interop;
 mod keys;
-mod opened;
-mod store;
 
 use pyo3::prelude::*;
 
@@ -20,17 +15,17 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::backup::{backup, backup_versions, restore};
+    use crate::api::backup::{backup, backup_versions, restore};
     #[pymodule_export]
-    use crate::filter::Filter;
+    use crate::api::filter::Filter;
     #[pymodule_export]
-    use crate::opened::{close_all, flush_all, open_paths};
+    use crate::api::open_stores::{close_all, flush_all, open_paths};
     #[pymodule_export]
-    use crate::store::{Store, open};
+    use crate::api::store::{Store, open};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-        crate::opened::watch_the_process()
+        crate::api::open_stores::watch_the_process()
     }
 }

@@ -2,6 +2,13 @@
 
 import array
 import enum
+import io
+import sys
+import threading
+import time
+import types
+import uuid
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,16 +16,24 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import everbloom
+
 # Either side of the 12 bytes that a view holds itself.
 TEXTS = ["", "a", "é日本😀", "a\0b", "twelve bytes", "thirteen byte", "long" * 100, "a", " a "]
 BYTES = [text.encode() for text in TEXTS]
 SIGNED, UNSIGNED = [0, -1, 127, -128, 5, 5], [0, 255, 128, 5, 5]
 WIDTHS = [8, 16, 32, 64]
+FORMS = [np.array, pa.array, pd.Series, pl.Series]
 
 
 def sliced(kind, values=TEXTS):
     """With nulls before and after it, at an offset that is no whole byte of the bitmap."""
     return pa.array([None] * 11 + values + [None], kind).slice(11, len(values))
+
+
+def strings_at(offsets):
+    buffers = [None, pa.py_buffer(np.array(offsets, np.int32)), pa.py_buffer(b"abc")]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
 def chunked(kind):
@@ -85,6 +100,13 @@ COLUMNS = [
     (np.array([2**64 - 1, 2**63], np.uint64), [2**64 - 1, 2**63]),
     (pa.array([2**32 - 1], pa.uint32()), [2**32 - 1]),
     (sliced(pa.binary(2), [b"a\0", b"bc"]), [b"a\0", b"bc"]),
+    (np.frombuffer(b"a\0bc\0\0", "V2"), [b"a\0", b"bc", b"\0\0"]),
+    *((form([-3.0, 2.0**53 - 1]), [-3, 2**53 - 1]) for form in [np.array, pa.array, pl.Series]),
+    (np.array([2**24 - 1], np.float32), [2**24 - 1]),
+    (sliced(pa.float32(), [4.0, -0.0]), [4, 0]),
+    (pa.array([4.0, 4.0]).dictionary_encode(), [4, 4]),
+    (pd.Series([("a", 1), ("a", 2.0)]), [("a", 1), ("a", 2)]),
+    (pd.Series([uuid.UUID(int=1)]), [str(uuid.UUID(int=1))]),
     (pd.RangeIndex(3), [0, 1, 2]),
     *((empty, []) for empty in [np.array([]), pa.array([]), pd.Series([]), pl.Series([])]),
     (pa.chunked_array([], pa.string()), []),
@@ -134,6 +156,9 @@ def test_a_key_is_its_bytes(keys):
         (np.float32(1), TypeError, "not float32"),
         (True, TypeError, "not bool"),
         (["a"], TypeError, "not list"),
+        ((), TypeError, "empty tuple"),
+        (("a", None), TypeError, "not None"),
+        (("a", ("b", "c")), TypeError, "not tuple"),
         (2**64, OverflowError, "as bytes"),
         (-(2**63) - 1, OverflowError, "as bytes"),
         ("\ud800", UnicodeEncodeError, "surrogates"),
@@ -166,10 +191,19 @@ def test_a_bad_key_is_refused(keys, key, error, words):
         *((pd.Series([1, None], dtype=k), "index 1 is null") for k in [None, "Int64", "category"]),
         *((pd.Series(["a", None], dtype=k), "index 1 is null") for k in [None, object, "category"]),
         (pl.Series(["a", None]), "index 1 is null"),
-        *((form([1.0]), "float") for form in [np.array, pa.array, pd.Series, pl.Series]),
-        (array.array("d", [1.0]), "float"),
+        *((form([1.0, 1.5]), "index 1 is a float") for form in FORMS),
+        *((form([2.0**53]), "lost digits") for form in FORMS),
+        *((form([float("nan")]), "index 0 is null") for form in FORMS),
+        (np.array([2**24], np.float32), "lost digits"),
+        (np.array([1, 1.5], object), "fraction"),
+        (array.array("d", [1.5]), "float"),
+        (np.zeros(1, "i4,i8"), "must be strings"),
+        (pa.array([bytes(16)], pa.uuid()), "UUID's key is its text"),
+        (pa.DictionaryArray.from_arrays([0, 7], ["a"], safe=False), "index 1 has the index 7"),
+        (pa.DictionaryArray.from_arrays([-1], ["a"], safe=False), "the index -1"),
+        (strings_at([0, 3, 1, 3]), "index 1 lies outside"),
         (pa.array([1.5]).dictionary_encode(), "float"),
-        *((form([True]), "bool") for form in [np.array, pa.array, pd.Series, pl.Series]),
+        *((form([True]), "bool") for form in FORMS),
         (np.array(["2030-01-01"], "datetime64[D]"), "datetime"),
         (pa.array([1], pa.timestamp("s")), "times"),
         (pd.period_range("2030", periods=1, freq="D"), "Period"),
@@ -185,6 +219,88 @@ def test_a_bad_batch_records_nothing(keys, batch, words):
         with pytest.raises(TypeError, match=words):
             use(batch)
     assert len(keys) == 0
+
+
+def test_a_tuple_a_uuid_and_a_void_have_the_keys_of_other_doors(keys):
+    text = "12345678-1234-5678-1234-567812345678"
+    keys.add_many([b"\3\0\0\0ann\2\0\0\0-7", text, b"a\0", 7])
+    same = [("ann", -7), (b"ann", "-7"), uuid.UUID(text), np.void(b"a\0"), (7,)]
+    assert all(key in keys for key in same)
+    assert all(keys.contains_many(same))
+    assert not any(keys.contains_many([("an", "n-7"), ("ann", 2**64 - 7), np.void(b"a")]))
+
+
+def read(text, **options):
+    return pd.read_csv(io.StringIO("id,other\n" + text.replace(" ", ",x\n")), **options)["id"]
+
+
+@pytest.mark.parametrize(
+    "dtype", [None, object, "Int64", "Float64", "float32", "category", "double[pyarrow]"]
+)
+def test_integers_are_found_whatever_a_missing_value_has_made_of_them(keys, dtype):
+    keys.add_many(read("1 2 "))
+    later = read("1  2 3 ")
+    assert later.dtype == float
+    later = later.astype(dtype) if dtype else later
+    assert keys.add_many(later.dropna()).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "form", [pd.Series, pa.array, list, lambda c: c.astype(object), lambda c: c.astype("category")]
+)
+@pytest.mark.parametrize("days", [["1 2 ", "1 x9 "], ["x9 1 ", "1 2 "]])
+def test_numbers_that_turn_into_text_or_back_are_refused(store, keys, days, form):
+    first, later = map(read, days)
+    keys.add_many(first)
+    uses = [keys.add_many, keys.contains_many, keys.commit, lambda c: store.commit({keys: c})]
+    for use in [*uses, lambda column: keys.add(later[0]), lambda column: later[0] in keys]:
+        with pytest.raises(everbloom.MismatchError, match="would all look new"):
+            use(form(later))
+    assert len(keys) == 2
+    keys.clear()
+    assert all(keys.add_many(form(later)))
+
+
+def test_a_column_of_both_kinds_is_refused_and_a_program_may_mix_them(keys):
+    with pytest.raises(everbloom.MismatchError, match="both as text and as integers"):
+        keys.add_many(pd.Series([7, "8"]))
+    assert [keys.add("word"), keys.add(7), "7" in keys] == [True, True, False]
+    with pytest.raises(everbloom.MismatchError):
+        keys.contains_many(pd.Series(["7"]))
+    assert (keys.add("7"), keys.stats()["cursors"]) == (True, {})
+
+
+def test_a_filter_from_elsewhere_refuses_neither_kind(store):
+    guava = Path(__file__).parents[2] / "data/imports/guava/long.bin"
+    keys = store.import_filter("keys", guava, source="guava")
+    keys.add_many(pd.Series(["7"]))
+    assert keys.contains_many(np.arange(1, 100)).all()
+
+
+def test_a_pyarrow_that_is_too_old_is_named(keys, monkeypatch):
+    class Chunked(list):
+        """Before 16, it has neither method of the capsule interface."""
+
+    old = types.SimpleNamespace(Array=pa.Array, ChunkedArray=Chunked, __version__="14.0.2")
+    monkeypatch.setitem(sys.modules, "pyarrow", old)
+    with pytest.raises(TypeError, match=r"pyarrow 14\.0\.2"):
+        keys.add_many(Chunked([pa.scalar("a")]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, pa.array])
+def test_a_batch_is_not_changed_by_a_thread_that_writes_to_its_array(keys, form):
+    numbers = np.zeros(2**20 + 2**17, np.int8)
+
+    def overwrite():
+        while not len(keys):
+            time.sleep(0.001)
+        numbers[-1] = 1
+
+    thread = threading.Thread(target=overwrite)
+    thread.start()
+    keys.add_many(form(numbers))
+    thread.join()
+    assert 1 not in keys
 
 
 def test_a_surrogate_in_numpy_is_refused(keys):

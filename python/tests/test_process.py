@@ -1,5 +1,6 @@
 """Threads, Ctrl-C, exit and fork."""
 
+import os
 import signal
 import sys
 import threading
@@ -65,13 +66,13 @@ def test_ctrl_c_ends_a_long_batch_and_says_what_was_committed(python):
             signal.raise_signal(signal.SIGINT)
         threading.Thread(target=interrupt).start()
         try:
-            keys.add_many(numpy.zeros(1 << 30, "int8"))
+            keys.add_many(numpy.zeros(1 << 27, "int8"))
         except KeyboardInterrupt as error:
             print(error.__notes__[0].split()[2])
     """
     committed = int(python(script))
     assert committed % 2**20 == 0
-    assert 0 < committed < 2**30
+    assert 0 < committed < 2**27
 
 
 @pytest.mark.parametrize(
@@ -182,6 +183,27 @@ def test_a_forked_child_raises_and_harms_nothing(python, path):
     assert python(script) == "refused\n" * 5
     assert holds(path, ["before", "child", "after"]) == [True, False, True]
     assert holds(path.parent / "own.db", ["child"]) == [True]
+
+
+def test_a_child_can_write_whatever_its_parents_threads_were_waiting_for(python):
+    script = """
+        import itertools, os, signal, tempfile, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        def start(keys, numbers):
+            work = lambda: [keys.add(number) for number in numbers]
+            threads = [threading.Thread(target=work, daemon=True) for _ in range(8)]
+            [thread.start() for thread in threads]
+            return threads
+        start(everbloom.open("seen.db").filter("keys"), itertools.count())
+        for child in range(FORKS):
+            if os.fork() == 0:
+                signal.alarm(20)
+                keys = everbloom.open(f"{child}.db").filter("keys", capacity=1000)
+                [thread.join() for thread in start(keys, iter(range(200)))]
+                os._exit(len(keys) != 200)
+            assert os.wait()[1] == 0, child
+    """
+    python(script.replace("FORKS", os.environ.get("EVERBLOOM_FORKS", "40")))
 
 
 def test_a_child_does_not_keep_the_lock_of_a_parent_that_was_killed(python):

@@ -1,90 +1,226 @@
-"""Real Scrapy, against a site on loopback."""
+"""Real crawls of a site on loopback."""
 
 import http.server
+import multiprocessing
 import os
+import re
 import signal
-import subprocess
-import sys
 import threading
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
-SPIDER = """
-import os, signal, scrapy
+import everbloom
 
-class Site(scrapy.Spider):
-    name = "site"
-    custom_settings = {"DUPEFILTER_CLASS": "everbloom.scrapy.DupeFilter"}
+SETTINGS = {
+    "DUPEFILTER_CLASS": "everbloom.scrapy.DupeFilter",
+    "SPIDER_MODULES": "spiders",
+    "ITEM_PIPELINES": '{"spiders.Pipeline": 1}',
+    "SPIDER_MIDDLEWARES": '{"spiders.Swallower": 600}',
+    "TELNETCONSOLE_ENABLED": 0,
+    "REMOTE_CONTROL_ENABLED": 0,
+    "LOG_LEVEL": "WARNING",
+}
+SPIDERS = ["plain", "rules", "sitemap"]
+JOBS = [{}, {"JOBDIR": "job"}]
 
-    def parse(self, response):
-        if response.url.endswith("/kill"):
-            os.kill(os.getpid(), signal.SIGKILL)
-        yield from response.follow_all(css="a")
-
-    async def start(self):
-        yield scrapy.Request(self.url, dont_filter=True)
+# Importing Scrapy takes longer than a crawl, so each crawl is forked from a process that has.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["scrapy.cmdline", "scrapy.core.engine", "scrapy.linkextractors"])
+RUN = """
+import os, sys, scrapy.cmdline
+os.chdir(directory)
+os.environ.update(environment)
+os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+sys.path += [tests, directory]
+scrapy.cmdline.execute(command)
 """
 
 
+class Site(http.server.ThreadingHTTPServer):
+    """`pages` maps a path to its words: links, which begin with a slash, and those of `spiders`."""
+
+    request_queue_size = 64
+
+    def __init__(self, directory):
+        super().__init__(("127.0.0.1", 0), Page)
+        self.directory, self.url = directory, f"http://127.0.0.1:{self.server_port}"
+        self.pages, self.environment = {}, {"SITE": self.url, "no_proxy": "*"}
+
+    def crawl(self, spider="plain", stop=None, status=0, **settings):
+        """The paths that were fetched. `stop` is a signal, and the request that it comes with."""
+        self.fetched, self.stop = Counter(), stop
+        options = [f"--set={name}={value}" for name, value in (SETTINGS | settings).items()]
+        names = {
+            "command": ["scrapy", "crawl", spider, *options],
+            "directory": str(self.directory),
+            "environment": self.environment,
+            "tests": str(Path(__file__).parent),
+        }
+        self.process = PROCESSES.Process(target=exec, args=(RUN, names))
+        self.process.start()
+        self.process.join(120)
+        self.process.kill()
+        self.log = (self.directory / "log").read_text()
+        assert self.process.exitcode == status, self.log
+        assert not re.search("Scraper bug|close failure|caught on signal.*everbloom", self.log)
+        return {path: n for path, n in self.fetched.items() if path not in ["/", "/sitemap.xml"]}
+
+    def items(self):
+        return Counter((self.directory / "items").read_text().split())
+
+    def handle_error(self, *_):
+        """A killed crawl leaves its connections."""
+
+
+class Page(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        site = self.server
+        site.fetched[self.path] += 1
+        if site.stop and site.fetched.total() >= site.stop[1]:
+            (number, _), site.stop = site.stop, None
+            os.kill(site.process.pid, number)
+        is_map = self.path == "/sitemap.xml"
+        words = site.pages["/" if is_map else self.path].split()
+        links = [word for word in words if word.startswith("/")]
+        if "hangs-up" in words:
+            return
+        self.send_response(next((int(word) for word in words if word.isdigit()), 200))
+        self.send_header("Content-Type", "text/xml" if is_map else "text/html")
+        self.send_header("Location", links[0] if links else "")
+        self.end_headers()
+        if is_map:
+            body = "".join(f"<url><loc>{site.url}{link}</loc></url>" for link in links)
+            body = f"<urlset>{body}</urlset>"
+        else:
+            body = " ".join(f'<a href="{word}"></a>' if word in links else word for word in words)
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
 @pytest.fixture
-def crawl(tmp_path):
-    """Crawls a site whose every page links to `links`, and gives the paths that were fetched."""
-    pages, fetched = [], []
-
-    class Page(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            fetched.append(self.path)
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write("".join(f'<a href="{page}">a</a>' for page in pages).encode())
-
-        def log_message(self, *_):
-            pass
-
-    def crawl(links, *settings, status=0, warns=False):
-        pages[:], fetched[:] = links, []
-        command = [sys.executable, "-m", "scrapy", "runspider", "spider.py"]
-        command += ["-a", f"url=http://127.0.0.1:{site.server_port}/"]
-        for setting in ["TELNETCONSOLE_ENABLED=0", "REMOTE_CONTROL_ENABLED=0", *settings]:
-            command += ["-s", setting]
-        environment = os.environ | {"no_proxy": "*"}
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
-        )
-        assert done.returncode == status, done.stderr
-        assert "ERROR" not in done.stderr
-        assert ("set JOBDIR to keep the queue" in done.stderr) == warns
-        return sorted(fetched)
-
-    (tmp_path / "spider.py").write_text(SPIDER)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Page) as site:
-        threading.Thread(target=site.serve_forever).start()
-        yield crawl
+def site(tmp_path):
+    (tmp_path / "scrapy.cfg").write_text("[settings]\ndefault = project\n")
+    (tmp_path / "project.py").touch()
+    with Site(tmp_path) as site:
+        threading.Thread(target=site.serve_forever, args=[0.01]).start()
+        yield site
         site.shutdown()
 
 
-def test_a_second_crawl_fetches_only_new_pages(crawl, tmp_path):
-    assert crawl(["/a", "/b", "/a#part"]) == ["/", "/a", "/b"]
-    assert crawl(["/a", "/b", "/c"]) == ["/", "/c"]
-    assert (tmp_path / ".scrapy/everbloom/site").is_dir()
+def once(*paths):
+    return dict.fromkeys(paths, 1)
 
 
-def test_a_request_that_was_queued_at_a_kill_counts_as_seen(crawl, tmp_path):
-    links = ["/kill", *(f"/{number}" for number in range(50))]
-    settings = ["JOBDIR=job", 'EVERBLOOM_OPEN_OPTIONS={"sync_every": 0}']
-    slow = ["DOWNLOAD_DELAY=1", "SCHEDULER_DISK_QUEUE=scrapy.squeues.PickleFifoDiskQueue"]
-    first = crawl(links, *settings, *slow, status=-signal.SIGKILL)
-    assert len(first) < 50
-    second = crawl([*links, "/new"], "EVERBLOOM_STORE=job/seen.db")
-    assert second == ["/", "/new"]
+@pytest.mark.parametrize("spider", SPIDERS)
+def test_a_later_crawl_fetches_what_is_new_and_what_is_not_done(site, spider):
+    done = {"/a": "item /b /a /list", "/b": "item /a", "/old": "301 /moved", "/moved": "item"}
+    failing = {
+        "/busy": "503 item",
+        "/cut": "hangs-up",
+        "/callback": "item callback-fails",
+        "/hidden": "item callback-fails swallowed",
+        "/pipeline": "item pipeline-fails",
+        "/dropped": "item pipeline-drops",
+    }
+    index = " ".join(["/a /b /a#part /old /list", *failing])
+    site.pages = {"/": index, "/list": "", **done, **failing}
+    assert site.crawl(spider, JOBDIR="job") == once(*done, *failing, "/list") | {
+        "/busy": 3,
+        "/cut": 3,
+    }
+    site.pages |= dict.fromkeys([*failing, "/new"], "item") | {"/": index + " /new"}
+    assert site.crawl(spider, JOBDIR="job") == once(*failing, "/list", "/new")
+    assert site.crawl(spider) == once("/list")
 
 
-def test_a_crawl_that_stops_early_resumes_from_its_jobdir_or_warns(crawl):
-    links = [f"/{number}" for number in range(30)]
-    early = ["CLOSESPIDER_PAGECOUNT=3", "CONCURRENT_REQUESTS=1"]
-    first = crawl(links, "JOBDIR=job", *early)
-    assert len(first) < 30
-    rest = crawl(links, "JOBDIR=job")
-    assert sorted(page for page in first + rest if page != "/") == sorted(links)
-    crawl(links, *early, warns=True)
+@pytest.mark.parametrize("spider", ["plain", "rules"])
+def test_a_page_that_only_a_remembered_one_links_to_is_not_lost(site, spider):
+    site.pages = {"/": "/a", "/a": "item /b", "/b": "item /busy /list", "/busy": "503", "/list": ""}
+    site.crawl(spider)
+    site.pages |= {"/": "", "/busy": "item /c", "/c": "item", "/list": "/new", "/new": "item"}
+    assert site.crawl(spider) == once("/busy", "/c", "/list", "/new")
+    assert site.crawl(spider) == once("/list")
+
+
+def test_links_that_are_forced_or_cannot_be_stored_are_not_lost(site):
+    site.pages = {"/": "/a /b", "/a": "item lambda /x", "/b": "item forces /y"}
+    site.pages |= {"/x": "503", "/y": "503"}
+    site.crawl()
+    site.pages |= {"/x": "item", "/y": "item"}
+    assert site.crawl() == once("/a", "/x", "/y")
+    assert site.crawl().keys() <= {"/a"}
+
+
+def tree(count):
+    """Each page is linked to by one other alone."""
+    pages = {"/": "/0"}
+    for page in range(count):
+        children = (f"/{child}" for child in range(3 * page + 1, min(3 * page + 4, count)))
+        pages[f"/{page}"] = " ".join(["item", *children])
+    return pages
+
+
+@pytest.mark.parametrize(
+    ("spider", "number", "job"),
+    [
+        *(("plain", number, job) for number in [signal.SIGINT, signal.SIGKILL] for job in JOBS),
+        ("rules", signal.SIGKILL, JOBS[1]),
+        ("sitemap", signal.SIGINT, JOBS[0]),
+        ("sitemap", signal.SIGKILL, JOBS[1]),
+    ],
+)
+def test_a_crawl_that_is_cut_short_loses_no_page(site, spider, number, job):
+    site.pages = tree(int(os.environ.get("EVERBLOOM_PAGES", "60")))
+    pages = site.pages.keys() - {"/"}
+    if spider == "sitemap":
+        site.pages["/"] = " ".join(pages)
+    status = -number if number == signal.SIGKILL else 0
+    site.crawl(spider, (number, len(pages) // 3), status, CONCURRENT_REQUESTS=2, **job)
+    assert 0 < len(site.items()) < len(pages)
+    site.crawl(spider, **job)
+    assert site.items().keys() == pages
+    assert status or site.items() == once(*pages)
+
+
+def test_a_resumed_job_is_the_same_crawl_and_tries_again_what_failed(site):
+    lists = [f"/{number}" for number in range(20)]
+    site.pages = dict.fromkeys(lists, "/0") | {"/": "/list", "/stop": "callback-stops"}
+    site.pages["/list"] = " ".join([*lists, "/stop"])
+    first = site.crawl(JOBDIR="job", CONCURRENT_REQUESTS=1)
+    assert len(first) < 20
+    site.pages["/stop"] = "item"
+    rest = site.crawl(JOBDIR="job")
+    assert Counter(first) + Counter(rest) == once("/list", *lists) | {"/stop": 2}
+
+
+def test_pages_are_remembered_only_once_their_feed_is_stored(site):
+    site.pages = tree(30)
+    feed = {"FEEDS": '{"feed.jsonl": {"format": "jsonlines"}}'}
+    site.crawl(stop=(signal.SIGKILL, 20), status=-signal.SIGKILL, CONCURRENT_REQUESTS=2, **feed)
+    assert len(site.crawl(FEEDS='{"scrapy.cfg/feed.jsonl": {"format": "jsonlines"}}')) == 30
+    assert len(site.crawl(**feed)) == 30
+    assert site.crawl(**feed) == {}
+
+
+def test_it_works_as_scrapyd_runs_it(site, tmp_path):
+    (tmp_path / "scrapy.cfg").unlink()
+    site.environment |= {"SCRAPY_SETTINGS_MODULE": "project", "SCRAPY_PROJECT": "shop"}
+    site.pages = tree(1)
+    assert site.crawl() == once("/0")
+    with everbloom.open(tmp_path / ".scrapy/everbloom/shop.plain") as store:
+        assert len(store.open_filter("pages")) == 1
+        assert site.crawl(status=1) == {}
+    assert "another crawl of the spider 'plain'" in site.log.splitlines()[-1]
+    assert "RuntimeError" not in site.log
+
+
+def test_a_store_that_has_lost_its_links_is_refused(site, tmp_path):
+    site.pages = tree(1)
+    site.crawl(EVERBLOOM_STORE="seen.db")
+    (tmp_path / "seen.db/scrapy-links.sqlite").unlink()
+    site.crawl(EVERBLOOM_STORE="seen.db", status=1)
+    assert "scrapy-links.sqlite is missing" in site.log

@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from everbloom._shards import Place, Shards
 
 
 def shards_at(url, options=None, keep=3600, **settings):
-    return Shards.open(Place(str(url), options or {}, keep), **{"count": 2} | settings)
+    return Shards.open(Place.at(url, options or {}, keep), **{"count": 2} | settings)
 
 
 def found(shards, keys, version=None):
@@ -26,6 +27,27 @@ def test_settings_are_stored_and_a_mismatch_is_refused(location):
         shards_at(*location, count=3)
     with pytest.raises(everbloom.MismatchError, match="has fp_rate=1e-06, but 1e-09"):
         shards_at(*location, fp_rate=1e-9)
+
+
+def test_shards_get_no_capacity_unless_one_was_given(location):
+    shards_at(*location)
+    assert shards_at(*location, capacity=10).shard_capacity is None
+
+
+def test_the_first_kind_of_number_is_stored(location):
+    shards = shards_at(*location)
+    assert shards.numbers() == "none"
+    for kind in ["text", "integers"]:
+        shards.note_numbers(kind)
+    assert shards_at(*location).numbers() == "text"
+
+
+@pytest.mark.parametrize("url", ["dbfs:/seen", "hdfs:/seen", "gs://b/seen", Path("s3://b/seen")])
+def test_another_file_system_does_not_become_a_directory(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="is neither"):
+        shards_at(url)
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("settings", [{"count": 0}, {"fp_rate": 1}, {"capacity": 0}])

@@ -140,3 +140,26 @@ def test_a_null_or_a_float_records_nothing(spark, tmp_path):
     with pytest.raises(TypeError, match="'half' is double"):
         seen.record(rows, "half")
     assert seen._shards.newest_versions() == [1, 1, 1]
+
+
+def test_several_columns_are_the_key_of_a_tuple(spark, tmp_path):
+    seen, values = seen_set(tmp_path / "seen", shards=1), [("é" * 200, -7, b"\xff"), ("", 7, b"")]
+    rows = spark.createDataFrame(values, "name string, id int, raw binary")
+    seen.record(rows.where("id < 0"), ["name", "id", "raw"])
+    assert [row.id for row in seen.unseen(rows, ("name", "id", "raw")).collect()] == [7]
+    with seen._shards.read(0, seen._shards.newest_versions()[0]) as recorded:
+        assert recorded.contains_many(values) == [True, False]
+    with pytest.raises(TypeError, match="a list of names"):
+        seen.record(rows, rows.id)
+
+
+@pytest.mark.parametrize("kinds", [["long", "string"], ["string", "long"]])
+def test_numbers_that_turn_into_text_or_back_are_refused(spark, tmp_path, kinds):
+    seen = seen_set(tmp_path / "seen")
+    first, later = (spark.range(1).selectExpr(f"cast(id AS {kind}) AS id") for kind in kinds)
+    seen.record(first, "id")
+    versions = seen._shards.newest_versions()
+    for use in [seen.record, lambda *key: seen.unseen(*key).collect()]:
+        with pytest.raises(Exception, match="would all look new"):
+            use(later, "id")
+    assert seen._shards.newest_versions() == versions

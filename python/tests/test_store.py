@@ -94,7 +94,7 @@ def test_failures_have_classes_of_their_own(store, keys, path):
         store.filter("keys", fp_rate=0.5)
     with pytest.raises(KeyError, match=r'^there is no filter named "other"$'):
         store.open_filter("other")
-    with pytest.raises(everbloom.LockedError, match="another writer"):
+    with pytest.raises(everbloom.LockedError, match=r"another writer.*everbloom serve"):
         everbloom.open(path, lock_wait=0.15)
     with pytest.raises(everbloom.UnsupportedError, match="digests"):
         keys.remove("a")
@@ -127,10 +127,11 @@ def test_a_filter_that_has_gone_never_passes_for_empty(store, keys, use):
         use(keys)
 
 
-def test_a_url_does_not_become_a_directory(tmp_path, monkeypatch):
+@pytest.mark.parametrize("url", ["s3://bucket/seen", Path("s3://seen"), "dbfs:/seen"])
+def test_a_url_does_not_become_a_directory(tmp_path, monkeypatch, url):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ValueError, match="is a URL"):
-        everbloom.open("s3://bucket/seen")
+        everbloom.open(url)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -220,8 +221,46 @@ def test_rename_clear_and_expiry(store, keys):
     assert ("a" in old, old.expiry()) == (False, later)
     old.set_expiry(None)
     assert old.expiry() is None
-    old.set_expiry(1)
-    assert store.filter_names() == []
+    old.set_expiry(timedelta(hours=1))
+    assert timedelta(minutes=50) < old.expiry() - datetime.now(UTC) <= timedelta(hours=1)
+
+
+@pytest.mark.parametrize("time", [3600, datetime(2020, 1, 1), timedelta(0), timedelta(days=-1)])
+def test_an_expiry_in_the_past_is_refused(keys, time):
+    keys.add("a")
+    with pytest.raises(ValueError, match=r"has passed|not negative"):
+        keys.set_expiry(time)
+    assert ("a" in keys, keys.expiry()) == (True, None)
+
+
+def test_a_far_smaller_replacement_must_be_asked_for(store, keys, tmp_path):
+    small, file = store.filter("small"), tmp_path / "small.ebf"
+    small.add("a")
+    small.export(file)
+    keys.add_many(range(11))
+    with pytest.raises(ValueError, match=r"count of 1, .*shrink=True"):
+        store.import_filter("keys", file, replace=True)
+    assert len(keys) == 11
+    store.import_filter("keys", file, replace=True, shrink=True)
+    assert (len(keys), "a" in keys) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda f, key: key in f, lambda f, key: f.contains_many([key]) == [True]]
+)
+def test_a_handle_follows_its_name_to_another_stores_export(tmp_path, use):
+    def ship(key):
+        with everbloom.open(tmp_path / key) as store:
+            store.filter("keys").add(key)
+            store.filter("keys").export(tmp_path / "keys.ebf")
+
+    ship("first")
+    with everbloom.open(tmp_path / "keys.ebf", read_only=True) as reader:
+        keys = reader.open_filter("keys")
+        for key in ["second", "third"]:
+            ship(key)
+            reader.refresh()
+            assert (use(keys, key), use(keys, "first"), len(keys)) == (True, False, 1)
 
 
 def test_snapshots(store, keys):

@@ -1,38 +1,43 @@
 //! Keys through the buffer protocol, from numpy and the `array` module.
 
+use std::ffi::CString;
+
 use pyo3::buffer::{ElementType, PyUntypedBuffer};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use super::PART_KEYS;
 use super::column::{Column, IntegerType, Integers, Values};
+use super::key::Key;
 use super::packed::Packed;
 
-/// A flat and contiguous buffer.
-pub struct Buffer(PyUntypedBuffer);
+/// A copy of a flat buffer, since another thread may write to the original at any time.
+pub struct Buffer<'py> {
+    bytes: Bound<'py, PyBytes>,
+    format: CString,
+    width: usize,
+    len: usize,
+}
 
-impl Buffer {
-    pub fn new(view: &Bound<'_, PyAny>) -> PyResult<Self> {
+impl<'py> Buffer<'py> {
+    pub fn copy(view: &Bound<'py, PyAny>) -> PyResult<Self> {
         let buffer = PyUntypedBuffer::get(view)?;
         let is_big_endian = matches!(buffer.format().to_bytes(), [b'>' | b'!', ..]);
         if buffer.dimensions() != 1 || !buffer.is_c_contiguous() || is_big_endian {
             let problem = "a buffer of keys must be flat, contiguous and little-endian";
             return Err(PyTypeError::new_err(problem));
         }
-        Ok(Self(buffer))
-    }
-
-    fn bytes(&self) -> &[u8] {
-        if self.0.len_bytes() == 0 {
-            return &[];
-        }
-        // SAFETY: the buffer is contiguous, and its owner keeps it in place until it is released.
-        // As for numpy's own functions, no other thread may write to it during the call.
-        unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), self.0.len_bytes()) }
+        Ok(Self {
+            bytes: view.py().get_type::<PyBytes>().call1((view,))?.cast_into()?,
+            format: buffer.format().into(),
+            width: buffer.item_size(),
+            len: buffer.shape()[0],
+        })
     }
 
     fn holds(&self, code: u8) -> bool {
-        self.0.format().to_bytes().ends_with(&[code])
+        self.format.to_bytes().ends_with(&[code])
     }
 
     /// The keys in UTF-8, if this holds numpy's strings: 32-bit characters, padded with zeros.
@@ -41,7 +46,7 @@ impl Buffer {
             return Ok(None);
         }
         let (mut packed, mut text) = (Packed::new(), String::new());
-        let (data, width, len) = (self.bytes(), self.0.item_size(), self.0.shape()[0]);
+        let (data, width, len) = (self.bytes.as_bytes(), self.width, self.len);
         for start in (0..len).step_by(PART_KEYS) {
             py.detach(|| {
                 for row in start..len.min(start + PART_KEYS) {
@@ -54,7 +59,7 @@ impl Buffer {
                             PyValueError::new_err(format!("the key at index {row} {problem}"))
                         })?);
                     }
-                    packed.push(text.as_bytes());
+                    packed.push(Key::Bytes(text.as_bytes()));
                 }
                 PyResult::Ok(())
             })?;
@@ -64,10 +69,12 @@ impl Buffer {
     }
 
     pub fn column(&self) -> PyResult<Column<'_>> {
-        let (data, width, format) = (self.bytes(), self.0.item_size(), self.0.format());
-        let integers = |kind| Values::Integers(Integers(kind, data));
+        let (data, width, format) = (self.bytes.as_bytes(), self.width, &self.format);
+        let integers = |kind| Values::Integers(Integers(kind, data.into()));
+        let floats = |kind| Values::Floats(Integers(kind, data.into()));
         let values = match (ElementType::from_format(format), width) {
             _ if self.holds(b's') => Values::Padded { width, data },
+            _ if self.holds(b'x') => Values::Fixed { width, data: data.into() },
             (ElementType::SignedInteger { .. }, 1) => integers(IntegerType::I8),
             (ElementType::SignedInteger { .. }, 2) => integers(IntegerType::I16),
             (ElementType::SignedInteger { .. }, 4) => integers(IntegerType::I32),
@@ -77,9 +84,10 @@ impl Buffer {
             (ElementType::SignedInteger { .. } | ElementType::UnsignedInteger { .. }, 8) => {
                 integers(IntegerType::Wide)
             }
-            (ElementType::Float { .. }, _) => return Err(super::wrong_column("floats")),
+            (ElementType::Float { .. }, 4) => floats(IntegerType::U32),
+            (ElementType::Float { .. }, 8) => floats(IntegerType::Wide),
             _ => return Err(super::wrong_column(&format!("items of the format {format:?}"))),
         };
-        Ok(Column { len: self.0.shape()[0], values, codes: None })
+        Ok(Column { len: self.len, values, codes: None })
     }
 }

@@ -1,6 +1,8 @@
 //! Keys that lie side by side in memory, in the forms that Arrow and numpy hold them.
 
-use super::key::Key;
+use std::borrow::Cow;
+
+use super::key::{Key, whole};
 
 pub struct Column<'a> {
     pub len: usize,
@@ -11,6 +13,8 @@ pub struct Column<'a> {
 
 pub enum Values<'a> {
     Integers(Integers<'a>),
+    /// The bits of floats, of 4 or 8 bytes, that stand for integers.
+    Floats(Integers<'a>),
     /// Each key runs from its offset to the next.
     Ranges {
         offsets: Integers<'a>,
@@ -23,7 +27,7 @@ pub enum Values<'a> {
     },
     Fixed {
         width: usize,
-        data: &'a [u8],
+        data: Cow<'a, [u8]>,
     },
     /// Like `Fixed`, but zeros at a key's end are no part of it.
     Padded {
@@ -56,12 +60,11 @@ impl IntegerType {
 }
 
 /// Little-endian, and not necessarily aligned.
-#[derive(Clone, Copy)]
-pub struct Integers<'a>(pub IntegerType, pub &'a [u8]);
+pub struct Integers<'a>(pub IntegerType, pub Cow<'a, [u8]>);
 
 impl Integers<'_> {
     #[inline(always)]
-    pub fn get(self, row: usize) -> i64 {
+    pub fn get(&self, row: usize) -> i64 {
         let Self(kind, bytes) = self;
         match kind {
             IntegerType::I8 => i8::from_le_bytes(bytes.as_chunks().0[row]).into(),
@@ -75,33 +78,57 @@ impl Integers<'_> {
     }
 }
 
-impl<'a> Column<'a> {
+impl Column<'_> {
+    /// The first row that has no key, and what is wrong with it.
+    pub fn first_fault(&self) -> Option<(usize, &'static str)> {
+        let is_sound = match (&self.codes, &self.values) {
+            (Some(_), _) | (_, Values::Floats(_) | Values::Views { .. }) => false,
+            (_, Values::Ranges { offsets, data }) => {
+                (0..=self.len).map(|row| offsets.get(row) as usize).chain([data.len()]).is_sorted()
+            }
+            (_, Values::Integers(_) | Values::Fixed { .. } | Values::Padded { .. }) => true,
+        };
+        let rows = if is_sound { 0..0 } else { 0..self.len };
+        rows.into_iter().find_map(|row| Some((row, self.key(row).err()?)))
+    }
+
+    /// Any codes must be within the dictionary.
     #[inline(always)]
-    fn key(&self, row: usize) -> Key<'a> {
-        let row = self.codes.map_or(row, |codes| codes.get(row) as usize);
-        Key::Bytes(match &self.values {
-            Values::Integers(integers) => return Key::Integer(integers.get(row).to_le_bytes()),
+    fn key(&self, row: usize) -> Result<Key<'_>, &'static str> {
+        let row = self.codes.as_ref().map_or(row, |codes| codes.get(row) as usize);
+        let integer = |number: i64| Key::Integer(number.to_le_bytes());
+        let bytes = match &self.values {
+            Values::Integers(integers) => return Ok(integer(integers.get(row))),
+            Values::Floats(bits @ Integers(IntegerType::Wide, _)) => {
+                let float = f64::from_bits(bits.get(row) as u64);
+                return whole(float, f64::MANTISSA_DIGITS).map(integer);
+            }
+            Values::Floats(bits) => {
+                let float = f32::from_bits(bits.get(row) as u32);
+                return whole(float.into(), f32::MANTISSA_DIGITS).map(integer);
+            }
             Values::Ranges { offsets, data } => {
-                &data[offsets.get(row) as usize..offsets.get(row + 1) as usize]
+                data.get(offsets.get(row) as usize..offsets.get(row + 1) as usize)
             }
             Values::Views { views, buffers } => {
                 let view = &views[row];
-                let field = |index| Integers(IntegerType::U32, view).get(index) as usize;
+                let field = |index: usize| u32::from_le_bytes(view.as_chunks().0[index]) as usize;
                 match field(0) {
-                    len @ ..=12 => &view[4..][..len],
-                    len => &buffers[field(2)][field(3)..][..len],
+                    len @ ..=12 => view.get(4..4 + len),
+                    len => buffers.get(field(2)).and_then(|data| data.get(field(3)..)?.get(..len)),
                 }
             }
-            Values::Fixed { width, data } => &data[row * width..][..*width],
+            Values::Fixed { width, data } => data.get(row * width..(row + 1) * width),
             Values::Padded { width, data } => {
                 let padded = &data[row * width..][..*width];
-                &padded[..padded.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+                padded.get(..padded.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1))
             }
-        })
+        };
+        bytes.map(Key::Bytes).ok_or("lies outside its array's data; the array is damaged")
     }
 }
 
-/// The keys of several columns, one column after another.
+/// The keys of several columns that have no fault, one column after another.
 #[derive(Clone)]
 pub struct Rows<'a> {
     columns: &'a [Column<'a>],
@@ -133,7 +160,7 @@ impl<'a> Iterator for Rows<'a> {
             self.columns = &self.columns[1..];
         }
         self.row += 1;
-        Some(self.columns[0].key(self.row - 1))
+        Some(self.columns[0].key(self.row - 1).expect("the column has no fault"))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

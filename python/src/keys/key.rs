@@ -1,14 +1,24 @@
-//! One key.
+//! One key, wherever it was read.
 
-use pyo3::exceptions::{PyOverflowError, PyTypeError};
-use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyByteArray, PyBytes, PyMemoryView, PyString};
+use everbloom::internal::Numbers;
 
 #[derive(Clone, Copy)]
 pub enum Key<'a> {
     Bytes(&'a [u8]),
     /// Little-endian, and in two's complement if negative.
     Integer([u8; 8]),
+}
+
+impl Key<'_> {
+    #[inline(always)]
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::Integer(_))
+    }
+
+    #[inline(always)]
+    pub fn is_number_in_text(self) -> bool {
+        matches!(self, Self::Bytes(bytes) if Numbers::is_text(bytes))
+    }
 }
 
 impl AsRef<[u8]> for Key<'_> {
@@ -21,46 +31,19 @@ impl AsRef<[u8]> for Key<'_> {
     }
 }
 
-/// Calls `with` on a Python object's key. The bytes cannot change, so the GIL may be released.
-#[inline(always)]
-pub fn with_key<T>(
-    value: &Bound<'_, PyAny>,
-    with: impl FnOnce(&[u8]) -> PyResult<T>,
-) -> PyResult<T> {
-    let (copy, integer);
-    let bytes = if let Ok(text) = value.cast_exact::<PyString>() {
-        text.to_str()?.as_bytes()
-    } else if let Ok(bytes) = value.cast::<PyBytes>() {
-        bytes.as_bytes()
-    } else if let Ok(text) = value.cast::<PyString>() {
-        text.to_str()?.as_bytes()
-    } else if value.is_exact_instance_of::<PyByteArray>() || value.is_instance_of::<PyMemoryView>()
-    {
-        copy = value.py().get_type::<PyBytes>().call1((value,))?.cast_into::<PyBytes>()?;
-        copy.as_bytes()
-    } else {
-        integer = integer_key(value)?;
-        &integer
-    };
-    with(bytes)
-}
+pub const IS_NULL: &str = "is null; drop the nulls first";
 
-fn integer_key(value: &Bound<'_, PyAny>) -> PyResult<[u8; 8]> {
-    // A mask that is passed in place of the keys should not pass for zeros and ones.
-    if !value.is_instance_of::<PyBool>() {
-        match value.extract::<i64>() {
-            Ok(number) => return Ok(number.to_le_bytes()),
-            Err(error) if error.is_instance_of::<PyOverflowError>(value.py()) => {
-                return value.extract().map(u64::to_le_bytes).map_err(|_| {
-                    PyOverflowError::new_err(
-                        "an int key must be from -2**63 to 2**64 - 1; give a larger one as bytes",
-                    )
-                });
-            }
-            Err(error) if !error.is_instance_of::<PyTypeError>(value.py()) => return Err(error),
-            Err(_) => {}
-        }
+/// The integer that a float of so many binary digits was made from, or what is wrong with it.
+#[inline]
+pub fn whole(float: f64, digits: u32) -> Result<i64, &'static str> {
+    if float.is_nan() {
+        Err(IS_NULL)
+    } else if float.abs() >= (1u64 << digits) as f64 {
+        Err("is a float so large that it may have lost digits; read the column as integers, as \
+             with dtype='Int64'")
+    } else if float as i64 as f64 != float {
+        Err("is a float with a fraction; keys must be strings, bytes or whole numbers")
+    } else {
+        Ok(float as i64)
     }
-    let kind = if value.is_none() { "None".into() } else { value.get_type().name()?.to_string() };
-    Err(PyTypeError::new_err(format!("a key must be str, bytes or int, not {kind}")))
 }

@@ -3,21 +3,23 @@
 //! A whole batch is checked before any of it is used, so one that holds a bad key records nothing.
 
 mod arrow;
-mod arrow_ffi;
 mod buffer;
 mod column;
 mod key;
+mod object;
 mod packed;
 
 use buffer::Buffer;
 pub use column::Rows;
-pub use key::with_key;
+use everbloom::internal::Numbers;
+pub use key::Key;
+pub use object::{Origin, with_key};
 use packed::Packed;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyList, PyMemoryView, PyTuple};
 
-use crate::callbacks::call;
+use crate::interop::callbacks::call;
 
 /// A long batch is worked on in parts of so many keys, and Ctrl-C is heard between them.
 pub const PART_KEYS: usize = 1 << 20;
@@ -25,35 +27,38 @@ pub const PART_KEYS: usize = 1 << 20;
 /// A batch of keys, which it keeps alive.
 pub struct Keys<'py> {
     py: Python<'py>,
-    source: Source,
+    source: Source<'py>,
+    origin: Origin,
     /// Turns a `bytearray` of answers into a mask. Without it they become a list.
     to_mask: Option<Bound<'py, PyAny>>,
 }
 
-enum Source {
+enum Source<'py> {
     Packed(Packed),
-    Buffer(Buffer),
-    Arrow(arrow_ffi::Schema, Vec<arrow_ffi::Array>),
+    Buffer(Buffer<'py>),
+    Arrow(arrow::Schema, Vec<arrow::Array>),
 }
 
 impl<'py> Keys<'py> {
     pub fn gather(keys: &Bound<'py, PyAny>) -> PyResult<Self> {
         let py = keys.py();
         if keys.is_exact_instance_of::<PyList>() || keys.is_exact_instance_of::<PyTuple>() {
-            let source = Source::Packed(Packed::from_objects(keys)?);
-            return Ok(Self { py, source, to_mask: None });
+            let source = Source::Packed(Packed::from_objects(keys, Origin::Program)?);
+            return Ok(Self { py, source, origin: Origin::Program, to_mask: None });
         }
-        let prepare = py.import("everbloom._columns")?.getattr("prepare")?;
-        let (keys, to_mask): (Bound<'py, PyAny>, _) = call(&prepare, &[keys])?.extract()?;
+        let prepare = py.import("everbloom._keys")?.getattr("prepare")?;
+        let (keys, is_column, to_mask): (Bound<'py, PyAny>, bool, _) =
+            call(&prepare, &[keys])?.extract()?;
+        let origin = if is_column { Origin::Column } else { Origin::Program };
         let source = if keys.is_instance_of::<PyMemoryView>() {
-            let buffer = Buffer::new(&keys)?;
+            let buffer = Buffer::copy(&keys)?;
             buffer.text(py)?.map_or(Source::Buffer(buffer), Source::Packed)
-        } else if let Some((schema, chunks)) = arrow_ffi::import(&keys)? {
+        } else if let Some((schema, chunks)) = arrow::import(&keys)? {
             Source::Arrow(schema, chunks)
         } else {
-            Source::Packed(Packed::from_objects(&keys)?)
+            Source::Packed(Packed::from_objects(&keys, origin)?)
         };
-        Ok(Self { py, source, to_mask })
+        Ok(Self { py, source, origin, to_mask })
     }
 
     pub fn py(&self) -> Python<'py> {
@@ -63,11 +68,36 @@ impl<'py> Keys<'py> {
     /// Calls `with` on the keys, which may be read without the GIL.
     pub fn with_rows<T>(&self, with: impl FnOnce(Rows<'_>) -> PyResult<T>) -> PyResult<T> {
         let columns = match &self.source {
-            Source::Packed(packed) => vec![packed.column()],
+            Source::Packed(packed) => return with(Rows::new(&[packed.column()])),
             Source::Buffer(buffer) => vec![buffer.column()?],
             Source::Arrow(schema, chunks) => arrow::columns(self.py, schema, chunks)?,
         };
+        let mut rows_before = 0;
+        for column in &columns {
+            if let Some((row, problem)) = self.py.detach(|| column.first_fault()) {
+                return Err(bad_key(rows_before + row, problem));
+            }
+            rows_before += column.len;
+        }
         with(Rows::new(&columns))
+    }
+
+    /// How the keys give whole numbers. To find one in a column of text takes a pass over it, which
+    /// is spared unless `matters` says so.
+    pub fn numbers(&self, rows: &Rows<'_>, matters: impl FnOnce(Numbers) -> bool) -> Numbers {
+        let numbers = match self.origin {
+            Origin::Program => Numbers::in_program,
+            Origin::Column => Numbers::in_data,
+        };
+        let (text, integers) = match &self.source {
+            Source::Packed(packed) => packed.numbers(),
+            _ if rows.clone().next().is_some_and(Key::is_integer) => (false, true),
+            _ => {
+                let has_one = || rows.clone().any(Key::is_number_in_text);
+                (matters(numbers(true, false)) && self.py.detach(has_one), false)
+            }
+        };
+        numbers(text, integers)
     }
 
     /// The answers for these keys, in the form that suits them.
@@ -83,6 +113,10 @@ impl<'py> Keys<'py> {
         })?;
         to_mask.call1((bytes,))
     }
+}
+
+fn bad_key(index: usize, problem: &str) -> PyErr {
+    PyTypeError::new_err(format!("the key at index {index} {problem}"))
 }
 
 fn wrong_column(holds: &str) -> PyErr {

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyString};
 
-use crate::callbacks::call;
+use crate::interop::callbacks::call;
 
 /// A number of seconds, or a `timedelta`.
 pub struct Span(pub Duration);
@@ -30,6 +30,31 @@ impl FromPyObject<'_, '_> for Moment {
         let since = seconds(&value, "timestamp", "seconds since 1970 or a datetime")?;
         let time = UNIX_EPOCH.checked_add(since);
         time.map(Self).ok_or_else(|| PyValueError::new_err("the time is too far ahead"))
+    }
+}
+
+/// A `timedelta` from now, or a moment that is still to come.
+pub struct Deadline(pub SystemTime);
+
+impl FromPyObject<'_, '_> for Deadline {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let now = SystemTime::now();
+        let time = if value.hasattr("total_seconds")? {
+            now.checked_add(value.extract::<Span>()?.0)
+        } else {
+            Some(value.extract::<Moment>()?.0)
+        };
+        match time {
+            Some(time) if time > now => Ok(Self(time)),
+            Some(_) => Err(PyValueError::new_err(format!(
+                "the time {:?} has passed, so the filter would be deleted at once; a number counts \
+                 seconds since 1970, so give a timedelta for a time from now, or call drop_filter",
+                *value
+            ))),
+            None => Err(PyValueError::new_err("the time is too far ahead")),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use everbloom::Store;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use crate::errors::named;
+use crate::interop::errors::named;
 
 /// How many forks lie between the first process and this one.
 static FORKS: AtomicU64 = AtomicU64::new(0);
@@ -23,13 +23,15 @@ pub struct Opened {
     store: Store,
     absolute_path: PathBuf,
     forks: u64,
+    changes: AtomicU64,
 }
 
 impl Opened {
     pub fn new(_py: Python<'_>, store: Store) -> Arc<Self> {
         let path = store.path();
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let opened = Arc::new(Self { store, absolute_path, forks: FORKS.load(Relaxed) });
+        let (forks, changes) = (FORKS.load(Relaxed), AtomicU64::new(0));
+        let opened = Arc::new(Self { store, absolute_path, forks, changes });
         let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&opened));
@@ -40,6 +42,16 @@ impl Opened {
     #[inline]
     pub fn store(&self, py: Python<'_>) -> PyResult<&Store> {
         if self.is_inherited() { Err(self.fork_error(py)) } else { Ok(&self.store) }
+    }
+
+    /// While this stays the same, a handle may rely on what it has learnt of its filter's numbers.
+    #[inline]
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Relaxed)
+    }
+
+    pub fn note_change(&self) {
+        self.changes.fetch_add(1, Relaxed);
     }
 
     pub fn path(&self) -> &std::path::Path {
@@ -112,6 +124,7 @@ pub fn open_paths() -> Vec<PathBuf> {
 pub fn watch_the_process() -> PyResult<()> {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
+        parking_lot_core::forget_all();
     }
     // Later than `atexit`, whose other handlers may still add keys.
     extern "C" fn after_python() {
@@ -119,7 +132,7 @@ pub fn watch_the_process() -> PyResult<()> {
             opened.close_or_complain();
         }
     }
-    // SAFETY: the child's handler only adds to an atomic, and the other calls no Python API, since
+    // SAFETY: the child's handler only writes two atomics, and the other calls no Python API, since
     // `try_attach` fails by then. Python never unloads an extension, so both stay in memory.
     let failed = unsafe {
         libc::pthread_atfork(None, None, Some(in_child)) != 0

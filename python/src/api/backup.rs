@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use everbloom::{BackupOptions, Location, Options, RestoreOptions};
 use pyo3::prelude::*;
 
-use crate::convert::Span;
-use crate::errors::detached;
+use crate::interop::errors::detached;
+use crate::interop::values::Span;
 
 /// Settings that stand in for the `AWS_` variables.
 type Settings = BTreeMap<String, String>;

@@ -33,7 +33,11 @@ pub fn exception(py: Python<'_>, error: Error) -> PyErr {
         Error::StoreNotFound(_) | Error::BackupNotFound(_) => "StoreNotFoundError",
         Error::FilterNotFound(_) | Error::SnapshotNotFound(_) => "NameNotFoundError",
         Error::FilterExists(_) | Error::SnapshotExists(_) | Error::StoreExists(_) => "ExistsError",
-        Error::Locked { .. } => "LockedError",
+        Error::Locked { .. } => {
+            let way_out = "Processes that all write, such as a web server's workers, can share it \
+                           through the server, `everbloom serve`";
+            return named(py, "LockedError", &format!("{message}. {way_out}"));
+        }
         Error::Mismatch { .. } => "MismatchError",
         Error::Full { .. } => "FullError",
         Error::Unsupported(_) | Error::NewerFormat { .. } => "UnsupportedError",

@@ -4,50 +4,31 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use everbloom::ExportOptions;
+use everbloom::{Error, ExportOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::convert::{Cursors, Moment, report};
-use crate::errors::{detached, exception};
-use crate::keys::{Keys, PART_KEYS, Rows, with_key};
-use crate::opened::Opened;
+use super::handle::{Effect, Handle};
+use super::open_stores::Opened;
+use crate::interop::errors::{detached, exception};
+use crate::interop::values::{Cursors, Deadline, Moment, report};
+use crate::keys::{Keys, Origin, PART_KEYS, Rows, with_key};
 
 /// The library's limit, which is checked here too so that nothing larger is copied.
 const COMMIT_KEYS_MAX: usize = 1 << 24;
 
 /// A set of keys that may report a key it does not hold, and never misses one that it does.
 ///
-/// A key is a str (as UTF-8), bytes, or an int (as 8 little-endian bytes). A batch is a list, any
-/// other iterable, or a column of numpy, pandas, polars or Arrow. The answers for a column are a
-/// numpy mask, and otherwise a list of bool. Threads may share a filter.
+/// A key is a str (as UTF-8), bytes, an int (as 8 little-endian bytes), a UUID (as its text), or a
+/// tuple of those. A batch is a list, any other iterable, or a column of numpy, pandas, polars or
+/// Arrow. The answers for a column are a numpy mask, and otherwise a list of bool. Threads may share
+/// a filter. The handle belongs to the name, and follows it to any filter that takes it over.
 #[pyclass(frozen, module = "everbloom")]
-pub struct Filter {
-    inner: everbloom::Filter,
-    opened: Arc<Opened>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Reads,
-    Writes,
-}
+pub struct Filter(Handle);
 
 impl Filter {
     pub fn new(opened: &Arc<Opened>, inner: everbloom::Filter) -> Self {
-        Self { inner, opened: opened.clone() }
-    }
-
-    #[inline]
-    fn inner(&self, py: Python<'_>) -> PyResult<&everbloom::Filter> {
-        self.opened.store(py).map(|_| &self.inner)
-    }
-
-    /// The library shows a filter that was dropped or closed as empty, where Python should raise.
-    pub fn present(&self, py: Python<'_>) -> PyResult<&everbloom::Filter> {
-        let filter = self.inner(py)?;
-        filter.try_contains([]).map_err(|error| exception(py, error))?;
-        Ok(filter)
+        Self(Handle::new(opened, inner))
     }
 
     /// Releasing the GIL costs as much as the call, and up to 5 ms more if another thread takes it.
@@ -55,17 +36,26 @@ impl Filter {
     #[inline(always)]
     fn for_one(
         &self,
-        key: &Bound<'_, PyAny>,
-        at_once: impl FnOnce(&everbloom::Filter, &[u8]) -> everbloom::Result<Option<bool>>,
-        waiting: impl FnOnce(&everbloom::Filter, &[u8]) -> everbloom::Result<bool> + Send,
+        value: &Bound<'_, PyAny>,
+        effect: Effect,
+        at_once: impl Fn(&everbloom::Filter, &[u8]) -> everbloom::Result<Option<bool>>,
+        waiting: impl Fn(&everbloom::Filter, &[u8]) -> everbloom::Result<bool> + Sync,
     ) -> PyResult<bool> {
-        let py = key.py();
-        let filter = self.inner(py)?;
-        with_key(key, |key| match at_once(filter, key) {
-            Ok(Some(answer)) => Ok(answer),
-            Ok(None) => detached(py, || waiting(filter, key)),
-            Err(error) => Err(exception(py, error)),
-        })
+        let py = value.py();
+        let mut filter = self.0.last(py)?;
+        loop {
+            let answer = with_key(value, Origin::Program, |key| {
+                self.0.admit_key(py, key, effect)?;
+                Ok(match at_once(&filter, key.as_ref()).transpose() {
+                    Some(answer) => answer,
+                    None => py.detach(|| waiting(&filter, key.as_ref())),
+                })
+            })?;
+            match answer {
+                Err(Error::FilterNotFound(_)) => filter = self.0.present(py)?,
+                answer => return answer.map_err(|error| exception(py, error)),
+            }
+        }
     }
 
     fn for_many<'py>(
@@ -75,14 +65,15 @@ impl Filter {
         call: impl Fn(&everbloom::Filter, Rows<'_>) -> everbloom::Result<Vec<bool>> + Sync,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
-        let (filter, keys) = (self.present(py)?, Keys::gather(keys)?);
+        let (filter, keys) = (self.0.present(py)?, Keys::gather(keys)?);
         let answers = keys.with_rows(|mut rows| {
+            self.0.admit_rows(&keys, &rows, effect)?;
             let mut answers = Vec::with_capacity(rows.len());
             loop {
                 let part = rows.split_off(PART_KEYS);
-                match py.check_signals().and_then(|()| detached(py, || call(filter, part))) {
+                match py.check_signals().and_then(|()| detached(py, || call(&filter, part))) {
                     Ok(more) => answers.extend(more),
-                    Err(error) if effect == Effect::Writes && !answers.is_empty() => {
+                    Err(error) if effect != Effect::Reads && !answers.is_empty() => {
                         let note = format!("the first {} keys were committed", answers.len());
                         return error.add_note(py, note).and(Err(error));
                     }
@@ -95,26 +86,29 @@ impl Filter {
         })?;
         keys.answers(&answers)
     }
-}
 
-/// Hands keys over for one atomic commit, a part at a time and without the GIL.
-pub fn fill<B: Send>(
-    mut batch: B,
-    keys: &Keys<'_>,
-    add: impl Fn(B, Rows<'_>) -> B + Sync,
-) -> PyResult<B> {
-    keys.with_rows(|mut rows| {
-        if rows.len() > COMMIT_KEYS_MAX {
-            let problem = format!("a commit may hold at most {COMMIT_KEYS_MAX} keys; split it");
-            return Err(PyValueError::new_err(problem));
-        }
-        while rows.len() > 0 {
-            let part = rows.split_off(PART_KEYS);
-            batch = keys.py().detach(|| add(batch, part));
-            keys.py().check_signals()?;
-        }
-        Ok(batch)
-    })
+    /// Hands keys over for one atomic commit, a part at a time and without the GIL.
+    pub fn fill<B: Send>(
+        &self,
+        mut batch: B,
+        keys: &Keys<'_>,
+        add: impl Fn(B, &everbloom::Filter, Rows<'_>) -> B + Sync,
+    ) -> PyResult<B> {
+        let filter = self.0.present(keys.py())?;
+        keys.with_rows(|mut rows| {
+            if rows.len() > COMMIT_KEYS_MAX {
+                let problem = format!("a commit may hold at most {COMMIT_KEYS_MAX} keys; split it");
+                return Err(PyValueError::new_err(problem));
+            }
+            self.0.admit_rows(keys, &rows, Effect::Adds)?;
+            while rows.len() > 0 {
+                let part = rows.split_off(PART_KEYS);
+                batch = keys.py().detach(|| add(batch, &filter, part));
+                keys.py().check_signals()?;
+            }
+            Ok(batch)
+        })
+    }
 }
 
 #[pymethods]
@@ -122,24 +116,24 @@ impl Filter {
     /// The filter's name.
     #[getter]
     fn name(&self) -> &str {
-        self.inner.name()
+        self.0.name()
     }
 
     /// Record a key. True means that it is certainly new, False that it was probably seen.
     #[pyo3(signature = (key, /))]
     fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        self.for_one(key, |filter, key| filter.try_insert(key), |filter, key| filter.insert(key))
+        self.for_one(key, Effect::Adds, |f, key| f.try_insert(key), |f, key| f.insert(key))
     }
 
     fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        self.for_one(key, |f, key| f.try_contains(key), |f, key| f.contains(key))
+        self.for_one(key, Effect::Reads, |f, key| f.try_contains(key), |f, key| f.contains(key))
     }
 
     /// Record a batch, and answer for each key as `add` does.
     ///
     /// A batch with a bad key records nothing. Each 1,048,576 keys are one atomic commit.
     fn add_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Writes, |filter, rows| filter.insert_many(rows))
+        self.for_many(keys, Effect::Adds, |filter, rows| filter.insert_many(rows))
     }
 
     /// Answer for each key as `in` does: False is certainly absent, True is probably present.
@@ -150,12 +144,12 @@ impl Filter {
     /// Take a key out, and tell whether it was reported present. It needs `keep_digests` or a window.
     #[pyo3(signature = (key, /))]
     fn remove(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        self.for_one(key, |_, _| Ok(None), |filter, key| filter.remove(key))
+        self.for_one(key, Effect::Removes, |_, _| Ok(None), |filter, key| filter.remove(key))
     }
 
     /// Take a batch out, and answer for each key as `remove` does.
     fn remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Writes, |filter, rows| filter.remove_many(rows))
+        self.for_many(keys, Effect::Removes, |filter, rows| filter.remove_many(rows))
     }
 
     /// Record up to 16,777,216 keys and set cursors, all or none, and answer as `add_many` does.
@@ -169,8 +163,9 @@ impl Filter {
         cursors: Option<Cursors>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
-        let (filter, keys) = (self.present(py)?, Keys::gather(keys)?);
-        let mut batch = fill(everbloom::Batch::new(), &keys, |batch, rows| batch.keys(rows))?;
+        let (filter, keys) = (self.0.present(py)?, Keys::gather(keys)?);
+        let mut batch =
+            self.fill(everbloom::Batch::new(), &keys, |batch, _, rows| batch.keys(rows))?;
         for (name, value) in cursors.unwrap_or_default().0 {
             batch = batch.cursor(name, value);
         }
@@ -179,32 +174,33 @@ impl Filter {
 
     /// The bytes that were last committed for a cursor, or None.
     fn cursor(&self, py: Python<'_>, name: &str) -> PyResult<Option<Vec<u8>>> {
-        self.inner(py)?.cursor(name).map_err(|error| exception(py, error))
+        self.0.present(py)?.cursor(name).map_err(|error| exception(py, error))
     }
 
     /// Set the clock of a filter with `event_time=True`, to a datetime or to seconds since 1970.
     ///
     /// It never moves back. Call it before the first add.
     fn advance_time(&self, py: Python<'_>, time: Moment) -> PyResult<()> {
-        let filter = self.inner(py)?;
+        let filter = self.0.present(py)?;
         detached(py, || filter.advance_time(time.0))
     }
 
     /// Take out every key and cursor, atomically. The settings and any expiry stay.
     fn clear(&self, py: Python<'_>) -> PyResult<()> {
-        let filter = self.inner(py)?;
-        detached(py, || filter.clear())
+        let filter = self.0.present(py)?;
+        detached(py, || filter.clear()).inspect(|()| self.0.opened().note_change())
     }
 
-    /// Have the whole filter dropped at a datetime or at seconds since 1970, or with None never.
-    fn set_expiry(&self, py: Python<'_>, time: Option<Moment>) -> PyResult<()> {
-        let filter = self.inner(py)?;
+    /// Have the whole filter dropped after a timedelta, at a datetime or at seconds since 1970, or
+    /// with None never. A time that has passed raises ValueError.
+    fn set_expiry(&self, py: Python<'_>, time: Option<Deadline>) -> PyResult<()> {
+        let filter = self.0.present(py)?;
         detached(py, || filter.set_expiry(time.map(|time| time.0)))
     }
 
     /// The datetime at which the whole filter is dropped, or None.
     fn expiry(&self, py: Python<'_>) -> PyResult<Option<SystemTime>> {
-        self.inner(py)?.expiry().map_err(|error| exception(py, error))
+        self.0.present(py)?.expiry().map_err(|error| exception(py, error))
     }
 
     /// Write the filter to one file, whole or not at all, and return the file's length.
@@ -213,20 +209,20 @@ impl Filter {
     /// it in. With `digests` it also holds the kept digests, which take 16 bytes a key.
     #[pyo3(signature = (path, *, digests = false))]
     fn export(&self, py: Python<'_>, path: PathBuf, digests: bool) -> PyResult<u64> {
-        let filter = self.inner(py)?;
+        let filter = self.0.present(py)?;
         detached(py, || filter.export(path, &ExportOptions::new().digests(digests)))
     }
 
     /// The filter's settings and figures, as in `everbloom inspect --json`.
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        report(py, &self.present(py)?.stats())
+        report(py, &self.0.present(py)?.stats())
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        Ok(self.present(py)?.stats().count as usize)
+        Ok(self.0.present(py)?.stats().count as usize)
     }
 
     fn __repr__(&self) -> String {
-        format!("<everbloom.Filter {:?} in {:?}>", self.inner.name(), self.opened.path())
+        format!("<everbloom.Filter {:?} in {:?}>", self.0.name(), self.0.opened().path())
     }
 }

@@ -1,13 +1,15 @@
-//! Reading an Arrow array as a column of keys, in place.
+//! Reading an Arrow array as a column of keys. Strings are read in place.
 
-use pyo3::exceptions::PyTypeError;
+mod ffi;
+
+pub use ffi::{Array, Schema, import};
 use pyo3::prelude::*;
 
-use super::arrow_ffi::{Array, Schema};
 use super::column::{Column, IntegerType, Integers, Values};
-use super::wrong_column;
+use super::key::IS_NULL;
+use super::{bad_key, wrong_column};
 
-/// Fails if any row is null.
+/// Fails if any row is null, or points outside its dictionary.
 pub fn columns<'a>(
     py: Python<'_>,
     schema: &Schema,
@@ -15,26 +17,26 @@ pub fn columns<'a>(
 ) -> PyResult<Vec<Column<'a>>> {
     let (mut columns, mut rows_before) = (Vec::new(), 0);
     for chunk in chunks.iter().filter(|chunk| chunk.len() > 0) {
-        let (len, nulls) = (chunk.len(), Nulls::of(schema, chunk));
-        let null_at = |row| {
-            let index = rows_before + row;
-            PyTypeError::new_err(format!("the key at index {index} is null; drop the nulls first"))
-        };
-        if let Some(nulls) = nulls
+        let len = chunk.len();
+        if let Some(nulls) = Nulls::of(schema, chunk)
             && let Some(row) = py.detach(|| (0..len).find(|&row| nulls.has(row)))
         {
-            return Err(null_at(row));
+            return Err(bad_key(rows_before + row, IS_NULL));
         }
         let mut column = Column { len, values: values(schema, chunk)?, codes: None };
         if let Some((schema, words)) = schema.dictionary().zip(chunk.dictionary())
             && let Values::Integers(codes) = column.values
         {
             // A dictionary may hold a null that no row uses.
-            if let Some(nulls) = Nulls::of(schema, words)
-                && let Some(row) =
-                    py.detach(|| (0..len).find(|&r| nulls.has(codes.get(r) as usize)))
-            {
-                return Err(null_at(row));
+            let (nulls, count) = (Nulls::of(schema, words), words.len());
+            let fault = |row| match codes.get(row) {
+                code if code as usize >= count => {
+                    Some((row, format!("has the index {code} in a dictionary of {count} values")))
+                }
+                code => nulls.filter(|n| n.has(code as usize)).map(|_| (row, IS_NULL.into())),
+            };
+            if let Some((row, problem)) = py.detach(|| (0..len).find_map(fault)) {
+                return Err(bad_key(rows_before + row, &problem));
             }
             if schema.dictionary().is_some() {
                 return Err(wrong_column("a dictionary of dictionaries"));
@@ -86,11 +88,14 @@ fn values<'a>(schema: &Schema, array: &'a Array) -> PyResult<Values<'a>> {
         // SAFETY: each use below gives the width that the format has for the items of this buffer.
         unsafe { array.buffer(1, end) }.get(array.offset() * width..).unwrap_or_default()
     };
-    let integers = |kind: IntegerType| Values::Integers(Integers(kind, items(kind.width(), 0)));
+    // SAFETY: likewise.
+    let copy = |width: usize| unsafe { array.copy(width) }.into();
+    let integers = |kind: IntegerType| Values::Integers(Integers(kind, copy(kind.width())));
+    let floats = |kind: IntegerType| Values::Floats(Integers(kind, copy(kind.width())));
     let ranges = |kind: IntegerType| {
-        let offsets = Integers(kind, items(kind.width(), 1));
+        let offsets = Integers(kind, items(kind.width(), 1).into());
         // SAFETY: the data reaches to the last offset.
-        let data = unsafe { array.buffer(2, offsets.get(array.len()) as usize) };
+        let data = unsafe { array.buffer(2, offsets.get(array.len()).max(0) as usize) };
         Values::Ranges { offsets, data }
     };
     let format = schema.format();
@@ -102,13 +107,15 @@ fn values<'a>(schema: &Schema, array: &'a Array) -> PyResult<Values<'a>> {
         "i" => integers(IntegerType::I32),
         "I" => integers(IntegerType::U32),
         "l" | "L" => integers(IntegerType::Wide),
+        "f" => floats(IntegerType::U32),
+        "g" => floats(IntegerType::Wide),
         "u" | "z" => ranges(IntegerType::I32),
         "U" | "Z" => ranges(IntegerType::Wide),
         "vu" | "vz" => {
             Values::Views { views: items(16, 0).as_chunks().0, buffers: view_buffers(array) }
         }
         _ => match format.strip_prefix("w:").and_then(|width| width.parse().ok()) {
-            Some(width) => Values::Fixed { width, data: items(width, 0) },
+            Some(width) => Values::Fixed { width, data: copy(width) },
             None => return Err(wrong_column(&described(format))),
         },
     })
@@ -119,14 +126,14 @@ fn view_buffers(array: &Array) -> Vec<&[u8]> {
     let count = array.buffer_count().saturating_sub(3);
     // SAFETY: the last buffer holds the length of each of those, in 64 bits.
     unsafe {
-        let lengths = Integers(IntegerType::Wide, array.buffer(count + 2, count * 8));
+        let lengths = Integers(IntegerType::Wide, array.buffer(count + 2, count * 8).into());
         (0..count).map(|index| array.buffer(index + 2, lengths.get(index) as usize)).collect()
     }
 }
 
 fn described(format: &str) -> String {
     let kind = match format.as_bytes() {
-        b"e" | b"f" | b"g" => "floats",
+        b"e" => "floats of 16 bits",
         b"b" => "booleans",
         b"+s" => "a table or structs",
         [b'd', ..] => "decimals",

@@ -1,7 +1,8 @@
 //! The structures of the Arrow C data and stream interfaces, taken from Python capsules.
 //!
-//! Arrow freezes them so that they can be declared without an Arrow library. arrow-rs would double
-//! the build, and reads streams of tables only, where a chunked column is a stream of arrays.
+//! Arrow freezes them so that they can be declared without an Arrow library. The crate for this,
+//! pyo3-arrow, would add six crates of arrow-rs, numpy's and a time zone database to every install's
+//! build. arrow-rs alone reads streams of tables only, and a chunked column is a stream of arrays.
 //!
 //! Every `unsafe` block here rests on the producer keeping to that specification.
 
@@ -12,7 +13,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::callbacks::call;
+use crate::interop::callbacks::call;
 
 #[repr(C)]
 pub struct Schema {
@@ -165,20 +166,38 @@ impl Array {
         unsafe { self.dictionary.as_ref() }
     }
 
+    /// `None` if the array has no such buffer.
+    fn start(&self, index: usize) -> Option<*const u8> {
+        // SAFETY: there are `n_buffers` pointers.
+        let start = (index < self.buffer_count()).then(|| unsafe { *self.buffers.add(index) });
+        start.filter(|start| !start.is_null())
+    }
+
     /// The start of a buffer. Empty if the array has no such buffer.
     ///
     /// # Safety
     ///
-    /// The array's type must make the buffer at least this long.
+    /// The array's type must make the buffer at least this long, and it must not be one of those
+    /// that [`copy`](Self::copy) is for.
     pub unsafe fn buffer(&self, index: usize, len: usize) -> &[u8] {
-        if index >= self.buffer_count() {
-            return &[];
+        // SAFETY: the bytes last, unchanged, until the array is released. The caller vouches for
+        // the length.
+        self.start(index).map_or(&[], |start| unsafe { std::slice::from_raw_parts(start, len) })
+    }
+
+    /// A copy of this array's rows, for a type of a fixed width. pyarrow and polars share such a
+    /// buffer with the numpy array that it came from, which another thread may write to, so no
+    /// reference may point into it.
+    ///
+    /// # Safety
+    ///
+    /// The array's type must have items of this width in its second buffer.
+    pub unsafe fn copy(&self, width: usize) -> Vec<u8> {
+        let mut copy = vec![0; self.len() * width];
+        if let Some(start) = self.start(1) {
+            // SAFETY: the buffer holds these rows after the offset, and any bytes are valid ones.
+            unsafe { start.add(self.offset() * width).copy_to(copy.as_mut_ptr(), copy.len()) }
         }
-        // SAFETY: there are `n_buffers` pointers, each null or to bytes that last, unchanged, until
-        // the array is released. The caller vouches for the length.
-        unsafe {
-            let start = *self.buffers.add(index);
-            if start.is_null() { &[] } else { std::slice::from_raw_parts(start, len) }
-        }
+        copy
     }
 }

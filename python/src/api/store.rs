@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use everbloom::{CompactOptions, Durability, Error, ImportOptions, Options, StoreBatch};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyTuple};
 
-use crate::config::config;
-use crate::convert::{Cursors, Size, Span, report};
-use crate::errors::{detached, exception};
-use crate::filter::{Filter, fill};
+use super::filter::Filter;
+use super::filter_options::config;
+use super::open_stores::Opened;
+use crate::interop::errors::{detached, exception};
+use crate::interop::values::{Cursors, Size, Span, report};
 use crate::keys::Keys;
-use crate::opened::Opened;
 
 /// A wait for the lock is cut into pieces of this length, so that Ctrl-C ends it.
 const LOCK_WAIT_PIECE: Duration = Duration::from_millis(100);
@@ -64,7 +65,10 @@ impl Store {
         call: impl FnOnce(&everbloom::Store) -> everbloom::Result<T> + Send,
     ) -> PyResult<T> {
         let store = self.0.store(py)?;
-        detached(py, || call(store))
+        let result = detached(py, || call(store));
+        // It may have been a refresh, a rollback or a replacement.
+        self.0.note_change();
+        result
     }
 }
 
@@ -81,7 +85,7 @@ impl Store {
     /// For one that exists, `capacity` is ignored, and any other option that contradicts it raises
     /// MismatchError.
     ///
-    /// capacity: the keys to make room for at first, by default 100,000. The filter grows past it.
+    /// capacity: the keys to make room for at first, if that is known. The filter grows past it.
     /// fp_rate: the most that absent keys may be reported present, by default 1e-12.
     /// fixed: refuse keys past the capacity, and take less room.
     /// keep_digests: keep 16 bytes a key on disk, which allows `remove` and `compact`.
@@ -109,9 +113,12 @@ impl Store {
     ///
     /// source: "guava" or "redisbloom" for a file of theirs. By default it is from `Filter.export`.
     /// replace: take the place of any filter of that name, atomically.
+    /// shrink: replace it even if the file holds under a tenth as many keys, which is otherwise
+    ///     refused as a likely mistake.
     /// expect: a batch of keys. The import is refused unless all are present, which shows that keys
     ///     become bytes here as they did there.
-    #[pyo3(signature = (name, path, *, source = None, replace = false, expect = None))]
+    #[pyo3(signature = (name, path, *, source = None, replace = false, shrink = false, expect = None))]
+    #[expect(clippy::too_many_arguments, reason = "they are keyword arguments")]
     fn import_filter(
         &self,
         py: Python<'_>,
@@ -119,6 +126,7 @@ impl Store {
         path: PathBuf,
         source: Option<&str>,
         replace: bool,
+        shrink: bool,
         expect: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Filter> {
         let mut options = ImportOptions::new().replace(replace);
@@ -129,10 +137,20 @@ impl Store {
             options = Keys::gather(keys)?
                 .with_rows(|rows| Ok(rows.fold(options, ImportOptions::expect)))?;
         }
-        Ok(Filter::new(&self.0, self.call(py, |store| store.import(name, path, &options))?))
+        let old = self.0.store(py)?.open_filter(name).ok().filter(|_| replace && !shrink);
+        let held = old.map_or(0, |old| old.stats().count);
+        let options = options.at_least(held.div_ceil(10));
+        match self.call(py, |store| Ok(store.import(name, path, &options)))? {
+            Ok(filter) => Ok(Filter::new(&self.0, filter)),
+            // The library names the command line's way out.
+            Err(Error::Invalid(problem)) => {
+                Err(PyValueError::new_err(problem.replace("pass --yes", "pass shrink=True")))
+            }
+            Err(error) => Err(exception(py, error)),
+        }
     }
 
-    /// Delete a filter. Its handles then raise NameNotFoundError.
+    /// Delete a filter. Its handles raise NameNotFoundError until another takes the name.
     fn drop_filter(&self, py: Python<'_>, name: &str) -> PyResult<()> {
         self.call(py, |store| store.drop_filter(name))
     }
@@ -153,13 +171,14 @@ impl Store {
     ) -> PyResult<Bound<'py, PyDict>> {
         let (py, mut batch, mut given) = (batches.py(), StoreBatch::new(), Vec::new());
         for item in batches.items()? {
-            let (handle, keys): (Bound<'py, Filter>, Bound<'py, PyAny>) = item.extract()?;
-            let (filter, keys) = (handle.get().present(py)?, Keys::gather(&keys)?);
+            let (handle, given_keys): (Bound<'py, Filter>, Bound<'py, PyAny>) = item.extract()?;
+            let keys = Keys::gather(&given_keys)?;
             let count;
-            (batch, count) = fill((batch, 0), &keys, |(batch, count), rows| {
-                let count = count + rows.len();
-                (batch.keys(filter, rows), count)
-            })?;
+            (batch, count) =
+                handle.get().fill((batch, 0), &keys, |(batch, count), filter, rows| {
+                    let count = count + rows.len();
+                    (batch.keys(filter, rows), count)
+                })?;
             given.push((handle, keys, count));
         }
         for (name, value) in cursors.unwrap_or_default().0 {

@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::convert::{Count, Span};
+use crate::interop::values::{Count, Span};
 
 /// An option that is `None` is left out.
 pub fn config(py: Python<'_>, options: Option<&Bound<'_, PyDict>>) -> PyResult<FilterConfig> {
