@@ -1,4 +1,5 @@
-//! What a connection has said about itself: password, protocol, name, and an open transaction.
+//! What a connection has said about itself: password, protocol, name, database, and an open
+//! transaction.
 
 use std::sync::Arc;
 
@@ -20,6 +21,9 @@ pub struct Session {
     rights: Rights,
     quit: bool,
     name: Vec<u8>,
+    /// The last `SELECT` was not of database 0. A client sends on without waiting for that refusal,
+    /// as `MIGRATE` does, and what it means for another database must not change this one.
+    is_elsewhere: bool,
     transaction: Option<Transaction>,
 }
 
@@ -30,6 +34,8 @@ struct Transaction {
     bytes: usize,
     /// A command was refused, so `EXEC` runs none.
     spoiled: bool,
+    /// Its last `SELECT` is of database 0, which holds for the connection only once it has run.
+    selects_database_0: bool,
 }
 
 impl Session {
@@ -40,6 +46,7 @@ impl Session {
             rights: state.options().passwords.at_first(),
             quit: false,
             name: Vec::new(),
+            is_elsewhere: false,
             transaction: None,
             state,
         }
@@ -94,6 +101,9 @@ impl Session {
             self.quit = true;
             return Err(Refusal::new("this port speaks the Redis protocol, not HTTP"));
         }
+        if request.word(0).eq_ignore_ascii_case(b"select") {
+            self.note_select(commands::selects_database_0(&request));
+        }
         let command = commands::find(&request)?;
         if !self.is_authenticated() && !command.precedes_auth() {
             return Err(Refusal::coded("NOAUTH", "Authentication required."));
@@ -106,6 +116,12 @@ impl Session {
                 let cause =
                     format!("this password only reads, and cannot run the '{name}' command");
                 return Err(Refusal::coded("NOPERM", cause));
+            }
+            Action::Write(_) if !self.means_database_0() => {
+                return Err(Refusal::new(
+                    "a SELECT has failed, so this write may be meant for another database; a \
+                     store is database 0, and takes writes again after SELECT 0",
+                ));
             }
             Action::Write(run) => Call { run, writes: true, request },
         };
@@ -121,6 +137,21 @@ impl Session {
             )));
         }
         Ok(Step::Reply(Reply::Status("QUEUED")))
+    }
+
+    /// It counts whether or not the command is then refused, for whatever reason.
+    fn note_select(&mut self, is_database_0: bool) {
+        match &mut self.transaction {
+            Some(transaction) => {
+                transaction.selects_database_0 = is_database_0;
+                self.is_elsewhere |= !is_database_0;
+            }
+            None => self.is_elsewhere = !is_database_0,
+        }
+    }
+
+    fn means_database_0(&self) -> bool {
+        !self.is_elsewhere || self.transaction.as_ref().is_some_and(|it| it.selects_database_0)
     }
 
     fn control(&mut self, control: Control, request: &Request) -> Result<Step, Refusal> {
@@ -155,7 +186,10 @@ impl Session {
                 "EXECABORT",
                 "Transaction discarded because of previous errors.",
             )),
-            Some(Transaction { calls, .. }) => Ok(Step::Transaction(calls)),
+            Some(Transaction { calls, selects_database_0, .. }) => {
+                self.is_elsewhere &= !selects_database_0;
+                Ok(Step::Transaction(calls))
+            }
         }
     }
 

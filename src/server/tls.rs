@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fs, io};
 
+use memchr::memmem;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -83,17 +85,18 @@ impl TlsFiles {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, as the manual says")]
         let ring = || Arc::new(rustls::crypto::ring::default_provider());
         let provider = rustls::crypto::CryptoProvider::get_default().cloned().unwrap_or_else(ring);
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
-        config.map(Arc::new).map_err(|error| {
-            Error::Invalid(match error {
-                rustls::Error::InconsistentKeys(_) => {
-                    format!("{key} is not the key of {certificate}")
-                }
-                other => format!("cannot use {certificate} with {key}: {other}"),
-            })
-        })
+        let unusable =
+            |error| Error::Invalid(format!("cannot use {certificate} with {key}: {error}"));
+        let signer = provider.key_provider.load_private_key(secret).map_err(unusable)?;
+        // rustls would parse the certificate for this check, and refuses X.509 version 1, which
+        // Redis's own script makes. Every version holds the public key in the same encoding.
+        if signer.public_key().is_some_and(|public| memmem::find(&chain[0], &public).is_none()) {
+            return Err(Error::Invalid(format!("{key} is not the key of {certificate}")));
+        }
+        let resolver = Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, signer)));
+        let builder = ServerConfig::builder_with_provider(provider);
+        let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
+        Ok(Arc::new(builder.with_no_client_auth().with_cert_resolver(resolver)))
     }
 }
 

@@ -3,11 +3,12 @@
 //! Each lies in a spool, so memory stays small and a crash leaves nothing. Any connection may go on
 //! with one, since a pool or a shell script does not keep to one. Left alone, it is given up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::reply::Refusal;
 use super::state::State;
@@ -16,6 +17,8 @@ use crate::transfer::import::{ChunkHeader, Spool};
 
 /// In each direction.
 const UNDER_WAY_MAX: usize = 64;
+/// Far more chunks than a client has unanswered when it loses its connection.
+const RECEIPTS_MAX: usize = 1024;
 const TIDY_EVERY: Duration = Duration::from_secs(2);
 
 /// Tells one connection from another, and whether it is still open.
@@ -37,6 +40,32 @@ impl Caller {
 pub struct Load {
     pub spool: Spool,
     pub awaited: Awaited,
+    pub receipts: Receipts,
+}
+
+/// Stands for a chunk and its iterator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Receipt(u128);
+
+impl Receipt {
+    pub fn new(iterator: u64, data: &[u8]) -> Self {
+        Self(xxh3_128_with_seed(data, iterator))
+    }
+}
+
+/// The latest chunks that were taken. A client that lost a reply sends its chunk again.
+#[derive(Default)]
+pub struct Receipts(VecDeque<Receipt>);
+
+impl Receipts {
+    pub fn add(&mut self, receipt: Receipt) {
+        self.0.truncate(RECEIPTS_MAX - 1);
+        self.0.push_front(receipt);
+    }
+
+    pub fn has(&self, receipt: Receipt) -> bool {
+        self.0.contains(&receipt)
+    }
 }
 
 pub enum Awaited {
@@ -56,6 +85,13 @@ struct Loading {
     used: Instant,
 }
 
+/// A load that became a filter, whose last replies may yet be lost.
+struct Finished {
+    lineage: u64,
+    receipts: Receipts,
+    at: Instant,
+}
+
 struct Scan {
     name: Vec<u8>,
     export: Arc<Spool>,
@@ -65,6 +101,7 @@ struct Scan {
 #[derive(Default)]
 pub struct Transfers {
     loads: Mutex<HashMap<Vec<u8>, Loading>>,
+    finished: Mutex<HashMap<Vec<u8>, Finished>>,
     scans: Mutex<HashMap<u64, Scan>>,
     dump_turn: Mutex<()>,
 }
@@ -121,6 +158,17 @@ impl Transfers {
         let _ended = self.loads.lock().remove(name);
     }
 
+    pub fn note_finished(&self, name: &[u8], lineage: u64, receipts: Receipts) {
+        let finished = Finished { lineage, receipts, at: Instant::now() };
+        self.finished.lock().insert(name.into(), finished);
+    }
+
+    /// The lineage of the filter that this chunk has lately gone into.
+    pub fn finished_with(&self, name: &[u8], receipt: Receipt) -> Option<u64> {
+        let finished = self.finished.lock();
+        finished.get(name).filter(|load| load.receipts.has(receipt)).map(|load| load.lineage)
+    }
+
     /// A `DUMP` counts against the server's buffers only once it is made, so one is made at a time.
     pub fn dump_turn(&self) -> MutexGuard<'_, ()> {
         self.dump_turn.lock()
@@ -146,7 +194,8 @@ impl Transfers {
     }
 
     pub fn end_scan(&self, id: u64) {
-        self.scans.lock().remove(&id);
+        // Its spool is freed after the lock.
+        let _ended = self.scans.lock().remove(&id);
     }
 
     /// It may wait for the disk.
@@ -157,6 +206,7 @@ impl Transfers {
         let scans: Vec<_> =
             self.scans.lock().extract_if(|_, scan| scan.used.elapsed() > patience).collect();
         drop((loads, scans));
+        self.finished.lock().retain(|_, load| load.at.elapsed() <= patience);
     }
 }
 

@@ -188,3 +188,33 @@ fn a_filter_that_grew_reports_its_new_capacity() {
     assert!(figure("CAPACITY") >= figure("ITEMS"));
     assert!(figure("FILTERS") > 1);
 }
+
+#[test]
+fn no_write_follows_a_failed_select_until_database_0_is_selected() {
+    let dir = tempfile::tempdir().unwrap();
+    let served = Served::start(serve(dir.path(), ANY_PORT).env("EVERBLOOM_PASSWORD", "pw"));
+    let after = |commands: &str| {
+        let mut client = served.client();
+        client.send(format!("{}\nBF.ADD f a\nQUIT\n", commands.replace('|', "\n"))).unwrap();
+        client.rest().lines().rev().nth(1).unwrap().to_owned()
+    };
+    assert_eq!(after("AUTH pw"), ":1");
+    for commands in [
+        "AUTH pw|SELECT 1|FLUSHDB|FLUSHALL|DEL f|RENAME f g|EXPIRE f -1",
+        "AUTH pw|SELECT one|MULTI|DEL f|EXEC",
+        "AUTH pw|SELECT",
+        "SELECT 1|AUTH pw",
+        "AUTH pw|MULTI|DEL f|SELECT 1|FLUSHDB|EXEC",
+        "AUTH pw|SELECT 1|MULTI|SELECT 0|DISCARD",
+        "AUTH pw|SELECT 1|SELECT 0 0",
+    ] {
+        assert!(after(commands).starts_with("-ERR a SELECT has failed"), "{commands}");
+    }
+    for commands in [
+        "AUTH pw|SELECT 1|SELECT 0",
+        "SELECT 0|AUTH pw",
+        "AUTH pw|SELECT 1|MULTI|SELECT 0|BF.ADD f b|EXEC",
+    ] {
+        assert_eq!(after(commands), ":0", "{commands}");
+    }
+}

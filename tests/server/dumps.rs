@@ -138,7 +138,8 @@ fn a_chunk_out_of_place_ends_the_load() {
     let (mut db, chunks) = (connect(&served), sample_chunks("scaled"));
     let (cut, long) =
         ((chunks[2].0, chunks[2].1[1..].into()), (chunks[1].0 + 20_000, vec![1; 20_000]));
-    for wrong in [&chunks[1], &chunks[3], &cut, &long, &(0, Vec::new())] {
+    let altered = (chunks[1].0, vec![0xff; chunks[1].1.len()]);
+    for wrong in [&altered, &chunks[3], &cut, &long, &(0, Vec::new())] {
         load(&mut db, "f", &chunks[0]).unwrap();
         load(&mut db, "f", &chunks[1]).unwrap();
         assert_refused(load(&mut db, "f", wrong), "does not follow");
@@ -178,10 +179,13 @@ fn our_own_dumps_are_exports_of_one_moment_and_round_trip() {
     let mut chunks = Chunks::new();
     loop {
         let after = chunks.last().map_or(0, |chunk| chunk.0);
-        match cmd("BF.SCANDUMP").arg("f").arg(after).query(&mut db).unwrap() {
+        let mut scan = || cmd("BF.SCANDUMP").arg("f").arg(after).query(&mut db).unwrap();
+        match scan() {
             (0, _) => break,
             chunk => chunks.push(chunk),
         }
+        // A client that lost the reply asks again. From 0, that would be another dump.
+        assert!(after == 0 || chunks.last() == Some(&scan()));
         client.call("BF.ADD f later");
     }
     assert!(chunks.len() > 3 && chunks.iter().all(|chunk| chunk.0 < 1 << 53));
@@ -193,7 +197,7 @@ fn our_own_dumps_are_exports_of_one_moment_and_round_trip() {
 
     load(&mut target, "g", &chunks[0]).unwrap();
     assert_refused(load(&mut target, "g", &chunks[2]), "does not follow");
-    for chunk in &chunks {
+    for chunk in chunks.iter().flat_map(|chunk| [chunk, chunk]) {
         load(&mut target, "g", chunk).unwrap();
     }
     let dump: Vec<u8> = cmd("DUMP").arg("g").query(&mut target).unwrap();
@@ -202,4 +206,55 @@ fn our_own_dumps_are_exports_of_one_moment_and_round_trip() {
     assert_eq!(found, [true; 5000]);
     let replies = ["BF.DEL f a", "BF.MEXISTS f a later", "BF.CURSOR f at"];
     assert_eq!(replies.map(|it| to.client().call(it)), ["[:1]", "[:0, :0]", "\"7\""]);
+}
+
+#[test]
+fn a_chunk_that_a_retry_sends_again_changes_nothing() {
+    let served = Served::new(&[]);
+    let (mut db, chunks) = (connect(&served), sample_chunks("scaled"));
+    let last = chunks.last().unwrap();
+    for chunk in &chunks {
+        load(&mut db, "f", chunk).unwrap();
+        // A client retries on a new connection.
+        db = connect(&served);
+        load(&mut db, "f", chunk).unwrap();
+    }
+    assert_answers_as(&mut db, "f", "scaled");
+    served.client().call("BF.ADD f later");
+    for chunk in &chunks[1..] {
+        load(&mut db, "f", chunk).unwrap();
+    }
+    assert_eq!(served.client().call("BF.EXISTS f later"), ":1");
+    assert_refused(load(&mut db, "f", &(last.0, vec![0xff; last.1.len()])), "item exists");
+
+    // This filter lacks the chunk's keys, so OK would be a lie.
+    served.client().call("DEL f");
+    served.client().call("BF.ADD f other");
+    assert_refused(load(&mut db, "f", last), "item exists");
+}
+
+#[test]
+fn a_migrated_filter_reports_the_capacity_of_its_source() {
+    let served = Served::new(&[]);
+    let (mut db, mut client) = (connect(&served), served.client());
+    // Reserved for 500 keys and doubled three times, for 200 and quadrupled three times, and fixed.
+    for (source, capacity) in [("scaled", 7500), ("expansion4", 17_000), ("nonscaling", 5000)] {
+        restore(&mut db, 0, &sample(&format!("{source}.dump")), &["REPLACE"]).unwrap();
+        assert_eq!(client.call("BF.INFO f CAPACITY"), format!("[:{capacity}]"), "{source}");
+        client.call("BF.ADD f new");
+        assert_eq!(client.call("BF.INFO f CAPACITY"), format!("[:{capacity}]"), "{source}");
+    }
+}
+
+#[test]
+fn a_migrate_to_another_database_overwrites_nothing() {
+    let served = Served::new(&[]);
+    let (mut db, dump) = (connect(&served), sample("scaled.dump"));
+    served.client().call("BF.ADD f old");
+    assert_refused(cmd("SELECT").arg(1).exec(&mut db), "out of range");
+    assert_refused(restore(&mut db, 0, &dump, &["REPLACE"]), "SELECT 0");
+    assert_eq!(served.client().call("BF.MEXISTS f old key-1"), "[:1, :0]");
+    cmd("SELECT").arg(0).exec(&mut db).unwrap();
+    restore(&mut db, 0, &dump, &["REPLACE"]).unwrap();
+    assert_eq!(served.client().call("BF.MEXISTS f old key-1"), "[:0, :1]");
 }

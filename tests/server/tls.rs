@@ -2,8 +2,10 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use rcgen::{PublicKeyData, SigningKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::support::{ANY_PORT, Identity, Served, encode, refusal, serve};
@@ -84,4 +86,55 @@ fn a_renewed_certificate_is_taken_up_once_its_key_is_there_too() {
     assert!(answers(&old));
     std::fs::copy(&new.key_file, &old.key_file).unwrap();
     assert!(answers(&new) && !answers(&old));
+}
+
+fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let body = parts.concat();
+    let len = match body.len() {
+        len @ ..128 => vec![len as u8],
+        len @ ..256 => vec![0x81, len as u8],
+        len => vec![0x82, (len >> 8) as u8, len as u8],
+    };
+    [vec![tag], len, body].concat()
+}
+
+/// A certificate with no version and no extensions, which rcgen and OpenSSL 3.2 do not make.
+fn version_1_certificate(key: &rcgen::KeyPair) -> Vec<u8> {
+    const SEQUENCE: u8 = 0x30;
+    let ecdsa_with_sha256 = der(SEQUENCE, &[b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x02"]);
+    let common_name = der(SEQUENCE, &[b"\x06\x03\x55\x04\x03", &der(0x0c, &[b"localhost"])]);
+    let name = der(SEQUENCE, &[&der(0x31, &[&common_name])]);
+    let dates = der(SEQUENCE, &[b"\x17\x0d200101000000Z", b"\x18\x0f99991231235959Z"]);
+    let (serial, public) = (b"\x02\x01\x01", key.subject_public_key_info());
+    let signed = der(SEQUENCE, &[serial, &ecdsa_with_sha256, &name, &dates, &name, &public]);
+    let signature = der(0x03, &[b"\0", &key.sign(&signed).unwrap()]);
+    der(SEQUENCE, &[&signed, &ecdsa_with_sha256, &signature])
+}
+
+fn openssl(arguments: &[&str], input: &[u8]) -> String {
+    let mut command = Command::new("openssl");
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().expect("openssl is installed");
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn a_version_1_certificate_serves_with_its_own_key_only() {
+    let (ours, other, key) =
+        (Identity::new(), Identity::new(), rcgen::KeyPair::generate().unwrap());
+    let certificate = &ours.certificate_file;
+    let pem = openssl(&["x509", "-inform", "DER", "-text"], &version_1_certificate(&key));
+    assert!(pem.contains("Version: 1 "), "{pem}");
+    std::fs::write(certificate, pem).unwrap();
+    std::fs::write(&ours.key_file, key.serialize_pem()).unwrap();
+
+    let served = Served::new(&ours.options());
+    let client = ["s_client", "-quiet", "-verify_return_error", "-CAfile", certificate];
+    let client = [&client[..], &["-connect", &served.address]].concat();
+    assert_eq!(openssl(&client, b"BF.ADD f a\nQUIT\n"), ":1\r\n+OK\r\n");
+
+    let (dir, options) = (tempfile::tempdir().unwrap(), ["--tls-cert", certificate, "--tls-key"]);
+    let said = refusal(serve(dir.path(), ANY_PORT).args(options).arg(&other.key_file));
+    assert!(said.contains("is not the key of"), "{said}");
 }

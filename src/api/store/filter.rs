@@ -208,6 +208,10 @@ impl Filter {
         &self.store
     }
 
+    pub(crate) fn check_config(&self, config: &FilterConfig) -> Result<()> {
+        config.check(self.name(), self.slot.view()?.head().settings())
+    }
+
     pub(crate) fn hasher(&self) -> Hasher {
         self.slot.hasher()
     }

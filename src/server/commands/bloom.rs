@@ -61,8 +61,9 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
     }
     let name = request.word(1);
     let filter =
-        if create { wanted.open_or_create(context, name) } else { existing(context, name) };
-    match add_all(context, &filter?, words, cursors) {
+        if create { wanted.open_or_create(context, name) } else { existing(context, name) }?;
+    wanted.check(&filter)?;
+    match add_all(context, &filter, words, cursors) {
         Err(Failure::Store(Error::Full { .. })) => Ok(Reply::full()),
         outcome => outcome,
     }
@@ -157,8 +158,9 @@ pub fn info(context: &mut Context, request: &Request) -> Outcome {
 }
 
 /// A layer is whole pages and so holds more than was reserved, but clients expect their number back.
+/// An imported layer counts as full, and a window's as part of the whole, so they may hold less.
 fn reported_capacity(stats: &FilterStats) -> u64 {
-    let outgrown = stats.count > stats.initial_capacity || stats.layers.len() > 1;
+    let outgrown = stats.count.saturating_add(stats.tombstones) > stats.initial_capacity;
     if outgrown { stats.capacity } else { stats.initial_capacity }
 }
 

@@ -10,7 +10,7 @@ use crate::engine::EXPIRY_MICROS_MAX;
 use crate::server::name;
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
-use crate::server::transfers::{Awaited, Load};
+use crate::server::transfers::{Awaited, Load, Receipt, Receipts};
 use crate::storage::disk::Dir;
 use crate::storage::pages::NAME_BYTES_MAX;
 use crate::transfer::import::{ChunkHeader, Format, Input, Spool, Terms};
@@ -159,11 +159,13 @@ fn new_spool(context: &Context) -> Outcome<Spool> {
 pub fn scan_dump(context: &mut Context, request: &Request) -> Outcome {
     let (name, given) = (request.word(1), iterator(request.word(2))?);
     let (transfers, place) = (context.state().transfers(), Place::of(given));
-    if place.is_some_and(|place| place.is_last) {
-        return Ok(Reply::Array(vec![Reply::Integer(0), Reply::bulk("")]));
-    }
     if !context.may_block() {
         return Err(Failure::WouldBlock);
+    }
+    // Only this shows that the last chunk arrived, and will not be asked for again.
+    if let Some(Place { scan, is_last: true, .. }) = place {
+        transfers.end_scan(scan);
+        return Ok(Reply::Array(vec![Reply::Integer(0), Reply::bulk("")]));
     }
     let unknown =
         || Refusal::new("no dump has this iterator, or it has lapsed; start again from 0");
@@ -184,24 +186,27 @@ pub fn scan_dump(context: &mut Context, request: &Request) -> Outcome {
         return Err(unknown().into());
     }
     let (data, is_last) = (export.read(start..end)?, end == export.len());
-    if is_last {
-        transfers.end_scan(scan);
-    } else if chunk == 0 {
+    if chunk == 0 && !is_last {
         transfers.begin_scan(scan, name, export)?;
     }
     let next = Place { scan, chunk, is_last }.iterator();
     Ok(Reply::Array(vec![Reply::count(next), Reply::Bulk(data)]))
 }
 
-/// A chunk that is refused ends the load.
+/// A chunk that is refused ends the load. One that was taken before changes nothing.
 pub fn load_chunk(context: &mut Context, request: &Request) -> Outcome {
     let (name, given, data) = (request.word(1), iterator(request.word(2))?, request.word(3));
-    let (transfers, exists) = (context.state().transfers(), context.filter(name)?.is_some());
-    // Some scripts send on the empty reply that ends a dump.
-    if exists && given == 0 && data.is_empty() {
-        return Ok(Reply::OK);
-    }
-    if exists {
+    let transfers = context.state().transfers();
+    if let Some(filter) = context.filter(name)? {
+        // Some scripts send on the empty reply that ends a dump.
+        if given == 0 && data.is_empty() {
+            return Ok(Reply::OK);
+        }
+        if let Some(lineage) = transfers.finished_with(name, Receipt::new(given, data))
+            && lineage == filter.identity()?.lineage
+        {
+            return Ok(Reply::OK);
+        }
         transfers.end_load(name);
         return Err(Refusal::new("item exists").into());
     }
@@ -233,25 +238,29 @@ fn first_chunk(
     given: u64,
     data: &[u8],
 ) -> Outcome<Option<Load>> {
-    let spool = new_spool(context)?;
+    let (spool, receipts) = (new_spool(context)?, Receipts::default());
     if let Some(place) = Place::of(given) {
         let awaited = Awaited::Export(Place { is_last: false, ..place }.iterator());
-        return next_chunk(context, name, Load { spool, awaited }, given, data);
+        return next_chunk(context, name, Load { spool, awaited, receipts }, given, data);
     }
     let header = ChunkHeader::parse(data)?;
     terms(context).check_capacity(header.capacity())?;
     // The chunks, and then the pages that are made of them.
     context.store()?.context().dir.check_space(2 * header.bytes())?;
-    Ok(Some(Load { spool, awaited: Awaited::RedisBloom(header) }))
+    Ok(Some(Load { spool, awaited: Awaited::RedisBloom(header), receipts }))
 }
 
 fn next_chunk(
     context: &mut Context,
     name: &[u8],
-    Load { mut spool, mut awaited }: Load,
+    Load { mut spool, mut awaited, mut receipts }: Load,
     given: u64,
     data: &[u8],
 ) -> Outcome<Option<Load>> {
+    let receipt = Receipt::new(given, data);
+    if receipts.has(receipt) {
+        return Ok(Some(Load { spool, awaited, receipts }));
+    }
     let end = spool.len() + data.len() as u64;
     let (fits, is_last) = match &mut awaited {
         Awaited::RedisBloom(header) => {
@@ -264,19 +273,24 @@ fn next_chunk(
     };
     if !fits || data.is_empty() {
         return Err(Refusal::new(
-            "this chunk does not follow the last one, so the load is given up; send each chunk \
-             once, in order, with the iterator that came with it",
+            "this chunk does not follow the last one, so the load is given up; send the chunks \
+             in order, each with the iterator that came with it",
         )
         .into());
     }
     spool.append(data)?;
+    receipts.add(receipt);
     if !is_last {
-        return Ok(Some(Load { spool, awaited }));
+        return Ok(Some(Load { spool, awaited, receipts }));
     }
     let format = match awaited {
         Awaited::RedisBloom(header) => Format::RedisChunks(header),
         Awaited::Export(_) => Format::Export,
     };
     let input = Input::file(spool.into_file(), Path::new("the chunks"))?;
-    take_in(context, name, input, format, &terms(context)).map(|()| None)
+    take_in(context, name, input, format, &terms(context))?;
+    if let Some(identity) = context.filter(name)?.and_then(|filter| filter.identity().ok()) {
+        context.state().transfers().note_finished(name, identity.lineage, receipts);
+    }
+    Ok(None)
 }

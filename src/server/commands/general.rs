@@ -27,6 +27,10 @@ pub fn select(_: &mut Context, request: &Request) -> Outcome {
     }
 }
 
+pub fn selects_database_0(select: &Request) -> bool {
+    select.word_count() == 2 && integer(select.word(1)) == Ok(0)
+}
+
 pub fn time(_: &mut Context, _: &Request) -> Outcome {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let parts = [now.as_secs(), now.subsec_micros().into()];

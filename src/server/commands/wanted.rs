@@ -10,7 +10,10 @@ use crate::{Error, Filter, FilterConfig};
 /// What it leaves out comes from the server's settings.
 #[derive(Default)]
 pub struct Wanted {
-    config: FilterConfig,
+    /// RedisBloom's options, which it ignores if the filter exists.
+    sizing: FilterConfig,
+    /// Those that change what the filter does with a key, which one that exists must match.
+    behaviour: FilterConfig,
     expansion: Option<u32>,
     nonscaling: bool,
 }
@@ -24,13 +27,13 @@ impl Wanted {
             let problem = format!("capacity must be in the range [1, {max}]{option}");
             return Err(Refusal::new(problem));
         }
-        Ok(Self { config: self.config.capacity(capacity as u64), ..self })
+        Ok(Self { sizing: self.sizing.capacity(capacity as u64), ..self })
     }
 
     pub fn with_fp_rate(self, word: &[u8]) -> Result<Self, Refusal> {
         let rate: f64 = parse(word).ok_or_else(|| Refusal::new("bad error rate"))?;
         if rate > 0.0 && rate < 1.0 {
-            return Ok(Self { config: self.config.fp_rate(rate), ..self });
+            return Ok(Self { sizing: self.sizing.fp_rate(rate), ..self });
         }
         Err(Refusal::new("error rate must be in the range (0, 1)"))
     }
@@ -52,10 +55,10 @@ impl Wanted {
                 let window = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
                 let window =
                     window.ok_or_else(|| Refusal::new("bad window; give it in seconds"))?;
-                self.config = self.config.window(window);
+                self.behaviour = self.behaviour.window(window);
             }
-            b"norenew" => self.config = self.config.renew(false),
-            b"keepdigests" => self.config = self.config.keep_digests(true),
+            b"norenew" => self.behaviour = self.behaviour.renew(false),
+            b"keepdigests" => self.behaviour = self.behaviour.keep_digests(true),
             _ => return Err(Refusal::unknown("argument", option)),
         }
         Ok(self)
@@ -65,13 +68,19 @@ impl Wanted {
         self.nonscaling && self.expansion.is_some_and(|expansion| expansion > 0)
     }
 
+    /// Fails if the filter would not treat the client's keys as it asks.
+    pub fn check(&self, filter: &Filter) -> Outcome<()> {
+        Ok(filter.check_config(&self.behaviour)?)
+    }
+
     /// Creates the filter unless it exists, and tells whether it did.
     pub fn create(&self, context: &mut Context, name: &[u8]) -> Outcome<bool> {
         context.state().transfers().check_not_loading(name)?;
+        let config = self.sizing.clone().or(self.behaviour.clone());
         let config = match (self.nonscaling, self.expansion) {
-            (true, _) | (_, Some(0)) => self.config.clone().fixed(true),
-            (false, Some(growth)) => self.config.clone().fixed(false).growth(growth),
-            (false, None) => self.config.clone(),
+            (true, _) | (_, Some(0)) => config.fixed(true),
+            (false, Some(growth)) => config.fixed(false).growth(growth),
+            (false, None) => config,
         };
         let config = config.over(context.state().options().filter_config.clone());
         let creation = context.store()?.submit_creation(&name::stored(name)?, &config)?;

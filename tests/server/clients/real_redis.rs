@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use crate::support::{Client, Process, Served, free_port};
 
 /// These must get the same reply, byte for byte.
-const SAME: &str = "PING|PING a|PING a b|ECHO a|ECHO|SELECT 0|SELECT one|EXISTS f f g|TYPE g|DBSIZE|\
+const SAME: &str = "PING|PING a|PING a b|ECHO a|ECHO|SELECT one|SELECT 0|EXISTS f f g|TYPE g|DBSIZE|\
     KEYS f*|KEYS g*|SCAN 0 MATCH f|SCAN 0 MATCH g* COUNT 5|SCAN 0 TYPE list|SCAN x|SCAN 0 COUNT 0|\
     SCAN 0 COUNT x|SCAN 0 MATCH|DEL g|UNLINK g|CLIENT GETNAME|CLIENT SETNAME n|CLIENT GETNAME|\
     CONFIG|CONFIG GET|CONFIG GET nosuch|CONFIG GET databases data*|CONFIG GET appendonly|\

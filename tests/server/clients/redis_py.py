@@ -101,6 +101,7 @@ assert [module["name"] for module in info["modules"]] == ["bf"]
 assert [module[b"name"] for module in db.module_list()] == [b"bf"]
 assert db.command()["bf.add"]["first_key_pos"] == 1
 assert db.config_get("maxmemory-*") == {"maxmemory-policy": "noeviction"}
+assert float(db.config_get("bf-error-rate")["bf-error-rate"]) == 1e-12
 assert db.time()[0] > 1_700_000_000 and db.slowlog_get() == []
 
 reader = connect("reader")

@@ -123,6 +123,32 @@ fn an_empty_variable_is_unset() {
     assert!(head.contains("/eu-north-1/s3/") && !head.contains("security-token"), "{head}");
 }
 
+#[test]
+fn credentials_that_the_client_would_pass_over_are_refused() {
+    let (port, heads) = recording();
+    let (mut site, stand_in) = (site_with_store(port), format!("http://127.0.0.1:{port}"));
+    site.env.retain(|(name, _)| !name.contains("ACCESS_KEY"));
+    // Otherwise the client would go on to ask for the machine's own role.
+    site.env.push(("AWS_METADATA_ENDPOINT", stand_in.clone()));
+    for (name, value, way_out) in [
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*stand_in, "AUTHORIZATION_TOKEN_FILE"),
+        ("AWS_ROLE_ARN", "arn:aws:iam::1:role/backup", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "token", "AWS_ROLE_ARN"),
+        ("AWS_PROFILE", "backup", "export-credentials"),
+    ] {
+        site.env.push((name, value.into()));
+        site.assert_refused("backup db URL", way_out);
+        assert!(heads.try_recv().is_err(), "{name}");
+        site.env.pop();
+    }
+
+    std::fs::write(site.dir.path().join("token"), "secret").unwrap();
+    site.env.push(("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{stand_in}/role")));
+    site.env.push(("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "token".into()));
+    site.assert_refused("backup db URL", "access was denied");
+    assert!(heads.try_recv().unwrap().starts_with("get /role "));
+}
+
 /// Runs itself again, to have an environment of its own.
 #[test]
 fn settings_in_code_win_over_the_environment() {

@@ -8,6 +8,9 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(30);
 
+const EXPORT: &str =
+    "set the variables that `aws configure export-credentials --format env` prints";
+
 /// Settings that decide one thing between them. Code that gives one has decided it.
 const RIVALS: [&[Key]; 2] = [&[Key::Endpoint, Key::S3Endpoint], &[Key::Region, Key::DefaultRegion]];
 /// The ways to get credentials, each with the setting that chooses it first.
@@ -15,7 +18,7 @@ const CREDENTIALS: [&[Key]; 5] = [
     &[Key::SecretAccessKey, Key::AccessKeyId, Key::Token],
     &[Key::RoleArn, Key::WebIdentityTokenFile],
     &[Key::ContainerCredentialsRelativeUri],
-    &[Key::ContainerCredentialsFullUri],
+    &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
     &[Key::SkipSignature],
 ];
 
@@ -37,6 +40,7 @@ impl Settings {
         all.retain(|_, value| !value.is_empty());
         let settings = Self(all);
         settings.validate()?;
+        settings.check_credentials()?;
         Ok(settings)
     }
 
@@ -53,6 +57,33 @@ impl Settings {
                 let name = key.as_ref().to_ascii_uppercase();
                 return Err(format!("{name} holds a space, a line ending or the like"));
             }
+        }
+        Ok(())
+    }
+
+    /// The client passes over a way to get credentials that it cannot follow, and takes the machine's
+    /// own role: another identity than the one that was meant.
+    fn check_credentials(&self) -> Result<(), String> {
+        let has = |key: &Key| self.0.contains_key(key);
+        if has(&Key::AccessKeyId)
+            || has(&Key::SecretAccessKey)
+            || CREDENTIALS.iter().any(|way| way.iter().all(has))
+        {
+            return Ok(());
+        }
+        let name = |key: Key| key.as_ref().to_ascii_uppercase();
+        for (given, needed) in [
+            (Key::RoleArn, Key::WebIdentityTokenFile),
+            (Key::WebIdentityTokenFile, Key::RoleArn),
+            (Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile),
+        ] {
+            if has(&given) {
+                let (given, needed) = (name(given), name(needed));
+                return Err(format!("{given} works only with {needed}; set that too, or {EXPORT}"));
+            }
+        }
+        if std::env::var_os("AWS_PROFILE").is_some_and(|profile| !profile.is_empty()) {
+            return Err(format!("profiles are not read; unset AWS_PROFILE, or {EXPORT}"));
         }
         Ok(())
     }
