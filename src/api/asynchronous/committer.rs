@@ -1,7 +1,8 @@
 //! The thread that applies a store's async writes.
 //!
 //! It applies everything that is queued before it waits for any of it, so the writes that arrive
-//! during one sync share the next.
+//! during one sync share the next. The server gathers its clients' writes into one job first, on
+//! its runtime, since a reply from this thread to each client would cost a wake-up each.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::thread::{self, JoinHandle};

@@ -141,7 +141,8 @@ impl Loaded {
         Ok(took_over)
     }
 
-    /// Stores what has been replayed up to `end`, if it has filled its share of memory.
+    /// Stores what has been replayed up to `end`, if it has filled its share of memory. It commits
+    /// a version, so that an open that is cut short keeps its progress. A recovery spills without one.
     fn save_if_full(&mut self, context: &Context, end: LogStart) -> Result<()> {
         if self.filters.buffered() > context.budget.buffered_max() {
             let (mut frozen, emptying) = (self.filters.freeze(), self.version.excess_files());

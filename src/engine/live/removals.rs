@@ -1,5 +1,8 @@
 //! The digests that were removed from a window. Each is remembered until the last generation that
 //! may hold its bits expires, or until it is inserted again. No bit changes, so no other key does.
+//!
+//! They are not tombstones, which last until a rebuild and so must live on disk. These go with their
+//! generation, a whole set at a time, and are few enough to stay in memory.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;

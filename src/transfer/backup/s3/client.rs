@@ -1,7 +1,8 @@
 //! An S3 client for code that blocks: its thread, and when it repeats a request.
 //!
 //! object_store's own retries are off. They pass over a reset or a timeout in a conditional put or
-//! a deletion, a 409, and any listing whose body is cut short.
+//! a deletion, a 409, and any listing whose body is cut short. A crate for retries would not shorten
+//! the loop here, whose patience changes as soon as any request has reached the server.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -2,7 +2,7 @@
 
 use everbloom::{Filter, FilterConfig, Hashing};
 
-use crate::rates::false_hits;
+use super::rates::false_hits;
 use crate::support::{Place, assert_holds, fill};
 
 const HASHINGS: [Hashing; 2] = [Hashing::EnhancedDouble, Hashing::Triple];

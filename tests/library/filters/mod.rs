@@ -1,0 +1,9 @@
+//! What one filter does with keys.
+
+mod classic;
+mod growing;
+mod keys;
+mod lifetimes;
+mod rates;
+mod windows;
+mod writing;

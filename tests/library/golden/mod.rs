@@ -1,0 +1,6 @@
+//! The files under `data/` that earlier releases wrote, which every later one must read whole.
+
+mod exports;
+mod growth;
+mod services;
+mod stores;

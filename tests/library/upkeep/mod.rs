@@ -1,0 +1,5 @@
+//! Compaction, merging and snapshots.
+
+mod compacting;
+mod merging;
+mod snapshots;
