@@ -70,13 +70,14 @@ mod upkeep;
 pub use api::asynchronous::{AsyncFilter, AsyncReplacement, AsyncStore};
 #[cfg(feature = "sled")]
 pub use api::gate::{Gate, GateStats};
-pub use api::key::Key;
 pub use api::remote::{Follower, Publisher, RemoteStatus};
 pub use api::store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
 pub use engine::Durability;
 pub use engine::report::{FilterStats, HealthReport, LayerStats, SnapshotInfo, StoreStats};
 pub use error::{Damage, Error, Result};
-pub use filter::{FilterConfig, Hashing, ImportSource, Layout, Plan, Projection, plan};
+pub use filter::{
+    FilterConfig, Hashing, ImportSource, Key, KeyForm, Layout, Plan, Projection, plan,
+};
 pub use health::Health;
 #[cfg(feature = "server")]
 pub use server::{Server, ServerOptions};
@@ -95,8 +96,7 @@ pub use upkeep::verify::{AffectedFilter, VerifyReport};
 pub mod internal {
     pub use crate::api::requests::{Edit, FilterSummary};
     pub use crate::api::store::Editor;
-    pub use crate::engine::report::KEY_OPTIONS_CURSOR;
-    pub use crate::filter::Numbers;
+    pub use crate::filter::{Numbers, append_part, trimmed};
     pub use crate::storage::disk::interrupt;
 }
 

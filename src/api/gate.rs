@@ -98,7 +98,8 @@ impl Gate {
         let (filter, marks) =
             (store.filter(filter_name, config)?, db.open_tree(MARKS_TREE).map_err(Sled)?);
         let state = Arc::new(State { trusted: UNTRUSTED.into(), ..State::default() });
-        let gate = Self { filter, tree, marks, state };
+        // The tree tells keys apart by their bytes, so the filter must too.
+        let gate = Self { filter: filter.verbatim(), tree, marks, state };
         gate.align(false)?;
         Ok(gate)
     }

@@ -5,7 +5,6 @@ pub(crate) mod asynchronous;
 mod backup;
 #[cfg(feature = "sled")]
 pub(crate) mod gate;
-pub(crate) mod key;
 pub(crate) mod remote;
 mod repair;
 pub(crate) mod requests;

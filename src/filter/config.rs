@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, Hashing, ImportSource, Layout, Settings, Shape, Window, classic};
+use super::{Hash, Hashing, ImportSource, KeyForm, Layout, Settings, Shape, Window, classic};
 use crate::{Error, Result};
 
 const CAPACITY_DEFAULT: u64 = 100_000;
@@ -45,6 +45,10 @@ pub struct FilterConfig {
     hashing: Option<Hashing>,
     bits: Option<u64>,
     hashes: Option<u32>,
+    trim: Option<bool>,
+    lowercase: Option<bool>,
+    hex: Option<bool>,
+    command_form: Option<KeyForm>,
 }
 
 impl FilterConfig {
@@ -124,6 +128,21 @@ impl FilterConfig {
         Self { hashes: Some(hashes), ..self }
     }
 
+    /// Strips the white space around each key that is text. See [`KeyForm`].
+    pub fn trim(self, trim: bool) -> Self {
+        Self { trim: Some(trim), ..self }
+    }
+
+    /// Puts each key that is text in lower case. See [`KeyForm`].
+    pub fn lowercase(self, lowercase: bool) -> Self {
+        Self { lowercase: Some(lowercase), ..self }
+    }
+
+    /// Takes each key that is hexadecimal text for the bytes that it spells. See [`KeyForm`].
+    pub fn hex(self, hex: bool) -> Self {
+        Self { hex: Some(hex), ..self }
+    }
+
     /// Takes from `other` whatever is not given here.
     pub fn or(self, mut other: Self) -> Self {
         if self.layout == Some(Layout::Blocked) {
@@ -143,6 +162,10 @@ impl FilterConfig {
             hashing: self.hashing.or(other.hashing),
             bits: self.bits.or(other.bits),
             hashes: self.hashes.or(other.hashes),
+            trim: self.trim.or(other.trim),
+            lowercase: self.lowercase.or(other.lowercase),
+            hex: self.hex.or(other.hex),
+            command_form: self.command_form.or(other.command_form),
         }
     }
 
@@ -165,6 +188,10 @@ impl FilterConfig {
     #[cfg(feature = "sled")]
     pub(crate) fn has_window(&self) -> bool {
         self.window.is_some()
+    }
+
+    pub(crate) fn command_form(&self) -> KeyForm {
+        self.command_form.unwrap_or_default()
     }
 
     /// The settings of a new filter.
@@ -208,6 +235,12 @@ impl FilterConfig {
                 event_time,
                 renew,
             }),
+            form: KeyForm {
+                trim: self.trim.unwrap_or(false),
+                lowercase: self.lowercase.unwrap_or(false),
+                hex: self.hex.unwrap_or(false),
+            },
+            command_form: self.command_form(),
         };
         settings.validate()?;
         Ok(settings)
@@ -229,6 +262,9 @@ impl FilterConfig {
         same(name, "window", has.window.map(shown), self.window.map(shown))?;
         same(name, "event-time", has.event_time, self.event_time)?;
         same(name, "renew", has.renew, self.renew)?;
+        same(name, "trim", has.trim, self.trim)?;
+        same(name, "lowercase", has.lowercase, self.lowercase)?;
+        same(name, "hex", has.hex, self.hex)?;
         same(name, "growth", has.growth, self.growth)?;
         same(name, "seed", has.seed, self.seed)
     }
@@ -251,6 +287,10 @@ impl From<&Settings> for FilterConfig {
             hashing: (settings.layout == Layout::Classic).then_some(settings.hashing),
             bits: settings.explicit.map(|(bits, _)| bits),
             hashes: settings.explicit.map(|(_, hashes)| hashes),
+            trim: Some(settings.form.trim),
+            lowercase: Some(settings.form.lowercase),
+            hex: Some(settings.form.hex),
+            command_form: Some(settings.command_form),
         }
     }
 }

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::ImportSource;
 use super::kind::{guava, redisbloom};
+use super::{ImportSource, KeyForm, Makeup};
 
 /// A key's 128-bit hash. Digests sort by `high` first, which is also the order of their pages.
 #[derive(
@@ -39,14 +39,36 @@ pub(crate) enum Hash {
     Imported(ImportSource),
 }
 
-/// A filter's hash and seed. Filters with equal hashers give a key the same digest.
+/// A filter's key form, hash and seed. Filters with equal hashers give a key the same digest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hasher {
     pub hash: Hash,
     pub seed: u64,
+    pub form: KeyForm,
 }
 
 impl Hasher {
+    /// For keys that are already in the filter's form.
+    pub fn verbatim(self) -> Self {
+        Self { form: KeyForm::default(), ..self }
+    }
+
+    /// The digest of a key as a caller gives it.
+    #[inline(always)]
+    pub fn digest_of(self, key: impl AsRef<[u8]>) -> Digest {
+        if self.form.is_plain() {
+            return self.digest(key.as_ref());
+        }
+        self.digest_formed(key.as_ref(), Makeup::of(&key))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn digest_formed(self, key: &[u8], makeup: Makeup) -> Digest {
+        self.digest(&makeup.formed(key, self.form))
+    }
+
+    /// The digest of a key that is already in the filter's form.
     #[inline(always)]
     pub fn digest(self, key: &[u8]) -> Digest {
         match self.hash {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, Hasher};
+use super::{Hash, Hasher, KeyForm};
 
 /// Where a key's bits go.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,11 +76,15 @@ pub(crate) struct Settings {
     /// Bits and hashes given outright: one classic layer, with no key limit and no promised rate.
     pub explicit: Option<(u64, u32)>,
     pub window: Option<Window>,
+    pub form: KeyForm,
+    /// What the command line alone does to its keys. It comes from format 1, whose filters may hold
+    /// other programs' keys that were never in this form.
+    pub command_form: KeyForm,
 }
 
 impl Settings {
     pub fn hasher(&self) -> Hasher {
-        Hasher { hash: self.hash, seed: self.seed }
+        Hasher { hash: self.hash, seed: self.seed, form: self.form }
     }
 
     /// `false` only for a window in which a repeat does not extend a key's life.

@@ -32,7 +32,13 @@ pub(crate) fn merge(engine: &Arc<Engine>, slot: &Arc<Slot>, other: &View) -> Res
             origin(a),
             origin(b)
         ))
-    } else if a.hasher() != b.hasher() {
+    } else if a.form != b.form && !(a.form.is_plain() && a.command_form == b.form) {
+        refuse(format!(
+            "the key form of {to:?} is {} and that of {from:?} is {}, so the same text would be \
+             another key there; insert the keys instead",
+            a.form, b.form
+        ))
+    } else if a.hasher().verbatim() != b.hasher().verbatim() {
         refuse(format!(
             "{to:?} has seed {} and the {} layout, but {from:?} has seed {} and the {} layout; \
              create filters that will be merged with the same seed, or one like the other",

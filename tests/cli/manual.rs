@@ -30,6 +30,11 @@ fn the_ways_to_move_a_filter_work() {
 }
 
 #[test]
+fn the_example_of_a_key_form_works() {
+    run_page("docs/keys.md").prints(" ASTER\n");
+}
+
+#[test]
 fn the_examples_for_a_service_work() {
     run_page("docs/service.md").shows("Filter yesterday");
 }

@@ -14,6 +14,20 @@ fn stats(dir: &tempfile::TempDir, name: &str) -> FilterStats {
 }
 
 #[test]
+fn a_key_form_comes_from_the_client_or_the_server() {
+    let dir = tempfile::tempdir().unwrap();
+    let served = Served::start(serve(dir.path(), ANY_PORT).arg("--lowercase"));
+    let mut client = served.client();
+    assert_eq!(client.call("BF.MADD names Aster ASTER"), "[:1, :0]");
+    assert_eq!(client.call("BF.EXISTS names aSTER"), ":1");
+    assert_eq!(client.call("BF.INSERT sums HEX TRIM KEEPDIGESTS ITEMS 6869 hi"), "[:1, :0]");
+    assert_eq!(client.call("BF.DEL sums 6869"), "[:1]");
+    assert_eq!(client.call("BF.MEXISTS sums hi"), "[:0]");
+    let made = stats(&dir, "sums");
+    assert!(made.hex && made.trim);
+}
+
+#[test]
 fn new_filters_take_the_servers_settings_where_the_client_gives_none() {
     let dir = tempfile::tempdir().unwrap();
     let options = ["--window", "1h", "--fp-rate", "1e-6", "--capacity", "5000"];

@@ -96,11 +96,21 @@ pub struct Record<'a> {
 pub struct KeyBatch<'a> {
     keys: &'a [&'a [u8]],
     records: &'a [Record<'a>],
+    numbers: Option<&'a [u8]>,
 }
 
 impl<'a> KeyBatch<'a> {
-    pub(super) fn new(keys: &'a [&'a [u8]], records: &'a [Record<'a>]) -> Self {
-        Self { keys, records }
+    pub(super) fn new(
+        keys: &'a [&'a [u8]],
+        records: &'a [Record<'a>],
+        numbers: Option<&'a [u8]>,
+    ) -> Self {
+        Self { keys, records, numbers }
+    }
+
+    /// A new value for the filter's cursor of numbers, to be stored no later than these keys.
+    pub fn numbers(&self) -> Option<&'a [u8]> {
+        self.numbers
     }
 
     pub fn keys(&self) -> &'a [&'a [u8]] {
@@ -126,7 +136,8 @@ impl<'a> KeyBatch<'a> {
         let place = if index < self.keys.len() { keyed.nth(index) } else { None };
         let (keys, later_keys) = self.keys.split_at(index);
         let (records, later_records) = self.records.split_at(place.unwrap_or(self.records.len()));
-        *self = Self { keys: later_keys, records: later_records };
-        Self { keys, records }
+        let front = Self { keys, records, numbers: self.numbers };
+        *self = Self { keys: later_keys, records: later_records, numbers: None };
+        front
     }
 }

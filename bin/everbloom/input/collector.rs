@@ -1,5 +1,7 @@
 //! Turning the records of one source into keys.
 
+use everbloom::internal::append_part;
+
 use super::chunk::Chunk;
 use super::syntax::{Missing, Syntax, trimmed};
 
@@ -40,7 +42,7 @@ impl<'a> Collector<'a> {
 
     /// A line that is its own key.
     pub fn bare(&mut self, line: &[u8]) -> Result<(), String> {
-        if self.syntax.hex {
+        if self.syntax.form.hex {
             let record = Written { text: line, ending: self.syntax.ending() };
             return self.keyed(record, [line].into_iter());
         }
@@ -56,13 +58,17 @@ impl<'a> Collector<'a> {
     ) -> Result<(), String> {
         let syntax = self.syntax;
         // All such records would otherwise count as one.
-        if fields.clone().all(|field| field.is_empty() || syntax.trim && trimmed(field).is_empty())
+        if fields
+            .clone()
+            .all(|field| field.is_empty() || syntax.form.trim && trimmed(field).is_empty())
         {
             return self.lacking(record, || "the key is empty".into());
         }
         self.chunk.push_key(|key| match fields.len() {
             1 => fields.try_for_each(|field| syntax.append_field(field, key)),
-            _ => fields.try_for_each(|field| syntax.append_counted_field(field, key)),
+            _ => {
+                fields.try_for_each(|field| append_part(key, |key| syntax.append_field(field, key)))
+            }
         })?;
         if self.printing {
             self.chunk.push_record(record.text, record.ending);

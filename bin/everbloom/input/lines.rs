@@ -86,7 +86,7 @@ impl<'a> Lines<'a> {
             line.text = unmarked(line.text);
         }
         match &self.syntax.shape {
-            Shape::Lines if !self.syntax.trim && !line.text.is_empty() => {
+            Shape::Lines if !self.syntax.form.trim && !line.text.is_empty() => {
                 out.keyed(line, [line.text].into_iter())
             }
             _ if trimmed(line.text).is_empty() => Ok(()),

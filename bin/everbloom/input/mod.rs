@@ -12,29 +12,31 @@ mod csv;
 mod decompress;
 mod json;
 mod lines;
+mod numbers;
 mod options;
 mod printer;
 mod reader;
-mod recipe;
 mod source;
 mod syntax;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::thread;
 
-use everbloom::internal::{Editor, FilterSummary};
+use everbloom::KeyForm;
+use everbloom::internal::FilterSummary;
 use indicatif::ProgressBar;
 
 use crate::console::failure::{Failure, Result};
 use crate::console::{progress, signals, text};
 use chunk::Chunk;
 pub use chunk::KeyBatch;
+use numbers::NumberCheck;
 pub use options::KeyOptions;
 pub use printer::Printer;
 pub use reader::Summary;
-pub use recipe::Recipe;
 use source::Source;
 use syntax::Syntax;
 
@@ -49,19 +51,14 @@ const READER_STACK_BYTES: usize = 16 << 20;
 
 /// Keys that are ready to be read.
 pub struct Keys {
-    given: Chunk,
+    given: Vec<OsString>,
     sources: Vec<Source>,
     syntax: Syntax,
     printing: bool,
-    /// The name and recipe of a filter, if only the first key can tell whether these keys suit it.
-    compared: Option<(String, Recipe)>,
+    numbers: Option<NumberCheck>,
 }
 
 impl Keys {
-    fn new(given: Chunk, sources: Vec<Source>, syntax: Syntax) -> Self {
-        Self { given, sources, syntax, printing: false, compared: None }
-    }
-
     /// Standard output, for the records. Batches have records to print only after this call.
     pub fn printer(&mut self) -> Result<Printer> {
         let printer = Printer::new()?;
@@ -74,30 +71,16 @@ impl Keys {
         Ok(printer)
     }
 
-    pub fn recipe(&self) -> Recipe {
-        Recipe::new(&self.syntax)
+    /// What the options ask of a key's text, which a new filter takes as its form.
+    pub fn asked(&self) -> KeyForm {
+        self.syntax.asked
     }
 
-    /// Warns if the filter's keys were read in a way that these will not match.
-    pub fn compare_with(&mut self, filter: &FilterSummary) {
-        match Recipe::of(filter) {
-            Some(theirs) if !theirs.agrees_with(&self.recipe()) => {
-                theirs.warn_of(&self.recipe(), &filter.name);
-            }
-            Some(theirs) if self.given.key_count() == 0 => {
-                self.compared = Some((filter.name.clone(), theirs));
-            }
-            _ => {}
-        }
-    }
-
-    /// Like [`Keys::compare_with`], before inserts. An empty filter learns how these are read.
-    pub fn introduce_to(&mut self, editor: &mut Editor, filter: &FilterSummary) -> Result<()> {
-        if filter.count == 0 {
-            return self.recipe().store_in(editor, filter);
-        }
-        self.compare_with(filter);
-        Ok(())
+    /// Puts the keys in this filter's form, so that its handle must take them as they are.
+    pub fn read_for(&mut self, filter: &FilterSummary) {
+        let bound = if self.syntax.raw { KeyForm::default() } else { filter.command_form };
+        self.syntax.form = self.syntax.asked | filter.key_form() | bound;
+        self.numbers = (!self.syntax.form.hex).then(|| NumberCheck::new(filter, !self.syntax.raw));
     }
 
     /// Hands every key to `take`. Where the input is bad, the keys before that place still go.
@@ -110,8 +93,8 @@ impl Keys {
         self,
         mut take: impl FnMut(KeyBatch) -> Result<ControlFlow<()>>,
     ) -> Result<Summary> {
-        let (bar, recipe) = (self.bar(), self.recipe());
-        let Self { given, sources, syntax, printing, mut compared } = self;
+        let (bar, given) = (self.bar(), options::given(&self.given, &self.syntax)?);
+        let Self { sources, syntax, printing, mut numbers, .. } = self;
         let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
         let (give_back, spent) = mpsc::channel();
         // Not a scoped thread: a verb that stops early must not wait for a silent pipe.
@@ -143,13 +126,11 @@ impl Keys {
                     records.extend(chunk.records());
                 }
             }
-            if let Some(first) = keys.first()
-                && let Some((filter, theirs)) = compared.take()
-                && theirs.is_forgotten_in(&recipe, first)
-            {
-                theirs.warn_of(&recipe, &filter);
-            }
-            let batch = KeyBatch::new(&keys, &records);
+            let noted = match numbers.as_mut().map_or(Ok(None), |check| check.admit(&keys)) {
+                Ok(noted) => noted,
+                Err(refusal) => break Err(refusal),
+            };
+            let batch = KeyBatch::new(&keys, &records, noted.as_deref());
             if batch.is_empty() {
                 continue;
             }

@@ -9,6 +9,7 @@ use super::chunk::Chunk;
 use super::source::Source;
 use super::syntax::{Missing, Shape, Syntax};
 use crate::console::failure::{Failure, Result};
+use crate::options::key_form::FormOptions;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("record").args(["field", "csv", "jsonl"]))]
@@ -29,17 +30,8 @@ pub struct KeyOptions {
     #[arg(long, help_heading = "Keys")]
     raw: bool,
 
-    /// Keys are written in hexadecimal
-    #[arg(long, help_heading = "Keys")]
-    hex: bool,
-
-    /// Strip the white space around each key
-    #[arg(long, help_heading = "Keys")]
-    trim: bool,
-
-    /// Put each key in lower case
-    #[arg(long, help_heading = "Keys")]
-    lowercase: bool,
+    #[command(flatten)]
+    form: FormOptions,
 
     /// The key is each line's Nth field, from 1; may be repeated
     #[arg(short, long, value_name = "N", value_parser = field_number, help_heading = "Records")]
@@ -66,16 +58,16 @@ pub struct KeyOptions {
 impl KeyOptions {
     /// Looks for the files now, so that a slip in a name fails before a store is touched.
     pub fn open(self) -> Result<Keys> {
-        let Self { null, raw, hex, trim, lowercase, missing, .. } = self;
-        let syntax = Syntax { shape: self.shape()?, null, raw, hex, trim, lowercase, missing };
-        let given = given(&self.key, &syntax)
-            .map_err(|problem| Failure::new(format_args!("--key: {problem}")))?;
+        let Self { null, raw, missing, .. } = self;
+        let form = self.form.form();
+        let syntax = Syntax { shape: self.shape()?, null, raw, asked: form, form, missing };
+        given(&self.key, &syntax)?;
         let mut files = self.files;
         if files.is_empty() && self.key.is_empty() {
             files.push("-".into());
         }
         let sources = files.into_iter().map(Source::find).collect::<Result<_>>()?;
-        Ok(Keys::new(given, sources, syntax))
+        Ok(Keys { given: self.key, sources, syntax, printing: false, numbers: None })
     }
 
     fn shape(&self) -> Result<Shape> {
@@ -105,13 +97,15 @@ impl KeyOptions {
     }
 }
 
-fn given(keys: &[OsString], syntax: &Syntax) -> std::result::Result<Chunk, String> {
+/// The keys of `--key`.
+pub fn given(keys: &[OsString], syntax: &Syntax) -> Result<Chunk> {
+    let refuse = |problem: &str| Failure::new(format_args!("--key: {problem}"));
     if !keys.is_empty() && syntax.shape.field_count() > 1 {
-        return Err("a key of several fields must come from a record; pipe one in".into());
+        return Err(refuse("a key of several fields must come from a record; pipe one in"));
     }
     let mut chunk = Chunk::default();
     for key in keys.iter().map(|key| key.as_encoded_bytes()) {
-        chunk.push_key(|bytes| syntax.append_field(key, bytes))?;
+        chunk.push_key(|bytes| syntax.append_field(key, bytes)).map_err(|why| refuse(&why))?;
         chunk.push_record(key, syntax.ending());
     }
     Ok(chunk)

@@ -2,6 +2,9 @@
 
 use std::num::NonZeroUsize;
 
+use everbloom::KeyForm;
+pub use everbloom::internal::trimmed;
+
 const RECORD_BYTES_MAX: usize = 64 << 20;
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -10,9 +13,10 @@ pub struct Syntax {
     pub null: bool,
     /// Bytes that are not text, or could mean two things, are taken as they are.
     pub raw: bool,
-    pub hex: bool,
-    pub trim: bool,
-    pub lowercase: bool,
+    /// What the options ask of a key's text.
+    pub asked: KeyForm,
+    /// That, and what the filter does, once it is known.
+    pub form: KeyForm,
     /// `None` makes a record without a key an error.
     pub missing: Option<Missing>,
 }
@@ -52,7 +56,7 @@ impl Syntax {
 
     /// Whether each line is a key and no more, as opposed to a record that holds one.
     pub fn is_bare(&self) -> bool {
-        matches!(self.shape, Shape::Lines) && !self.trim && !self.lowercase
+        matches!(self.shape, Shape::Lines) && !self.form.trim && !self.form.lowercase
     }
 
     /// Refuses a record, or the start of one, that is past the limit.
@@ -85,60 +89,27 @@ impl Syntax {
     /// Refuses a field with no quotes whose outer white space may or may not be meant.
     #[inline]
     pub fn check_edges(&self, field: &[u8]) -> Result<(), &'static str> {
-        if self.raw || self.trim || trimmed(field).len() == field.len() {
+        if self.raw || self.form.trim || trimmed(field).len() == field.len() {
             return Ok(());
         }
         Err("the key has white space around it; --trim strips it, and --raw keeps it")
     }
 
     /// Appends the bytes that a field's text stands for.
+    #[inline]
     pub fn append_field(&self, text: &[u8], key: &mut Vec<u8>) -> Result<(), String> {
-        let text = if self.trim { trimmed(text) } else { text };
-        if self.hex {
-            let start = key.len();
-            key.resize(start + text.len() / 2, 0);
-            hex::decode_to_slice(text, &mut key[start..])
-                .map_err(|error| format!("--hex needs pairs of hexadecimal digits ({error})"))?;
-        } else if !self.lowercase {
-            key.extend_from_slice(text);
-        } else if text.is_ascii() {
-            key.extend(text.iter().map(u8::to_ascii_lowercase));
-        } else {
-            for part in text.utf8_chunks() {
-                key.extend_from_slice(part.valid().to_lowercase().as_bytes());
-                key.extend_from_slice(part.invalid());
+        match self.form.apply_to_text(text, key) {
+            Ok(()) => Ok(()),
+            Err(error) if self.asked.hex => Err(format!("--hex was given, so {error}")),
+            Err(_) if self.raw => {
+                key.extend_from_slice(text);
+                Ok(())
+            }
+            Err(error) => {
+                Err(format!("the filter was made with --hex, so {error}; --raw takes it as it is"))
             }
         }
-        Ok(())
     }
-
-    /// Appends one of a key's several fields, after its length, so that no two keys run together.
-    /// Filters hold keys in this form, so it can never change.
-    pub fn append_counted_field(&self, text: &[u8], key: &mut Vec<u8>) -> Result<(), String> {
-        key.extend_from_slice(&[0; 4]);
-        let start = key.len();
-        self.append_field(text, key)?;
-        let length = (key.len() - start) as u32;
-        key[start - 4..start].copy_from_slice(&length.to_le_bytes());
-        Ok(())
-    }
-}
-
-/// Without Unicode's white space at either end. The text need not be UTF-8.
-#[inline]
-pub fn trimmed(text: &[u8]) -> &[u8] {
-    match text {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
-        _ => trimmed_by_character(text),
-    }
-}
-
-fn trimmed_by_character(text: &[u8]) -> &[u8] {
-    let head = text.utf8_chunks().next().map_or("", |part| part.valid());
-    let text = &text[head.len() - head.trim_start().len()..];
-    let last = text.utf8_chunks().last().filter(|part| part.invalid().is_empty());
-    let tail = last.map_or("", |part| part.valid());
-    &text[..text.len() - (tail.len() - tail.trim_end().len())]
 }
 
 /// Without the byte-order marks that joined files leave at the start of a record.

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use everbloom::internal::{Edit, Editor};
-use everbloom::{Durability, Error, Filter, FilterConfig, Options, Store};
+use everbloom::{Durability, Error, Filter, FilterConfig, KeyForm, Options, Store};
 
 use crate::console::failure::{Failure, Result};
 use crate::options::filter::FilterOptions;
+use crate::options::key_form::with_form;
 use crate::options::parse;
 use crate::options::store::WriteStore;
 
@@ -31,35 +32,41 @@ pub struct Target {
     like: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Create,
+    Keys,
+    Replace,
+}
+
 impl Target {
     /// Opens or creates the store, for a verb whose work is to make the filter.
-    pub fn open_to_create(&self) -> Result<(Editor, FilterConfig)> {
-        self.open(Editor::open, || Ok(()))
+    pub fn open_to_create(&self, form: KeyForm) -> Result<(Editor, FilterConfig)> {
+        self.open(Editor::open, form, Purpose::Create)
     }
 
     /// Opens or creates the store, for a verb that makes the filter only on the way.
-    pub fn open_for_keys(&self) -> Result<(Editor, FilterConfig)> {
-        self.open(Editor::open, || self.refuse_file_as_name())
+    pub fn open_for_keys(&self, form: KeyForm, replace: bool) -> Result<(Editor, FilterConfig)> {
+        self.open(Editor::open, form, if replace { Purpose::Replace } else { Purpose::Keys })
     }
 
     /// Like [`Self::open_for_keys`], for a verb that cannot work through another writer.
-    pub fn hold_for_keys(&self) -> Result<(Store, FilterConfig)> {
+    pub fn hold_for_keys(&self, form: KeyForm) -> Result<(Store, FilterConfig)> {
         let hold = |options: Options, path: &Path| options.open_existing(path).map(Editor::from);
-        let (editor, config) = self.open(hold, || self.refuse_file_as_name())?;
+        let (editor, config) = self.open(hold, form, Purpose::Keys)?;
         Ok((editor.store().expect("it was opened here").clone(), config))
     }
 
     /// The filter if it exists, read-only, and the settings to make it with. It refuses what
     /// [`Self::open_for_keys`] would.
-    pub fn look_for_keys(&self) -> Result<(Option<Filter>, FilterConfig)> {
+    pub fn look_for_keys(&self, form: KeyForm) -> Result<(Option<Filter>, FilterConfig)> {
         let Some(store) = self.store.open_read_only()? else {
             if self.like.is_some() {
                 return Err(Error::StoreNotFound(self.store.path.clone()).into());
             }
-            self.refuse_file_as_name()?;
-            return Ok((None, self.options.config()));
+            return Ok((None, self.config_in(None, form, Purpose::Keys)?));
         };
-        let config = self.config_in(&mut store.clone().into(), || self.refuse_file_as_name())?;
+        let config = self.config_in(Some(&mut store.clone().into()), form, Purpose::Keys)?;
         let exists = store.filter_names().contains(&self.name);
         Ok((exists.then(|| store.filter(&self.name, config.clone())).transpose()?, config))
     }
@@ -73,7 +80,8 @@ impl Target {
     fn open(
         &self,
         reach: impl Fn(Options, &Path) -> everbloom::Result<Editor>,
-        may_create: impl Fn() -> Result<()>,
+        form: KeyForm,
+        purpose: Purpose,
     ) -> Result<(Editor, FilterConfig)> {
         let durable = |options: Options| options.durability(DURABILITY);
         let existing = self.store.locking(|options, path| match reach(durable(options), path) {
@@ -81,28 +89,38 @@ impl Target {
             opened => opened.map(Some),
         })?;
         let Some(mut editor) = existing else {
-            may_create()?;
-            let config = self.options.config();
+            let config = self.config_in(None, form, purpose)?;
             everbloom::plan(&config)?;
             let store = self.store.locking(|options, path| durable(options).open(path))?;
             return Ok((store.into(), config));
         };
-        let config = self.config_in(&mut editor, may_create)?;
+        let config = self.config_in(Some(&mut editor), form, purpose)?;
         Ok((editor, config))
     }
 
+    /// The settings to open or make the filter with, in a store that may not exist yet.
     fn config_in(
         &self,
-        editor: &mut Editor,
-        may_create: impl Fn() -> Result<()>,
+        mut editor: Option<&mut Editor>,
+        form: KeyForm,
+        purpose: Purpose,
     ) -> Result<FilterConfig> {
-        if let Err(Error::FilterNotFound(_)) = editor.apply(&self.name, Edit::Look) {
-            may_create()?;
+        let mut look = |name| editor.as_mut().map(|it| it.apply(name, Edit::Look)).transpose();
+        let old = match look(&self.name) {
+            Err(Error::FilterNotFound(_)) => None,
+            found => found?,
+        };
+        if old.is_none() && purpose != Purpose::Create {
+            self.refuse_file_as_name()?;
         }
-        match &self.like {
-            Some(like) => Ok(self.options.config().or(editor.apply(like, Edit::Look)?.config)),
-            None => Ok(self.options.config()),
+        let model = self.like.as_ref().map_or(Ok(None), |like| look(like))?;
+        let config = self.options.config();
+        let config = model.iter().fold(config, |config, model| config.or(model.config.clone()));
+        // For a filter that stays, the form applies to this call's keys alone.
+        if old.is_some() && purpose == Purpose::Keys {
+            return Ok(config);
         }
+        Ok(with_form(config, form, model.or(old).map(|it| it.command_form).unwrap_or_default()))
     }
 
     fn refuse_file_as_name(&self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `everbloom add`
 
 use everbloom::FilterConfig;
-use everbloom::internal::{Edit, Editor};
+use everbloom::internal::{Edit, Editor, Numbers};
 
 use crate::console::confirm::Confirm;
 use crate::console::failure::{Outcome, Result};
@@ -44,7 +44,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let keys = self.keys.open()?;
-        let (mut editor, config) = self.target.open_for_keys()?;
+        let (mut editor, config) = self.target.open_for_keys(keys.asked(), self.replace)?;
         let name = &self.target.name;
         let (tally, input) = match self.replace {
             true => replace(&mut editor, name, config, keys, &self.confirm)?,
@@ -65,10 +65,11 @@ fn insert(
     mut keys: Keys,
 ) -> Result<(Tally, Summary)> {
     let filter = editor.apply(name, Edit::Open(config))?;
-    keys.introduce_to(editor, &filter)?;
+    keys.read_for(&filter);
     let mut tally = Tally::default();
     let input = keys
         .each_batch(|batch| {
+            note_numbers(editor, name, batch.numbers())?;
             tally.add(batch.keys().len(), editor.insert(&filter, batch.keys())?);
             Ok(())
         })
@@ -80,14 +81,15 @@ fn replace(
     editor: &mut Editor,
     name: &str,
     config: FilterConfig,
-    keys: Keys,
+    mut keys: Keys,
     confirm: &Confirm,
 ) -> Result<(Tally, Summary)> {
     let replacement = editor.apply(name, Edit::Stage(config))?;
-    let recipe = keys.recipe();
-    let mut tally = Tally::default();
+    keys.read_for(&replacement);
+    let (mut tally, mut numbers) = (Tally::default(), None);
     let input = keys
         .each_batch(|batch| {
+            numbers = batch.numbers().map(Vec::from).or(numbers.take());
             tally.add(batch.keys().len(), editor.insert(&replacement, batch.keys())?);
             Ok(())
         })
@@ -98,7 +100,14 @@ fn replace(
         let (held, new) = (text::counted(old.count, "key"), text::counted(tally.changed, "key"));
         confirm.ask(&format!("replace {name:?} and its {held} with {new}"))?;
     }
-    let filter = editor.apply(name, Edit::TakeOver)?;
-    recipe.store_in(editor, &filter)?;
+    editor.apply(name, Edit::TakeOver)?;
+    note_numbers(editor, name, numbers.as_deref())?;
     Ok((tally, input))
+}
+
+fn note_numbers(editor: &mut Editor, name: &str, numbers: Option<&[u8]>) -> Result<()> {
+    if let Some(value) = numbers {
+        editor.apply(name, Edit::SetCursor(Numbers::CURSOR.into(), value.into()))?;
+    }
+    Ok(())
 }

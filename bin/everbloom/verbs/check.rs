@@ -57,14 +57,14 @@ impl Args {
             Some(snapshot) => options.open_snapshot(&self.store.path, snapshot)?,
             None => options.open_read_only(&self.store.path)?,
         };
-        let filter = store.open_filter(&self.filter)?;
+        let filter = store.open_filter(&self.filter)?.verbatim();
         if filter.stats().health == Health::Lossy {
             output::alert(
                 "warning",
                 "this filter lost keys in a repair, so \"absent\" may be wrong",
             );
         }
-        keys.compare_with(&filter.summary());
+        keys.read_for(&filter.summary());
 
         let counts = self.count || self.format.json;
         let mut printer = (!counts && !output::is_quiet()).then(|| keys.printer()).transpose()?;

@@ -6,6 +6,7 @@ use crate::console::failure::{Outcome, Result};
 use crate::console::output::Format;
 use crate::console::text;
 use crate::options::filter::has_explicit_bits;
+use crate::options::key_form::FormOptions;
 use crate::options::target::Target;
 
 /// Make an empty filter, and the store if it is missing
@@ -19,12 +20,15 @@ pub struct Args {
     target: Target,
 
     #[command(flatten)]
+    form: FormOptions,
+
+    #[command(flatten)]
     format: Format,
 }
 
 impl Args {
     pub fn run(self) -> Result {
-        let (mut editor, config) = self.target.open_to_create()?;
+        let (mut editor, config) = self.target.open_to_create(self.form.form())?;
         editor.apply(&self.target.name, Edit::Create(config))?;
         let stats = self.target.store.stats(&editor, &self.target.name)?;
         editor.close()?;

@@ -3,7 +3,8 @@
 //! A key is printed, and synced if the output is a file, before it is recorded. So this cannot use
 //! the answers of `insert_many`, which come too late: it looks up, prints, and then inserts.
 
-use everbloom::{Filter, FilterConfig, FilterStats, Health};
+use everbloom::internal::Numbers;
+use everbloom::{Batch, Filter, FilterConfig, FilterStats, Health};
 use foldhash::{HashSet, HashSetExt};
 use serde_json::Value;
 
@@ -71,12 +72,13 @@ impl Args {
 }
 
 fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<(Value, String)> {
-    let (store, config) = target.hold_for_keys().map_err(|failure| failure.if_locked(ALONE))?;
+    let (store, config) =
+        target.hold_for_keys(keys.asked()).map_err(|failure| failure.if_locked(ALONE))?;
     let filter = store.filter(&target.name, config)?;
     if !force {
         refuse_past_rate(&filter.stats())?;
     }
-    keys.introduce_to(&mut store.clone().into(), &filter.summary())?;
+    keys.read_for(&filter.summary());
     let (tally, input) = Sieve::new(&filter, None, out).pass_all(keys)?;
     rebuild::settle(&store);
     let report = tally.report(&input, &filter.summary(), "new", "seen");
@@ -86,13 +88,12 @@ fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<
 
 /// Repeats within the input must still go, so its keys are recorded in a temporary store.
 fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<(Value, String)> {
-    let (real, mut config) = target.look_for_keys()?;
+    let (real, mut config) = target.look_for_keys(keys.asked())?;
     if let Some(real) = &real {
         let stats = real.stats();
         if !force {
             refuse_past_rate(&stats)?;
         }
-        keys.compare_with(&real.summary());
         config = FilterConfig::default().fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE));
         if let Some(window) = stats.window {
             config = config.window(window);
@@ -103,6 +104,7 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
     })?;
     let store = target.open_scratch(directory.path())?;
     let scratch = store.filter(&target.name, config)?;
+    keys.read_for(&real.as_ref().unwrap_or(&scratch).summary());
     let (tally, input) = Sieve::new(&scratch, real.as_ref(), out).pass_all(keys)?;
     let (mut report, _) = tally.report(&input, &scratch.summary(), "new", "seen");
     report["count"] = real.map_or(0, |real| real.stats().count).into();
@@ -122,20 +124,21 @@ fn refuse_past_rate(stats: &FilterStats) -> Result<()> {
     )))
 }
 
-struct Sieve<'a> {
+struct Sieve {
     /// Where keys are recorded.
-    filter: &'a Filter,
+    filter: Filter,
     /// In a dry run, the filter that is only read.
-    real: Option<&'a Filter>,
+    real: Option<Filter>,
     limited: bool,
     printer: Printer,
     tally: Tally,
 }
 
-impl<'a> Sieve<'a> {
-    fn new(filter: &'a Filter, real: Option<&'a Filter>, printer: Printer) -> Self {
+impl Sieve {
+    fn new(filter: &Filter, real: Option<&Filter>, printer: Printer) -> Self {
         let stats = real.unwrap_or(filter).stats();
         let limited = stats.fixed && !has_explicit_bits(&stats);
+        let (filter, real) = (filter.verbatim(), real.map(Filter::verbatim));
         Self { filter, real, limited, printer, tally: Tally::default() }
     }
 
@@ -147,6 +150,9 @@ impl<'a> Sieve<'a> {
     }
 
     fn pass(&mut self, mut batch: KeyBatch) -> Result<()> {
+        if let Some(value) = batch.numbers() {
+            self.filter.commit(Batch::new().cursor(Numbers::CURSOR, value))?;
+        }
         while !batch.is_empty() {
             let new = self.new_keys(batch.keys())?;
             let fitting = self.fitting(&new)?;
@@ -165,7 +171,7 @@ impl<'a> Sieve<'a> {
     /// For each key, whether neither the filter nor the keys before it have it.
     fn new_keys(&self, keys: &[&[u8]]) -> Result<Vec<bool>> {
         let mut present = self.filter.contains_many(keys)?;
-        if let Some(real) = self.real {
+        if let Some(real) = &self.real {
             for (present, held) in present.iter_mut().zip(real.contains_many(keys)?) {
                 *present |= held;
             }
@@ -179,7 +185,8 @@ impl<'a> Sieve<'a> {
         if !self.limited {
             return Ok(new.len());
         }
-        let FilterStats { name, capacity, layers, .. } = self.real.unwrap_or(self.filter).stats();
+        let FilterStats { name, capacity, layers, .. } =
+            self.real.as_ref().unwrap_or(&self.filter).stats();
         // Not the filter's count: a removed key keeps its room until a compaction.
         let held: u64 = layers.iter().map(|layer| layer.count).sum();
         let rehearsed = if self.real.is_some() { self.tally.changed } else { 0 };

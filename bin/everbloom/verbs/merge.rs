@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::output::Format;
 use crate::console::{progress, text};
-use crate::input::Recipe;
 use crate::options::store::WriteStore;
 use crate::verbs::common::rebuild;
 
@@ -47,19 +46,18 @@ impl Args {
             false => self.store.options().open_read_only(&self.other_store)?,
         };
         let other = other_store.open_filter(&self.other_filter)?;
-        let recipe = Recipe::of(&other.summary());
-        if let (Some(ours), Some(theirs)) = (Recipe::of(&filter.summary()), &recipe)
-            && !ours.agrees_with(theirs)
-        {
-            ours.warn_of(theirs, &self.filter);
+        let [ours, theirs] = [&filter, &other].map(|it| it.key_form() | it.summary().command_form);
+        if ours != theirs {
+            return Err(Failure::new(format_args!(
+                "the key form of {:?} is {ours} and that of {:?} is {theirs}, so its keys would not \
+                 be found; add them from their source, or merge into a filter made --like it",
+                self.filter, self.other_filter,
+            )));
         }
 
         let spinner = progress::spinner("Merging");
         let before = filter.stats().count;
         filter.merge(&other)?;
-        if let Some(recipe) = recipe.filter(|_| before == 0) {
-            recipe.store_in(&mut store.clone().into(), &filter.summary())?;
-        }
         let count = filter.stats().count;
         drop(spinner);
         rebuild::settle(&store);

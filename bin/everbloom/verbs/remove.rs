@@ -39,7 +39,7 @@ impl Args {
         let filter = editor.apply(&self.filter, Edit::Look)?;
         // With no keys, so that a filter that cannot do it says so before any input is awaited.
         editor.remove(&filter, &[])?;
-        keys.compare_with(&filter);
+        keys.read_for(&filter);
         let mut tally = Tally::default();
         let input = keys
             .each_batch(|batch| {

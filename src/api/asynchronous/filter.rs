@@ -47,6 +47,11 @@ impl AsyncFilter {
         self.filter.name()
     }
 
+    /// What the filter does to a key that is text.
+    pub fn key_form(&self) -> crate::KeyForm {
+        self.filter.key_form()
+    }
+
     /// Records a key, and tells whether it is certainly new. See [`Filter::insert`].
     pub async fn insert(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.insert_many([key]).await? == [true])
@@ -74,7 +79,7 @@ impl AsyncFilter {
     /// See [`Filter::contains`].
     #[inline]
     pub async fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        match self.filter.try_contains(key.as_ref())? {
+        match self.filter.try_contains(&key)? {
             Some(found) => Ok(found),
             // Boxed, so that the future of the usual case stays small.
             None => Ok(Box::pin(self.read(self.digests([key]))).await? == [true]),
@@ -91,7 +96,7 @@ impl AsyncFilter {
             if let Some(answers) = self.filter.try_contains_many(&keys)? {
                 return Ok(answers);
             }
-            keys.iter().map(|key| self.filter.hasher().digest(key.as_ref())).collect()
+            keys.iter().map(|key| self.filter.hasher().digest_of(key)).collect()
         };
         self.read(digests).await
     }

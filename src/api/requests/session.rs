@@ -6,7 +6,7 @@ use super::wire::{Edit, FilterSummary, Request, encode};
 use crate::engine::report::{FilterStats, filter_stats};
 use crate::engine::{Slot, Staged, Ticket, Write, snapshots};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::filter::{Digest, FilterConfig, Hasher, Numbers};
 use crate::storage::context::micros;
 use crate::transfer::import::{ImportOptions, Input, Spool, import};
 use crate::upkeep::compact::{CompactOptions, Compactor, Goal};
@@ -93,9 +93,18 @@ impl Session {
             Edit::Stage(config) => {
                 let (staged, hasher) = Staged::empty(engine, &name, &config)?;
                 self.replacement = Some((staged, hasher));
-                let (count, bytes, key_options) = (0, 0, None);
+                let old = named(&name).map(|old| summary(&old).config).unwrap_or_default();
+                let (count, bytes, command_form) = (0, 0, config.clone().or(old).command_form());
                 return Ok((
-                    FilterSummary { name, count, bytes, key_options, config, hasher },
+                    FilterSummary {
+                        name,
+                        count,
+                        bytes,
+                        command_form,
+                        numbers: None,
+                        config,
+                        hasher,
+                    },
                     None,
                 ));
             }
@@ -151,7 +160,8 @@ impl Session {
 
 pub(crate) fn summary(slot: &Slot) -> FilterSummary {
     let view = slot.last_view();
-    let FilterStats { name, count, bytes, key_options, .. } = filter_stats(&view);
+    let FilterStats { name, count, bytes, command_form, .. } = filter_stats(&view);
+    let numbers = view.head().cursor(Numbers::CURSOR);
     let config = FilterConfig::from(view.head().settings());
-    FilterSummary { name, count, bytes, key_options, config, hasher: slot.hasher() }
+    FilterSummary { name, count, bytes, command_form, numbers, config, hasher: slot.hasher() }
 }

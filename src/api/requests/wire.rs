@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher, ImportSource};
+use crate::filter::{Digest, FilterConfig, Hasher, ImportSource, KeyForm};
 
 /// Begins every request. Releases up to 0.2.0 take it for a request that they do not know.
 const RELEASE: &str = concat!("everbloom ", env!("CARGO_PKG_VERSION"), "\n");
@@ -112,9 +112,18 @@ pub struct FilterSummary {
     pub name: String,
     pub count: u64,
     pub bytes: u64,
-    pub key_options: Option<Vec<u8>>,
+    pub command_form: KeyForm,
+    /// The value of [`Numbers::CURSOR`](crate::internal::Numbers::CURSOR).
+    pub numbers: Option<Vec<u8>>,
     pub config: FilterConfig,
     pub(crate) hasher: Hasher,
+}
+
+impl FilterSummary {
+    /// As [`Filter::key_form`](crate::Filter::key_form).
+    pub fn key_form(&self) -> KeyForm {
+        self.hasher.form
+    }
 }
 
 /// The encoded result of a request, or an error's kind and text. Every release reads this form, so

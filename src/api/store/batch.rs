@@ -1,7 +1,7 @@
 //! Keys and cursors that are committed together.
 
 use crate::engine::Write;
-use crate::filter::Hasher;
+use crate::filter::{Hasher, Makeup};
 use crate::storage::pages::Cursors;
 
 /// Keys and cursors for [`Filter::commit`](crate::Filter::commit), which stores all or none.
@@ -13,6 +13,8 @@ use crate::storage::pages::Cursors;
 pub struct Batch {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// Up to the last key that is more than bytes.
+    makeups: Vec<Makeup>,
     cursors: Cursors,
 }
 
@@ -25,6 +27,11 @@ impl Batch {
     /// Adds keys, after any that were added before.
     pub fn keys(mut self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         for key in keys {
+            let makeup = Makeup::of(&key);
+            if makeup != Makeup::Bytes {
+                self.makeups.resize(self.ends.len(), Makeup::Bytes);
+                self.makeups.push(makeup);
+            }
             self.bytes.extend_from_slice(key.as_ref());
             self.ends.push(self.bytes.len());
         }
@@ -39,7 +46,12 @@ impl Batch {
 
     pub(crate) fn hashed(self, hasher: Hasher) -> Write {
         let starts = std::iter::once(&0).chain(&self.ends);
-        let digests = starts.zip(&self.ends).map(|(&s, &e)| hasher.digest(&self.bytes[s..e]));
-        Write { digests: digests.collect(), cursors: self.cursors, partial: false }
+        let keys = starts.zip(&self.ends).map(|(&start, &end)| &self.bytes[start..end]);
+        let makeups = self.makeups.iter().copied().chain(std::iter::repeat(Makeup::Bytes));
+        let digests = match hasher.form.is_plain() {
+            true => keys.map(|key| hasher.digest(key)).collect(),
+            false => keys.zip(makeups).map(|(key, its)| hasher.digest_formed(key, its)).collect(),
+        };
+        Write { digests, cursors: self.cursors, partial: false }
     }
 }

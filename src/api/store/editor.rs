@@ -51,7 +51,7 @@ impl Editor {
         self.ask(Request::Edit(filter.into(), edit))
     }
 
-    /// Tells how many of the keys were new.
+    /// Tells how many of the keys were new. Here they are already in the filter's form.
     pub fn insert(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
         self.ask(hashed(filter, keys, false))
     }
@@ -134,5 +134,10 @@ impl Editor {
 
 fn hashed(filter: &FilterSummary, keys: &[&[u8]], remove: bool) -> Request {
     let hasher = filter.hasher;
-    Request::Keys { filter: filter.name.clone(), remove, hasher, digests: digests(hasher, keys) }
+    Request::Keys {
+        filter: filter.name.clone(),
+        remove,
+        hasher,
+        digests: digests(hasher.verbatim(), keys),
+    }
 }

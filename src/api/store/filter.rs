@@ -8,17 +8,19 @@ use crate::api::requests::{FilterSummary, summary};
 use crate::engine::report::{FilterStats, filter_stats, measured_stats};
 use crate::engine::{BATCH_KEYS_MAX, Reach, Slot, Ticket, Write};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::filter::{Digest, FilterConfig, Hasher, KeyForm, Makeup};
 use crate::storage::context::{YEAR_9999, micros, system_time};
 use crate::upkeep::merge::merge;
 
 /// A filter in a [`Store`]. Clones are cheap, and keep the store open.
 ///
-/// A key is any bytes. A batch may hold up to 16,777,216 keys.
+/// A key is any bytes, to which the filter's [`KeyForm`] applies if they are text. A batch may hold up to 16,777,216 keys.
 #[derive(Clone)]
 pub struct Filter {
     store: Store,
     slot: Arc<Slot>,
+    /// The filter's, unless the handle is [`Filter::verbatim`].
+    form: KeyForm,
 }
 
 impl std::fmt::Debug for Filter {
@@ -35,12 +37,16 @@ impl AsRef<Self> for Filter {
 
 /// Hashes a batch. One that is too long is cut just past the limit, to be refused.
 pub(crate) fn digests(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Digest> {
-    keys.into_iter().take(BATCH_KEYS_MAX + 1).map(|key| hasher.digest(key.as_ref())).collect()
+    let keys = keys.into_iter().take(BATCH_KEYS_MAX + 1);
+    match hasher.form.is_plain() {
+        true => keys.map(|key| hasher.digest(key.as_ref())).collect(),
+        false => keys.map(|key| hasher.digest_formed(key.as_ref(), Makeup::of(&key))).collect(),
+    }
 }
 
 impl Filter {
     pub(super) fn new(store: Store, slot: Arc<Slot>) -> Self {
-        Self { store, slot }
+        Self { form: slot.hasher().form, store, slot }
     }
 
     pub(super) fn slot(&self) -> &Arc<Slot> {
@@ -56,7 +62,7 @@ impl Filter {
     ///
     /// Of many inserts of one key, however they overlap, at most one gives `true`.
     pub fn insert(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.insert_digest(self.hasher().digest(key.as_ref()))
+        self.insert_digest(self.hasher().digest_of(key))
     }
 
     /// Like [`insert`](Self::insert), but `None`, with nothing recorded, if it might have to wait
@@ -64,7 +70,7 @@ impl Filter {
     /// always so. It is for a thread that must not block, and hands the rest to one that may.
     #[inline]
     pub fn try_insert(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
-        let digest = self.hasher().digest(key.as_ref());
+        let digest = self.hasher().digest_of(key);
         self.store.engine().try_insert_one(&self.slot, digest)
     }
 
@@ -103,19 +109,19 @@ impl Filter {
     /// that is past repair, it is an error, never `false`.
     #[inline(always)]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.slot.contains(key.as_ref(), Reach::Disk)? != Some(false))
+        Ok(self.look_up(key, Reach::Disk)? != Some(false))
     }
 
     /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
     /// thread that must not block, such as an event loop's.
     #[inline(always)]
     pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
-        self.slot.contains(key.as_ref(), Reach::Memory)
+        self.look_up(key, Reach::Memory)
     }
 
     /// Answers for each key as [`contains`](Self::contains) does, several times as fast.
     pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
-        Ok(self.slot.contains_many(keys.into_iter(), Reach::Disk)?.unwrap_or_default())
+        Ok(self.look_up_many(keys.into_iter(), Reach::Disk)?.unwrap_or_default())
     }
 
     /// Takes a key out of a filter that keeps digests or has a window, and tells whether it was
@@ -132,7 +138,7 @@ impl Filter {
 
     /// Adds the keys of `other`, which may be in another store, atomically.
     ///
-    /// Both need the same seed and layout. If `other` keeps digests, they are inserted like any
+    /// Both need the same seed, layout and key form. If `other` keeps digests, they are inserted like any
     /// keys. Otherwise the bits are united, which needs two filters without digests or windows,
     /// holds up the store's writers, and is refused if the result would miss this filter's rate.
     pub fn merge(&self, other: &Filter) -> Result<()> {
@@ -171,6 +177,18 @@ impl Filter {
         self.slot.last_view().head().settings().into()
     }
 
+    /// What this handle does to a key that is text.
+    #[inline]
+    pub fn key_form(&self) -> KeyForm {
+        self.form
+    }
+
+    /// The same filter, for a caller that puts keys in its form itself. It takes all as they are.
+    #[doc(hidden)]
+    pub fn verbatim(&self) -> Self {
+        Self { form: KeyForm::default(), ..self.clone() }
+    }
+
     /// The filter's figures, at once. Fill and rate are worked out from the counts. A filter that
     /// was dropped, or whose store is closed, shows as empty.
     pub fn stats(&self) -> FilterStats {
@@ -186,6 +204,34 @@ impl Filter {
     /// Like [`stats`](Self::stats), but reads every page, to give fill and rate from the set bits.
     pub fn measure(&self) -> Result<FilterStats> {
         measured_stats(&*self.slot.view()?)
+    }
+
+    #[inline(always)]
+    fn look_up(&self, key: impl AsRef<[u8]>, reach: Reach) -> Result<Option<bool>> {
+        if self.form.is_plain() {
+            return self.slot.contains(key.as_ref(), reach);
+        }
+        self.look_up_formed(key.as_ref(), Makeup::of(&key), reach)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn look_up_formed(&self, key: &[u8], makeup: Makeup, reach: Reach) -> Result<Option<bool>> {
+        self.slot.contains(&makeup.formed(key, self.form), reach)
+    }
+
+    #[inline(always)]
+    fn look_up_many(
+        &self,
+        keys: impl Iterator<Item: AsRef<[u8]>>,
+        reach: Reach,
+    ) -> Result<Option<Vec<bool>>> {
+        if self.form.is_plain() {
+            return self.slot.contains_many(keys, reach);
+        }
+        let mut formed = keys.map(|key| Makeup::of(&key).formed(key.as_ref(), self.form));
+        // Erased, so that the lookup is not compiled twice for each caller's type.
+        self.slot.contains_many(&mut formed as &mut dyn Iterator<Item = Vec<u8>>, reach)
     }
 
     fn insert_digest(&self, digest: Digest) -> Result<bool> {
@@ -213,7 +259,7 @@ impl Filter {
     }
 
     pub(crate) fn hasher(&self) -> Hasher {
-        self.slot.hasher()
+        Hasher { form: self.form, ..self.slot.hasher() }
     }
 
     /// Applies a batch and queues it for the log. It may block on page reads or backpressure. A
@@ -253,7 +299,7 @@ impl Filter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Option<Vec<bool>>> {
-        self.slot.contains_many(keys.into_iter(), Reach::Memory)
+        self.look_up_many(keys.into_iter(), Reach::Memory)
     }
 
     /// It waits for any rollback or other change of version that is under way.

@@ -4,7 +4,7 @@ use super::filter::digests;
 use super::{Filter, Store};
 use crate::engine::Staged;
 use crate::error::Result;
-use crate::filter::{Digest, FilterConfig, Hasher};
+use crate::filter::{Digest, FilterConfig, Hasher, KeyForm};
 
 /// A filter under construction, from [`Store::replace_filter`]. Its keys appear at
 /// [`commit`](Self::commit), all at once. Dropping it, or a crash, leaves the old filter as it is.
@@ -25,8 +25,8 @@ impl Store {
     /// Starts building a filter that will replace the one of this name, or become it.
     ///
     /// Settings that `config` leaves out are the old filter's. What is written to the old filter
-    /// meanwhile carries over, and its handles follow. If the seed or layout changes, the old
-    /// filter takes no writes meanwhile, and its handles end with it.
+    /// meanwhile carries over, and its handles follow. If the seed, layout or key form changes, the
+    /// old filter takes no writes meanwhile, and its handles end with it.
     ///
     /// ```
     /// use everbloom::{FilterConfig, Store};
@@ -52,6 +52,17 @@ impl Replacement {
     /// Adds keys, and tells for each whether it is new to the replacement.
     pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
         self.insert_digests(digests(self.hasher(), keys))
+    }
+
+    /// As [`Filter::key_form`].
+    pub fn key_form(&self) -> KeyForm {
+        self.hasher.form
+    }
+
+    /// As [`Filter::verbatim`]. The handle that a commit gives has the form again.
+    #[doc(hidden)]
+    pub fn verbatim(self) -> Self {
+        Self { hasher: self.hasher.verbatim(), ..self }
     }
 
     /// Makes the replacement the filter of its name, atomically.

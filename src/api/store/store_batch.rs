@@ -40,8 +40,8 @@ impl StoreBatch {
         filter: &impl AsRef<Filter>,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Self {
-        let slot = filter.as_ref().slot();
-        self.parts.push((slot.clone(), digests(slot.hasher(), keys)));
+        let filter = filter.as_ref();
+        self.parts.push((filter.slot().clone(), digests(filter.hasher(), keys)));
         self
     }
 

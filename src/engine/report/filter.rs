@@ -9,9 +9,6 @@ use crate::filter::{Numbers, expected_fill, expected_rate};
 use crate::health::Health;
 use crate::storage::context::system_time;
 
-/// Where the command line notes how it read a filter's keys.
-pub const KEY_OPTIONS_CURSOR: &str = "everbloom-keys";
-
 pub(crate) fn filter_health(view: &View) -> Health {
     if view.head().is_lossy() {
         Health::Lossy
@@ -76,6 +73,10 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         health: filter_health(view),
         fixed: settings.fixed,
         keep_digests: settings.keep_digests,
+        trim: settings.form.trim,
+        lowercase: settings.form.lowercase,
+        hex: settings.form.hex,
+        command_form: settings.command_form,
         imported_from: settings.imported_from(),
         layout: settings.layout,
         hashing: settings.hashing,
@@ -90,7 +91,6 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         clock_ahead: view.head().micros_ahead().map(Duration::from_micros),
         kept_digests: view.head().kept().len(),
         tombstones: view.head().tombstones().len(),
-        key_options: cursors.remove(KEY_OPTIONS_CURSOR),
         cursors,
         layers,
     }

@@ -2,7 +2,6 @@
 
 mod filter;
 
-pub use filter::KEY_OPTIONS_CURSOR;
 pub(crate) use filter::{filter_health, filter_stats, measured_stats};
 
 use std::collections::BTreeMap;
@@ -11,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Serialize, Serializer};
 
 use crate::error::Damage;
-use crate::filter::{Hashing, ImportSource, Layout};
+use crate::filter::{Hashing, ImportSource, KeyForm, Layout};
 use crate::health::Health;
 
 /// The answer to a health check.
@@ -88,6 +87,16 @@ pub struct FilterStats {
     pub fixed: bool,
     /// Whether it keeps its keys' digests.
     pub keep_digests: bool,
+    /// Whether it strips the white space around a key that is text.
+    pub trim: bool,
+    /// Whether it puts a key that is text in lower case.
+    pub lowercase: bool,
+    /// Whether it decodes a key that is hexadecimal text.
+    pub hex: bool,
+    /// What only the command line does to its keys, if it was made in format 1.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub command_form: KeyForm,
     /// The library whose filter it began as. It hashes keys as that does, with no seed.
     pub imported_from: Option<ImportSource>,
     /// Where a key's bits go.
@@ -125,11 +134,6 @@ pub struct FilterStats {
     /// Serialized as hexadecimal.
     #[serde(serialize_with = "hex_values")]
     pub cursors: BTreeMap<String, Vec<u8>>,
-    /// How the command line read its keys. That is stored as a cursor, which is left out of
-    /// `cursors` so that a program finds only its own there.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub key_options: Option<Vec<u8>>,
     /// Oldest first.
     pub layers: Vec<LayerStats>,
 }

@@ -59,6 +59,9 @@ impl Wanted {
             }
             b"norenew" => self.behaviour = self.behaviour.renew(false),
             b"keepdigests" => self.behaviour = self.behaviour.keep_digests(true),
+            b"trim" => self.behaviour = self.behaviour.trim(true),
+            b"lowercase" => self.behaviour = self.behaviour.lowercase(true),
+            b"hex" => self.behaviour = self.behaviour.hex(true),
             _ => return Err(Refusal::unknown("argument", option)),
         }
         Ok(self)

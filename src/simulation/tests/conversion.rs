@@ -42,7 +42,7 @@ fn contents(rig: &Rig) -> BTreeMap<(String, String), (String, Vec<bool>)> {
         let filter = store.open_filter(name).unwrap();
         let (stats, offset) = (filter.stats(), store.cursor("offset").unwrap());
         let facts =
-            (stats.count, stats.renew, stats.expires, stats.cursors, stats.key_options, offset);
+            (stats.count, stats.renew, stats.expires, stats.cursors, stats.command_form, offset);
         (format!("{facts:?}"), filter.contains_many(keys(0..2100).step_by(7)).unwrap())
     };
     let mut all = BTreeMap::new();

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::filter::{self, Blocked, Classic, Guava, Hash, ImportSource, RedisBloom};
+use crate::filter::{self, Blocked, Classic, Guava, Hash, ImportSource, KeyForm, RedisBloom};
 use crate::storage::header::Unreadable;
 use crate::storage::pages::{
     self, BlockRef, DigestsEntry, FilterDefinition, FilterEntry, LayerEntry, PageMapSpec,
 };
+
+/// The cursor in which the command line noted its options, as JSON with no spaces.
+pub(super) const KEY_OPTIONS: &str = "everbloom-keys";
 
 #[derive(Deserialize)]
 pub(super) struct Filter {
@@ -102,7 +105,14 @@ enum ImportedKind {
 }
 
 impl Filter {
-    pub fn convert(self) -> FilterEntry {
+    pub fn convert(mut self) -> FilterEntry {
+        // The options of a filter with no keys counted for nothing, and the log may change them.
+        let has_keys = self.layers.iter().any(|&(_, count, _)| count > 0);
+        let options = self.cursors.remove(KEY_OPTIONS).filter(|_| has_keys).unwrap_or_default();
+        let has = |flag| String::from_utf8_lossy(&options).contains(&format!("\"{flag}\":true"));
+        let mut definition = self.definition.convert();
+        definition.settings.command_form =
+            KeyForm { trim: has("trim"), lowercase: has("lowercase"), hex: has("hex") };
         let layer = |(definition, count, page_map): (LayerDefinition, u64, PageMap)| LayerEntry {
             definition: definition.convert(),
             count,
@@ -121,7 +131,7 @@ impl Filter {
             cursors: self.cursors,
             kept: digests(self.kept),
             tombstones: digests(self.tombstones),
-            ..FilterEntry::new(self.definition.convert(), self.staged)
+            ..FilterEntry::new(definition, self.staged)
         }
     }
 }
@@ -146,6 +156,8 @@ impl Definition {
             hashing: self.hashing.convert(),
             explicit: self.explicit,
             window: self.window.map(window),
+            form: KeyForm::default(),
+            command_form: KeyForm::default(),
         };
         FilterDefinition { id: self.id, lineage: self.lineage, name: self.name, settings }
     }

@@ -1,6 +1,6 @@
 //! The records of format 1, in a store's log or in a backup's.
 
-use super::filter::{Definition, Imported, LayerDefinition, stop_renewing};
+use super::filter::{Definition, Imported, KEY_OPTIONS, LayerDefinition, stop_renewing};
 use crate::filter::Digest;
 use crate::storage::header::{Unreadable, take_section, value};
 use crate::storage::log::Record;
@@ -44,6 +44,9 @@ pub(crate) fn records(mut body: &[u8]) -> Result<Vec<Record<'_>>, Unreadable> {
             ((tag, section), _) => records.push(record(tag, section)?),
         }
     }
+    // No record changes a setting. Without these options, a command that gives them still finds its
+    // keys, and one that does not reads as it always did.
+    records.retain(|record| !matches!(record, Record::Cursor { name, .. } if name == KEY_OPTIONS));
     Ok(records)
 }
 

@@ -176,7 +176,12 @@ pub(crate) fn stage(
     }
     let hasher = writer.head().settings().hasher();
     for key in &terms.expected {
-        if writer.view().contains_many(&[hasher.digest(key)])? != [true] {
+        // It may be given as text, or as the bytes that the filter made of that.
+        if !writer
+            .view()
+            .contains_many(&[hasher.digest_of(key), hasher.digest(key)])?
+            .contains(&true)
+        {
             return Err(Error::Invalid(format!(
                 "the expected key \"{}\" is absent from {}, so nothing was imported; the filter \
                  never had it, or its keys became bytes in another way",

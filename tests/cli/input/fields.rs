@@ -39,7 +39,7 @@ fn trim_lowercase_and_hex_shape_the_key_and_not_the_record() {
     let dir = Scratch::new();
     let lines = " Émile\u{a0}\némile\n  \nÉMILE\t\nZoe\n";
     dir.pipe("dedupe s f --trim --lowercase", lines).ok().prints(" Émile\u{a0}\nZoe\n");
-    dir.run("check s f --key émile --key zoe --key Zoe").prints("émile\nzoe\n");
+    dir.run("check s f --key émile --key zoe --key Zoë").prints("émile\nzoe\n");
     dir.shell("everbloom check s f --trim --lowercase --key ' ZOE'").prints(" ZOE\n");
     dir.pipe("dedupe s g --raw --trim --lowercase", b" A\xff \na\xff\n").ok().prints(b" A\xff \n");
     dir.pipe("check s f --hex --trim -d : -f 2", "1: 7A6f65\n").prints("1: 7A6f65\n");

@@ -54,11 +54,11 @@ fn null_keys_are_raw() {
 fn hex_keys_are_decoded_and_printed_as_written() {
     let dir = Scratch::new();
     dir.pipe("dedupe s.db f --hex", "00FF\r\n00ff\n6869\n").ok().prints("00FF\n6869\n");
-    dir.run("check s.db f --key hi").ok();
+    dir.run("check s.db f --raw --key hi").ok();
     dir.run("check s.db f --hex --key 00fF").ok().prints("00fF\n");
     dir.pipe("add s.db f --hex", "61\n\n6g\n").fails("standard input, line 3");
     dir.run("add s.db f --hex --key 123").fails("pairs of hexadecimal digits");
-    dir.run("check s.db f --key a").ok();
+    dir.run("check s.db f --raw --key a").ok();
 }
 
 #[test]

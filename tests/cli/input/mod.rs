@@ -4,6 +4,6 @@ mod compressed;
 mod csv;
 mod fields;
 mod jsonl;
+mod key_form;
 mod lines;
-mod recipes;
 mod wrong_files;

@@ -2,6 +2,7 @@
 
 mod classic;
 mod growing;
+mod key_form;
 mod keys;
 mod lifetimes;
 mod rates;

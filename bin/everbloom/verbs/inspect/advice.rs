@@ -6,7 +6,6 @@ use std::time::Duration;
 use everbloom::{FilterStats, Health, Layout, StoreStats};
 
 use crate::console::text::{self, quoted};
-use crate::input::Recipe;
 use crate::options::filter::has_explicit_bits;
 
 /// From this many layers, one right-sized layer saves a good part of the memory.
@@ -57,16 +56,14 @@ pub fn for_store(path: &Path, stats: &StoreStats) -> String {
 
 /// The most pressing thing about one filter.
 fn for_filter(store: &str, stats: &FilterStats) -> Option<Advice> {
-    let keys = Recipe::options_of(stats).map_or("KEYS".into(), |options| format!("{options} KEYS"));
     let filter = format!("{store} {}", quoted(&stats.name));
     let compact = ("Rebuild it from its digests", format!("compact {filter}"));
     let capacity = stats.initial_capacity.max(stats.count.saturating_mul(2));
     let replace = (
         "Build it anew from its source",
-        format!("add {filter} --replace --capacity {capacity} {keys}"),
+        format!("add {filter} --replace --capacity {capacity} KEYS"),
     );
-    let enlarge =
-        ("Build it anew with more bits", format!("add {filter} --replace --bits M {keys}"));
+    let enlarge = ("Build it anew with more bits", format!("add {filter} --replace --bits M KEYS"));
     let rebuild = if stats.keep_digests { &compact } else { &replace };
     let shrink = ("If no more are coming, shrink it", format!("compact {filter} --shrink"));
     let redate = ("If this machine's is right, bring it back", format!("compact {filter}"));

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use everbloom::{FilterStats, Health, LayerStats, StoreStats};
+use everbloom::{FilterStats, Health, KeyForm, LayerStats, StoreStats};
 
 use crate::console::text::{self, cursor, fact};
-use crate::input::Recipe;
 use crate::options::filter::has_explicit_bits;
 use crate::verbs::snapshot;
 
@@ -91,7 +90,13 @@ fn filter(stats: &FilterStats, measured: bool) -> String {
         rows.push(fact("removed", text::counted(stats.window_removals, "key")));
     }
     rows.extend(stats.expires.map(|at| fact("expires", text::time(at))));
-    rows.extend(Recipe::options_of(stats).map(|options| fact("read with", options)));
+    let form = KeyForm { trim: stats.trim, lowercase: stats.lowercase, hex: stats.hex };
+    if !form.is_plain() {
+        rows.push(fact("key form", form));
+    }
+    if !stats.command_form.is_plain() {
+        rows.push(fact("key form", format!("{}, on the command line only", stats.command_form)));
+    }
     rows.extend(stats.cursors.iter().map(|(name, value)| fact("cursor", cursor(name, value))));
     let name = text::escaped(&stats.name);
     let body = match stats.layers.first().filter(|_| has_explicit_bits(stats)) {

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 use std::{io, thread};
 
-use everbloom::{AsyncStore, Durability, Server};
+use everbloom::{AsyncStore, Durability, KeyForm, Server};
 use fleet::FleetOptions;
 use options::{Access, Limits, with_variable};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -19,6 +19,7 @@ use tokio::sync::oneshot;
 use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::output;
 use crate::options::filter::FilterOptions;
+use crate::options::key_form::{FormOptions, with_form};
 use crate::options::parse;
 use crate::options::store::WriteStore;
 
@@ -66,6 +67,9 @@ pub struct Args {
     filter: FilterOptions,
 
     #[command(flatten)]
+    form: FormOptions,
+
+    #[command(flatten)]
     fleet: FleetOptions,
 
     #[command(flatten)]
@@ -85,7 +89,8 @@ impl Args {
 
     async fn serve(self) -> Result {
         let mut stop = Box::pin(stop_signal().map_err(cannot_start)?);
-        let options = Server::options().filter_config(self.filter.config());
+        let config = with_form(self.filter.config(), self.form.form(), KeyForm::default());
+        let options = Server::options().filter_config(config);
         let options = self.access.apply(self.limits.apply(options))?;
         // Listening comes first, so that a wrong address leaves no new store behind.
         let mut server = options.bind(&self.listen).await?;
