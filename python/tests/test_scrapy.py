@@ -224,3 +224,11 @@ def test_a_store_that_has_lost_its_links_is_refused(site, tmp_path):
     (tmp_path / "seen.db/scrapy-links.sqlite").unlink()
     site.crawl(EVERBLOOM_STORE="seen.db", status=1)
     assert "scrapy-links.sqlite is missing" in site.log
+
+
+def test_a_job_that_is_paused_resumed_and_killed_loses_no_page(site):
+    site.pages, job = tree(60), {"JOBDIR": "job", "CONCURRENT_REQUESTS": 2}
+    site.crawl(stop=(signal.SIGINT, 10), **job)
+    site.crawl(stop=(signal.SIGKILL, 15), status=-signal.SIGKILL, **job)
+    site.crawl(**job)
+    assert len(site.items()) == 60

@@ -59,7 +59,9 @@ class DupeFilter(RFPDupeFilter):
             self._store = _open_store(crawler)
             self._history = History(self._store, settings.getdict("EVERBLOOM_FILTER_OPTIONS"))
             self._crawl = Crawl(self._store, settings.get("JOBDIR"))
-        except Exception:
+        except Exception as error:
+            # Some releases of Scrapy show it late or never.
+            logger.error("The crawl cannot start: %s", error)
             if hasattr(self, "_store"):
                 self._store.close()
             # Scrapy would try to close the half-opened spider, and bury this error under its own.

@@ -1,11 +1,14 @@
 """What one crawl has queued. It lasts until the crawl finishes, across pauses with a JOBDIR."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 from .._native import Store
 
 FILTER = "crawl"
+#: The files in JOBDIR.
+QUEUED, FAILED, RUNNING = "queued.ebf", "failed.pickle", "running"
 
 
 class Crawl:
@@ -16,23 +19,32 @@ class Crawl:
 
     def __init__(self, store: Store, job: str | None) -> None:
         self._store = store
-        self._files = (Path(job, "queued.ebf"), Path(job, "failed.pickle")) if job else None
+        self._job = Path(job) if job else None
         self._forced: set[bytes] = set()
         self._retries: list[bytes] = []
         self._failed: dict[bytes, bytes] = {}
         if FILTER in store.filter_names():
             store.drop_filter(FILTER)
-        if self._files and self._files[0].exists():
-            queued, failed = self._files
-            self._retries = pickle.loads(failed.read_bytes())
-            store.import_filter(FILTER, queued)
-            queued.unlink()
-            failed.unlink()
+        if self._job:
+            self._resume(self._job)
         self._queued = store.filter(FILTER)
+
+    def _resume(self, job: Path) -> None:
+        job.mkdir(parents=True, exist_ok=True)
+        if (job / RUNNING).exists():
+            # A kill leaves Scrapy's queue out of step with its own index, and it then fails for ever.
+            if (job / "requests.queue").exists():
+                shutil.rmtree(job / "requests.queue")
+        elif (job / QUEUED).exists():
+            self._retries = pickle.loads((job / FAILED).read_bytes())
+            self._store.import_filter(FILTER, job / QUEUED)
+        (job / RUNNING).touch()
+        (job / QUEUED).unlink(missing_ok=True)
+        (job / FAILED).unlink(missing_ok=True)
 
     @property
     def is_resumable(self) -> bool:
-        return self._files is not None
+        return self._job is not None
 
     def queue(self, page: bytes) -> bool:
         """False if it was queued already."""
@@ -57,9 +69,11 @@ class Crawl:
         return retries
 
     def close(self, may_resume: bool) -> None:
-        if self._files and may_resume:
-            queued, failed = self._files
-            failed.touch(mode=0o600)
-            failed.write_bytes(pickle.dumps([*self._retries, *self._failed.values()]))
-            self._queued.export(queued)
+        if self._job:
+            if may_resume:
+                (self._job / FAILED).touch(mode=0o600)
+                failed = [*self._retries, *self._failed.values()]
+                (self._job / FAILED).write_bytes(pickle.dumps(failed))
+                self._queued.export(self._job / QUEUED)
+            (self._job / RUNNING).unlink()
         self._store.drop_filter(FILTER)
