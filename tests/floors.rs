@@ -1,4 +1,4 @@
-//! The folders of `src/` are floors: each uses only those below it.
+//! The folders of `src/` and of the command are floors: each uses only those below it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -90,6 +90,18 @@ fn each_floor_uses_only_those_below_it() {
             let above = heights.iter().filter(|(_, other)| *other > height).map(|(name, _)| name);
             uses_from_above(&path, 1, &above.collect::<Vec<_>>(), &mut found);
         }
+    }
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn so_does_each_of_the_command() {
+    let bin = Path::new(env!("CARGO_MANIFEST_DIR")).join("bin/everbloom");
+    let floors = ["console", "options", "input", "verbs"].map(String::from);
+    let mut found = Vec::new();
+    for (height, floor) in floors.iter().enumerate() {
+        let above: Vec<_> = floors[height + 1..].iter().collect();
+        uses_from_above(&bin.join(floor), 1, &above, &mut found);
     }
     assert!(found.is_empty(), "{found:#?}");
 }

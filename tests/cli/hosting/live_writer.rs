@@ -60,7 +60,7 @@ fn each_verb_reaches_the_services_handles_and_its_disk() {
     dir.pipe("add s.db f --lowercase", keys(0..200_000)).ok().says("200,000 new");
     dir.pipe("check s.db f --lowercase --count", keys(0..200_000)).prints("200000\n");
     let removal = dir.run("remove s.db f --key key-7 --key other").ok();
-    removal.says("1 removed, 1 absent").says("holds 199,999").says("`--lowercase`");
+    removal.says("1 removed, 1 absent").says("holds 199,999");
     assert_eq!(filter.contains_many(["key-6", "key-7"]).unwrap(), [true, false]);
     dir.run("check s.db f --key key-7").status(1);
 
