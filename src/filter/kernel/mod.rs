@@ -6,6 +6,7 @@
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod jobs;
+mod minimums;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -13,6 +14,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jobs::{AnyHas, Has, Insert, TestChain, TestKeys, TestLines};
+pub(crate) use minimums::MINIMUMS;
 
 use super::kind::blocked::Probe;
 use super::memory::{Line, PageLines};

@@ -1,0 +1,175 @@
+//! The digests of a batch of documents, made on every core, and the answers that come of them.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
+use std::thread;
+
+use foldhash::HashSet;
+
+use super::Documents;
+use super::minhash::MinHash;
+use super::words::Words;
+use crate::filter::kernel::Kernel;
+use crate::filter::{Digest, Hasher};
+
+/// A thread takes about so much text at a time, which is several times the cost of starting it.
+const PIECE_BYTES: usize = 64 << 10;
+/// What a document costs however short it is, as bytes of text.
+const DOCUMENT_BYTES: usize = 128;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// The digests of documents, end to end. None occurs twice in one document.
+#[derive(Debug, PartialEq)]
+pub(crate) struct DocumentKeys {
+    pub digests: Vec<Digest>,
+    pub extents: Extents,
+}
+
+/// Which of a batch's digests belong to which document.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Extents {
+    ends: Vec<usize>,
+    overlap: f64,
+}
+
+impl DocumentKeys {
+    pub fn new(documents: Documents, hasher: Hasher, texts: &[&[u8]]) -> Self {
+        Self::on_threads(*CORES, documents, hasher, texts)
+    }
+
+    pub(super) fn on_threads(
+        threads: usize,
+        documents: Documents,
+        hasher: Hasher,
+        texts: &[&[u8]],
+    ) -> Self {
+        let pieces: Vec<_> = pieces(texts).map(|texts| (texts, OnceLock::new())).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut reader = Reader::new(documents, hasher);
+            while let Some((texts, keys)) = pieces.get(next.fetch_add(1, Relaxed)) {
+                keys.get_or_init(|| reader.keys(texts));
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads.min(pieces.len()) {
+                // If a thread cannot start, the others do its share.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        let done = pieces.into_iter().filter_map(|(_, keys)| keys.into_inner());
+        done.reduce(Self::followed_by).unwrap_or_else(|| Self::empty(documents))
+    }
+
+    fn empty(documents: Documents) -> Self {
+        let extents = Extents { ends: Vec::new(), overlap: documents.overlap() };
+        Self { digests: Vec::new(), extents }
+    }
+
+    pub fn followed_by(mut self, later: Self) -> Self {
+        let before = self.digests.len();
+        self.extents.ends.extend(later.extents.ends.iter().map(|end| before + end));
+        self.digests.extend(later.digests);
+        self
+    }
+}
+
+impl Extents {
+    /// For each document, whether it was seen, from whether each of its keys was.
+    pub fn seen(&self, present: &[bool]) -> Vec<bool> {
+        self.answers(present, true)
+    }
+
+    /// For each document, whether it was new, from whether each of its keys was.
+    pub fn new_ones(&self, new: &[bool]) -> Vec<bool> {
+        self.answers(new, false)
+    }
+
+    /// `seen` is the answer, for a key and for a document, that means that it was seen. Documents
+    /// past the end of `of_keys` get none.
+    fn answers(&self, of_keys: &[bool], seen: bool) -> Vec<bool> {
+        let starts = std::iter::once(&0).chain(&self.ends);
+        let documents = starts.zip(&self.ends).map_while(|(&start, &end)| of_keys.get(start..end));
+        let is_seen = |keys: &[bool]| {
+            let found = keys.iter().filter(|&&key| key == seen).count();
+            // A quotient rounds as the share's own digits do, so 29 of 100 is not more than 0.29.
+            found == keys.len() || found as f64 / keys.len() as f64 > self.overlap
+        };
+        documents.map(|keys| is_seen(keys) == seen).collect()
+    }
+}
+
+fn pieces<'a>(mut texts: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [&'a [u8]]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let has_room = |text: &&&[u8]| {
+            let before = bytes;
+            bytes += text.len() + DOCUMENT_BYTES;
+            before < PIECE_BYTES
+        };
+        let count = texts.iter().take_while(has_room).count();
+        texts.split_off(..count).filter(|piece| !piece.is_empty())
+    })
+}
+
+/// One thread's buffers.
+struct Reader {
+    documents: Documents,
+    hasher: Hasher,
+    words: Words,
+    method: Method,
+}
+
+enum Method {
+    Bands(MinHash),
+    Ngrams(usize),
+}
+
+impl Reader {
+    fn new(documents: Documents, hasher: Hasher) -> Self {
+        let method = match documents {
+            Documents::Similar { bands, .. } => {
+                Method::Bands(MinHash::new(bands, Kernel::chosen()))
+            }
+            Documents::Ngrams { words, .. } => Method::Ngrams(words as usize),
+        };
+        Self { documents, hasher, words: Words::default(), method }
+    }
+
+    fn keys(&mut self, texts: &[&[u8]]) -> DocumentKeys {
+        let (mut keys, hasher) = (DocumentKeys::empty(self.documents), self.hasher);
+        for text in texts {
+            let start = keys.digests.len();
+            let take = |key: &[u8]| keys.digests.push(hasher.digest(key));
+            match &mut self.method {
+                Method::Bands(minhash) => {
+                    let n = Documents::SIMILAR_WORDS;
+                    self.words.for_each_ngram(text, n, |ngram| minhash.add(ngram));
+                    minhash.finish(take);
+                }
+                Method::Ngrams(n) => {
+                    self.words.for_each_ngram(text, *n, take);
+                    drop_repeats(&mut keys.digests, start);
+                }
+            }
+            keys.extents.ends.push(keys.digests.len());
+        }
+        keys
+    }
+}
+
+/// Keeps the first of each digest from `start` on, or a document that repeats itself would match
+/// itself. Sorting would do too, but digests in order would crowd a growing layer's first pages.
+fn drop_repeats(digests: &mut Vec<Digest>, start: usize) {
+    let mut met = HashSet::with_capacity_and_hasher(digests.len() - start, Default::default());
+    let mut kept = start;
+    for index in start..digests.len() {
+        digests[kept] = digests[index];
+        kept += usize::from(met.insert(digests[index]));
+    }
+    digests.truncate(kept);
+}
