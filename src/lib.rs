@@ -26,6 +26,7 @@
 //! | Insert fast | [`Filter::insert_many`], many writers at once, or [`Durability::Interval`] |
 //! | Resume feeding filters after a crash | [`Filter::commit`] or [`Store::commit`] with a cursor |
 //! | Use integers or tuples as keys | [`Key`] |
+//! | Find near-duplicate texts, or overlap with a test set | [`FilterConfig::similar`], [`FilterConfig::ngrams`] |
 //! | Test code that uses a store | [`Store::temporary`], [`ManualClock`] |
 //! | Read beside a writer in another process | [`Store::open_read_only`] |
 //! | Bound memory | [`Options::memory_limit`] |
@@ -95,7 +96,7 @@ pub use upkeep::verify::{AffectedFilter, VerifyReport};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::api::requests::{Edit, FilterSummary};
-    pub use crate::api::store::Editor;
+    pub use crate::api::store::{Editor, HashedDocuments};
     pub use crate::filter::{Numbers, append_part, trimmed};
     pub use crate::storage::disk::interrupt;
 }

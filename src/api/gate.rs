@@ -94,7 +94,7 @@ impl Gate {
         let existing = store.open_filter(filter_name).map(|filter| filter.config());
         let defaults = existing.unwrap_or(FilterConfig::default().fp_rate(FP_RATE_DEFAULT));
         let config = config.or(defaults);
-        check_no_window(&config)?;
+        check_suitable(&config)?;
         let (filter, marks) =
             (store.filter(filter_name, config)?, db.open_tree(MARKS_TREE).map_err(Sled)?);
         let state = Arc::new(State { trusted: UNTRUSTED.into(), ..State::default() });
@@ -235,7 +235,7 @@ impl Gate {
     /// Makes keys and cursors durable in the filter, whatever the store's durability mode.
     fn record(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>, cursors: Cursors) -> Result<()> {
         let digests = crate::api::store::digests(self.filter.hasher(), keys);
-        let (_, ticket) = self.filter.submit(Write { digests, cursors, partial: false })?;
+        let (_, ticket) = self.filter.submit(Write { digests, cursors, ..Write::default() })?;
         self.filter.store().sync(ticket)
     }
 
@@ -245,7 +245,7 @@ impl Gate {
         let _no_writers = self.state.writing.write();
         let opening = self.state.trusted.load(SeqCst) == UNTRUSTED;
         let identity = self.filter.identity()?;
-        check_no_window(&self.filter.config())?;
+        check_suitable(&self.filter.config())?;
         let mark = |token: &[u8]| {
             [&identity.lineage.to_le_bytes(), &identity.epoch.to_le_bytes(), token].concat()
         };
@@ -277,7 +277,11 @@ impl Gate {
     }
 }
 
-fn check_no_window(config: &FilterConfig) -> Result<()> {
+fn check_suitable(config: &FilterConfig) -> Result<()> {
+    if config.has_documents() {
+        let problem = "a gate's filter cannot have similar or ngrams, since a row has an exact key";
+        return Err(Error::Unsupported(problem.into()));
+    }
     if config.has_window() {
         let problem = "a gate's filter cannot have a window, since it would forget rows";
         return Err(Error::Unsupported(problem.into()));

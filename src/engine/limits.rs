@@ -24,6 +24,16 @@ pub(super) fn check_batch(keys: usize) -> Result<()> {
     Err(Error::Invalid(format!("a batch may hold at most {BATCH_KEYS_MAX} keys; split it")))
 }
 
+/// Like [`check_batch`], for the keys that documents came to.
+pub(super) fn check_documents(keys: usize) -> Result<()> {
+    check_batch(keys).map_err(|_| {
+        Error::Invalid(format!(
+            "these documents come to more than the {BATCH_KEYS_MAX} bands or n-grams that one batch \
+             may hold; give fewer at a time, or split a single one that has so many words"
+        ))
+    })
+}
+
 /// `count_with` tells how many cursors the owner would have with these among them.
 pub(super) fn check_cursors(
     owner: &str,

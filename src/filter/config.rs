@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{DocumentOptions, with_overlap};
 use super::{Hash, Hashing, ImportSource, KeyForm, Layout, Settings, Shape, Window, classic};
 use crate::{Error, Result};
 
@@ -14,7 +15,7 @@ const CAPACITY_DEFAULT: u64 = 100_000;
 const FP_RATE_DEFAULT: f64 = 1e-12;
 const GROWTH_DEFAULT: u32 = 2;
 
-const CAPACITY_MAX: u64 = 1 << 40;
+pub(super) const CAPACITY_MAX: u64 = 1 << 40;
 const FP_RATE_MIN: f64 = 1e-15;
 const GROWTH_MAX: u32 = 32_768;
 const WINDOW_MICROS_MAX: u64 = 100 * 31_557_600 * 1_000_000;
@@ -49,6 +50,7 @@ pub struct FilterConfig {
     lowercase: Option<bool>,
     hex: Option<bool>,
     command_form: Option<KeyForm>,
+    documents: DocumentOptions,
 }
 
 impl FilterConfig {
@@ -143,6 +145,38 @@ impl FilterConfig {
         Self { hex: Some(hex), ..self }
     }
 
+    /// Makes each key a document, which is seen if an earlier one has a Jaccard similarity of about
+    /// `threshold` or more, over word 5-grams: 0.2 to 1. The rate and the capacity are for documents.
+    ///
+    /// ```
+    /// use everbloom::{FilterConfig, Store};
+    ///
+    /// let store = Store::temporary()?;
+    /// let pages = store.filter("pages", FilterConfig::default().similar(0.8))?;
+    /// let texts = ["A fox ran over the hill.", "a fox ran, over the HILL", "A dog slept."];
+    /// assert_eq!(pages.insert_many(texts)?, [true, false, true]);
+    /// # Ok::<(), everbloom::Error>(())
+    /// ```
+    pub fn similar(mut self, threshold: f64) -> Self {
+        self.documents.similar = Some(threshold);
+        self
+    }
+
+    /// Makes each key a document, which is seen if more than the [`overlap`](Self::overlap) of its
+    /// distinct runs of so many words are in the filter: 1 to 200. The rate is for a document of up
+    /// to 10,000 words, and the capacity is in n-grams.
+    pub fn ngrams(mut self, words: u32) -> Self {
+        self.documents.ngrams = Some(words);
+        self
+    }
+
+    /// The share for [`ngrams`](Self::ngrams): from 0, for any, to 1, for all; by default 0.8. With
+    /// an existing filter it applies to the handle, as [`Filter::with_overlap`](crate::Filter::with_overlap).
+    pub fn overlap(mut self, share: f64) -> Self {
+        self.documents.overlap = Some(share);
+        self
+    }
+
     /// Takes from `other` whatever is not given here.
     pub fn or(self, mut other: Self) -> Self {
         if self.layout == Some(Layout::Blocked) {
@@ -166,6 +200,7 @@ impl FilterConfig {
             lowercase: self.lowercase.or(other.lowercase),
             hex: self.hex.or(other.hex),
             command_form: self.command_form.or(other.command_form),
+            documents: self.documents.or(other.documents),
         }
     }
 
@@ -179,7 +214,13 @@ impl FilterConfig {
             (defaults.fixed, defaults.keep_digests) = (None, None);
         }
         let is_sized = self.capacity.is_some() || self.fp_rate.is_some() || self.growth.is_some();
-        if is_sized || self.window.is_some() {
+        if self.has_documents() {
+            defaults.hex = None;
+        }
+        if self.documents.ngrams.is_some() {
+            defaults.renew = None;
+        }
+        if is_sized || self.window.is_some() || self.has_documents() {
             (defaults.bits, defaults.hashes) = (None, None);
         }
         self.or(defaults)
@@ -188,6 +229,16 @@ impl FilterConfig {
     #[cfg(feature = "sled")]
     pub(crate) fn has_window(&self) -> bool {
         self.window.is_some()
+    }
+
+    /// Whether it makes each key a document.
+    #[doc(hidden)]
+    pub fn has_documents(&self) -> bool {
+        self.documents.similar.is_some() || self.documents.ngrams.is_some()
+    }
+
+    pub(crate) fn overlap_given(&self) -> Option<f64> {
+        self.documents.overlap
     }
 
     pub(crate) fn command_form(&self) -> KeyForm {
@@ -215,7 +266,7 @@ impl FilterConfig {
         refuse(!renew && self.window.is_none(), "no-renew needs a window")?;
         let hashes_for =
             |bits| self.hashes.unwrap_or(classic::best_hashes(bits as f64 / capacity as f64));
-        let settings = Settings {
+        let mut settings = Settings {
             capacity,
             fp_rate,
             created_fp_rate: fp_rate,
@@ -241,7 +292,11 @@ impl FilterConfig {
                 hex: self.hex.unwrap_or(false),
             },
             command_form: self.command_form(),
+            documents: self.documents.resolve()?,
         };
+        if self.capacity.is_none() && !settings.fixed {
+            settings.capacity /= settings.keys_each();
+        }
         settings.validate()?;
         Ok(settings)
     }
@@ -265,6 +320,11 @@ impl FilterConfig {
         same(name, "trim", has.trim, self.trim)?;
         same(name, "lowercase", has.lowercase, self.lowercase)?;
         same(name, "hex", has.hex, self.hex)?;
+        same(name, "similar", has.documents.similar, self.documents.similar)?;
+        same(name, "ngrams", has.documents.ngrams, self.documents.ngrams)?;
+        if let Some(overlap) = self.documents.overlap {
+            with_overlap(settings.documents, overlap)?;
+        }
         same(name, "growth", has.growth, self.growth)?;
         same(name, "seed", has.seed, self.seed)
     }
@@ -291,6 +351,7 @@ impl From<&Settings> for FilterConfig {
             lowercase: Some(settings.form.lowercase),
             hex: Some(settings.form.hex),
             command_form: Some(settings.command_form),
+            documents: DocumentOptions::of(settings.documents),
         }
     }
 }
@@ -336,7 +397,7 @@ impl Settings {
             refuse(self.fixed, "a filter with a window cannot be fixed")?;
             refuse(self.keep_digests, "a filter with a window cannot keep digests")?;
         }
-        Ok(())
+        self.check_documents()
     }
 }
 
@@ -353,11 +414,15 @@ fn window_micros(window: Duration) -> u64 {
     u64::try_from(window.as_nanos().div_ceil(1_000_000) * 1000).unwrap_or(u64::MAX)
 }
 
-fn refuse(wrong: bool, message: &str) -> Result<()> {
+pub(super) fn refuse(wrong: bool, message: &str) -> Result<()> {
     if wrong { Err(Error::Invalid(message.to_owned())) } else { Ok(()) }
 }
 
-fn in_range<T: PartialOrd + Display>(name: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
+pub(super) fn in_range<T: PartialOrd + Display>(
+    name: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<()> {
     if range.contains(&value) {
         return Ok(());
     }

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::kind::{guava, redisbloom};
-use super::{ImportSource, KeyForm, Makeup};
+use super::{Documents, ImportSource, KeyForm, Makeup};
 
 /// A key's 128-bit hash. Digests sort by `high` first, which is also the order of their pages.
 #[derive(
@@ -40,11 +40,13 @@ pub(crate) enum Hash {
 }
 
 /// A filter's key form, hash and seed. Filters with equal hashers give a key the same digest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Hasher {
     pub hash: Hash,
     pub seed: u64,
     pub form: KeyForm,
+    /// If set, a caller gives documents, and it is their keys that are hashed.
+    pub documents: Option<Documents>,
 }
 
 impl Hasher {

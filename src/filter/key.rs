@@ -1,6 +1,7 @@
 //! Keys that are not bytes to begin with.
 
 use std::any::TypeId;
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::ptr;
 
@@ -71,6 +72,26 @@ impl Makeup {
         match key.0 {
             Bytes::Integer(_) => Self::Integer,
             Bytes::Other(_, makeup) => makeup,
+        }
+    }
+
+    /// A key as the text of a document: an integer in decimal, and several parts a line each.
+    pub fn text(self, mut key: &[u8]) -> Cow<'_, [u8]> {
+        match (self, <[u8; 8]>::try_from(key)) {
+            (Self::Integer, Ok(bytes)) => u64::from_le_bytes(bytes).to_string().into_bytes().into(),
+            (Self::Parts(mut integers), _) => {
+                let mut out = Vec::with_capacity(key.len());
+                while let Some((length, rest)) = key.split_first_chunk() {
+                    let part;
+                    (part, key) = rest.split_at(u32::from_le_bytes(*length) as usize);
+                    let makeup = if integers & 1 == 1 { Self::Integer } else { Self::Bytes };
+                    out.extend_from_slice(&makeup.text(part));
+                    out.push(b'\n');
+                    integers >>= 1;
+                }
+                out.into()
+            }
+            _ => key.into(),
         }
     }
 

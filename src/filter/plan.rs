@@ -86,6 +86,8 @@ pub fn plan(config: &FilterConfig) -> Result<Plan> {
     let full = project(&settings, &[first], capacity);
     let fp_rate =
         if settings.explicit.is_some() { full.expected_fp_rate } else { settings.fp_rate };
+    let key_rate = if settings.explicit.is_some() { fp_rate } else { settings.key_rate() };
+    let key_bits = classic::bits_per_key(key_rate.max(f64::MIN_POSITIVE));
     let grown = |times| {
         let keys = capacity * times;
         Some(project(&settings, &chain_for(&settings, first, keys)?, keys))
@@ -98,8 +100,7 @@ pub fn plan(config: &FilterConfig) -> Result<Plan> {
         bytes: full.bytes,
         disk_bytes: full.disk_bytes,
         expected_fp_rate: full.expected_fp_rate,
-        textbook_bits: (capacity as f64 * classic::bits_per_key(fp_rate.max(f64::MIN_POSITIVE)))
-            .ceil() as u64,
+        textbook_bits: (settings.key_capacity() as f64 * key_bits).ceil() as u64,
         layout: settings.layout,
         fixed: settings.fixed,
         explicit: settings.explicit.is_some(),
@@ -111,7 +112,7 @@ pub fn plan(config: &FilterConfig) -> Result<Plan> {
 
 /// The chain that `keys` keys grow, or `None` if the filter would refuse them.
 fn chain_for(settings: &Settings, first: LayerSpec, keys: u64) -> Option<Vec<LayerSpec>> {
-    let mut chain = vec![first];
+    let (mut chain, keys) = (vec![first], keys.saturating_mul(settings.keys_each()));
     while chain.iter().map(|layer| layer.capacity).sum::<u64>() < sizing::per_chain(settings, keys)
     {
         chain.push(sizing::next_layer(settings, &chain).ok()??);
@@ -122,7 +123,8 @@ fn chain_for(settings: &Settings, first: LayerSpec, keys: u64) -> Option<Vec<Lay
 fn project(settings: &Settings, chain: &[LayerSpec], keys: u64) -> Projection {
     let chains = sizing::chains(settings);
     let total = |of: fn(&LayerSpec) -> u64| chains * chain.iter().map(of).sum::<u64>();
-    let mut left = sizing::per_chain(settings, keys);
+    let held = keys.saturating_mul(settings.keys_each());
+    let mut left = sizing::per_chain(settings, held);
     let mut rate = 0.0;
     for layer in chain {
         let count = left.min(layer.capacity);
@@ -136,14 +138,14 @@ fn project(settings: &Settings, chain: &[LayerSpec], keys: u64) -> Projection {
         }
     }
     let bytes = total(|layer| layer.shape.bytes());
-    let stored = bytes + if settings.keep_digests { keys * size_of::<Digest>() as u64 } else { 0 };
+    let stored = bytes + if settings.keep_digests { held * size_of::<Digest>() as u64 } else { 0 };
     Projection {
         keys,
         layers: total(|_| 1),
         bits: total(|layer| layer.shape.bits()),
         bytes,
         disk_bytes: stored + stored / DISK_BYTES_PER_OVERHEAD_BYTE,
-        expected_fp_rate: rate,
+        expected_fp_rate: settings.rate_from(rate),
     }
 }
 

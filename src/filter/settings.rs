@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, Hasher, KeyForm};
+use super::{Documents, Hash, Hasher, KeyForm};
 
 /// Where a key's bits go.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl Window {
 /// A filter's settings, all decided.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
-    /// The keys that were asked for: in all, or in each window.
+    /// The keys, or with `similar` the documents, that were asked for: in all, or in each window.
     pub capacity: u64,
     pub fp_rate: f64,
     /// Differs from `fp_rate` after a rebuild at a new rate.
@@ -80,11 +80,14 @@ pub(crate) struct Settings {
     /// What the command line alone does to its keys. It comes from format 1, whose filters may hold
     /// other programs' keys that were never in this form.
     pub command_form: KeyForm,
+    pub documents: Option<Documents>,
 }
 
 impl Settings {
     pub fn hasher(&self) -> Hasher {
-        Hasher { hash: self.hash, seed: self.seed, form: self.form }
+        // The rule for words already passes over case and spacing.
+        let form = if self.documents.is_some() { KeyForm::default() } else { self.form };
+        Hasher { hash: self.hash, seed: self.seed, form, documents: self.documents }
     }
 
     /// `false` only for a window in which a repeat does not extend a key's life.

@@ -39,7 +39,7 @@ pub(crate) fn next_layer(settings: &Settings, chain: &[LayerSpec]) -> Result<Opt
     let left = chain_budget(settings) - chain.iter().map(|layer| layer.budget).sum::<f64>();
     if dispatch!(last.shape, kind => kind.is_imported()) {
         // How full the other library's last layer happened to be says nothing.
-        return growing_layer(settings, settings.capacity, left * FIRST_SHARE).map(Some);
+        return growing_layer(settings, settings.key_capacity(), left * FIRST_SHARE).map(Some);
     }
     let growth = settings.growth.max(if chain.len() < EQUAL_LAYERS_MAX { 1 } else { 2 });
     let mut keys = last.capacity.saturating_mul(growth.into());
@@ -53,7 +53,7 @@ pub(crate) fn next_layer(settings: &Settings, chain: &[LayerSpec]) -> Result<Opt
 /// One layer to replace a chain of `keys` keys. Only a fixed filter keeps its unused capacity.
 pub(crate) fn rebuilt_layer(settings: &Settings, keys: u64, room: Room) -> Result<LayerSpec> {
     if settings.fixed || settings.explicit.is_some() {
-        return only_layer(settings, keys.max(settings.capacity).max(1));
+        return only_layer(settings, keys.max(settings.key_capacity()).max(1));
     }
     let (spare, share) = match room {
         Room::Little => (keys / 12, FIRST_SHARE),
@@ -72,7 +72,7 @@ pub(crate) fn folded(layer: &LayerSpec, keys: u64) -> Option<LayerSpec> {
 }
 
 pub(super) fn first_layer(settings: &Settings) -> Result<LayerSpec> {
-    only_layer(settings, per_chain(settings, settings.capacity))
+    only_layer(settings, per_chain(settings, settings.key_capacity()))
 }
 
 /// One chain's part of the keys that arrive in all, or in a window.
@@ -86,7 +86,7 @@ pub(super) fn chains(settings: &Settings) -> u64 {
 }
 
 fn chain_budget(settings: &Settings) -> f64 {
-    settings.fp_rate / chains(settings) as f64
+    settings.key_rate() / chains(settings) as f64
 }
 
 fn only_layer(settings: &Settings, keys: u64) -> Result<LayerSpec> {

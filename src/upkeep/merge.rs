@@ -32,13 +32,26 @@ pub(crate) fn merge(engine: &Arc<Engine>, slot: &Arc<Slot>, other: &View) -> Res
             origin(a),
             origin(b)
         ))
-    } else if a.form != b.form && !(a.form.is_plain() && a.command_form == b.form) {
+    } else if !a
+        .documents
+        .zip(b.documents)
+        .map_or(a.documents == b.documents, |(a, b)| a.agrees_with(b))
+    {
+        let reads = |settings: &Settings| match settings.documents {
+            Some(documents) => format!("takes documents with {documents}"),
+            None => "takes plain keys".into(),
+        };
+        refuse(format!("{to:?} {} and {from:?} {}; insert the texts instead", reads(a), reads(b)))
+    } else if a.documents.is_none()
+        && a.form != b.form
+        && !(a.form.is_plain() && a.command_form == b.form)
+    {
         refuse(format!(
             "the key form of {to:?} is {} and that of {from:?} is {}, so the same text would be \
              another key there; insert the keys instead",
             a.form, b.form
         ))
-    } else if a.hasher().verbatim() != b.hasher().verbatim() {
+    } else if (a.hash, a.seed) != (b.hash, b.seed) {
         refuse(format!(
             "{to:?} has seed {} and the {} layout, but {from:?} has seed {} and the {} layout; \
              create filters that will be merged with the same seed, or one like the other",
@@ -122,7 +135,7 @@ fn adopt_layer(
     out: &mut PageWriter,
 ) -> Result<(f64, f64, u32)> {
     let spent: f64 = entry.layers.iter().map(|layer| layer.definition.spec.budget).sum();
-    let allowed = (entry.definition.settings.fp_rate - spent).max(0.0) * UNPAIRED_SHARE;
+    let allowed = (entry.definition.settings.key_rate() - spent).max(0.0) * UNPAIRED_SHARE;
     let spec = LayerSpec { capacity: layer.count(), ..layer.definition().spec };
     let definition = LayerDefinition { number: entry.next_layer, end_micros: None, spec };
     let mut copy = LayerEntry { definition, count: 0, page_map: Default::default() };

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "cli")]
 
+mod documents;
 mod faults;
 mod hosting;
 mod input;

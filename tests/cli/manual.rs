@@ -35,6 +35,13 @@ fn the_example_of_a_key_form_works() {
 }
 
 #[test]
+fn the_two_tasks_with_documents_work() {
+    let run = run_page("docs/documents.md").says("Read 3 documents: 2 new");
+    let run = run.says("Read 2 documents: 1 new").shows("news.example/owls");
+    assert!(!run.stdout().contains("homework"));
+}
+
+#[test]
 fn the_examples_for_a_service_work() {
     run_page("docs/service.md").shows("Filter yesterday");
 }

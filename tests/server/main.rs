@@ -4,6 +4,7 @@
 
 mod clients;
 mod commands;
+mod documents;
 mod dumps;
 mod embedded;
 mod fleet;

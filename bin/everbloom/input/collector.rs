@@ -57,15 +57,18 @@ impl<'a> Collector<'a> {
         mut fields: impl ExactSizeIterator<Item = &'f [u8]> + Clone,
     ) -> Result<(), String> {
         let syntax = self.syntax;
-        // All such records would otherwise count as one.
-        if fields
-            .clone()
-            .all(|field| field.is_empty() || syntax.form.trim && trimmed(field).is_empty())
+        // All such records would otherwise count as one. Empty documents are one, by their rule.
+        if (!syntax.documents || syntax.missing.is_some())
+            && fields
+                .clone()
+                .all(|field| field.is_empty() || syntax.form.trim && trimmed(field).is_empty())
         {
             return self.lacking(record, || "the key is empty".into());
         }
         self.chunk.push_key(|key| match fields.len() {
             1 => fields.try_for_each(|field| syntax.append_field(field, key)),
+            _ if syntax.documents => fields
+                .try_for_each(|field| syntax.append_field(field, key).map(|()| key.push(b'\n'))),
             _ => {
                 fields.try_for_each(|field| append_part(key, |key| syntax.append_field(field, key)))
             }

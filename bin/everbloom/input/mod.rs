@@ -78,6 +78,11 @@ impl Keys {
 
     /// Puts the keys in this filter's form, so that its handle must take them as they are.
     pub fn read_for(&mut self, filter: &FilterSummary) {
+        self.syntax.documents = filter.takes_documents();
+        if self.syntax.documents {
+            self.syntax.form = KeyForm { hex: self.syntax.asked.hex, ..KeyForm::default() };
+            return;
+        }
         let bound = if self.syntax.raw { KeyForm::default() } else { filter.command_form };
         self.syntax.form = self.syntax.asked | filter.key_form() | bound;
         self.numbers = (!self.syntax.form.hex).then(|| NumberCheck::new(filter, !self.syntax.raw));

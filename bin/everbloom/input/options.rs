@@ -60,7 +60,15 @@ impl KeyOptions {
     pub fn open(self) -> Result<Keys> {
         let Self { null, raw, missing, .. } = self;
         let form = self.form.form();
-        let syntax = Syntax { shape: self.shape()?, null, raw, asked: form, form, missing };
+        let syntax = Syntax {
+            shape: self.shape()?,
+            null,
+            raw,
+            asked: form,
+            form,
+            documents: false,
+            missing,
+        };
         given(&self.key, &syntax)?;
         let mut files = self.files;
         if files.is_empty() && self.key.is_empty() {

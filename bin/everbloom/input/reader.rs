@@ -25,6 +25,7 @@ const NOT_TEXT: &str = "the input is not text, since it holds NUL bytes; unpack 
 pub struct Summary {
     /// The records without a key, if `--missing` allowed them.
     pub missing: Option<u64>,
+    pub of_documents: bool,
 }
 
 impl Summary {
@@ -103,7 +104,7 @@ pub fn read_all(
             output::alert("warning", format_args!("{source} has {records}, and none has the key"));
         }
     }
-    Ok(Summary { missing: syntax.missing.map(|_| missing) })
+    Ok(Summary { missing: syntax.missing.map(|_| missing), of_documents: syntax.documents })
 }
 
 fn hint_at_csv(sources: &[Source], syntax: &Syntax) {

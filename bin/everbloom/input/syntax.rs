@@ -17,6 +17,8 @@ pub struct Syntax {
     pub asked: KeyForm,
     /// That, and what the filter does, once it is known.
     pub form: KeyForm,
+    /// Whether the filter takes documents, in which case and spacing do not matter.
+    pub documents: bool,
     /// `None` makes a record without a key an error.
     pub missing: Option<Missing>,
 }
@@ -78,7 +80,7 @@ impl Syntax {
         } else if simdutf8::basic::from_utf8(key).is_err() {
             Err("the key is not text in UTF-8; save the file as UTF-8, or convert it as with \
                  `iconv -f cp1252 -t utf-8`; --raw takes its bytes as they are")
-        } else if memchr::memmem::find(key, BYTE_ORDER_MARK).is_some() {
+        } else if !self.documents && memchr::memmem::find(key, BYTE_ORDER_MARK).is_some() {
             Err("a byte-order mark is inside the key, as where a file with no last line break was \
                  joined to the next; name the files one by one, or pass --raw to keep it")
         } else {
@@ -89,7 +91,7 @@ impl Syntax {
     /// Refuses a field with no quotes whose outer white space may or may not be meant.
     #[inline]
     pub fn check_edges(&self, field: &[u8]) -> Result<(), &'static str> {
-        if self.raw || self.form.trim || trimmed(field).len() == field.len() {
+        if self.raw || self.documents || self.form.trim || trimmed(field).len() == field.len() {
             return Ok(());
         }
         Err("the key has white space around it; --trim strips it, and --raw keeps it")

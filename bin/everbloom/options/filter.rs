@@ -34,6 +34,18 @@ pub struct FilterOptions {
     #[arg(long)]
     no_renew: bool,
 
+    /// Keys are documents: one is seen if an earlier one is this alike, such as 0.8
+    #[arg(long, value_name = "J", value_parser = parse::share, conflicts_with = "ngrams", allow_negative_numbers = true)]
+    similar: Option<f64>,
+
+    /// Keys are documents: one is seen if enough of its runs of N words are, such as 13
+    #[arg(long, value_name = "N")]
+    ngrams: Option<u32>,
+
+    /// With --ngrams: more than this share makes a match, and 0 means any [default: 0.8]
+    #[arg(long, value_name = "SHARE", value_parser = parse::share, allow_negative_numbers = true)]
+    overlap: Option<f64>,
+
     /// How many times larger each new layer is [default: 2]
     #[arg(long, value_name = "N", hide_short_help = true)]
     growth: Option<u32>,
@@ -78,6 +90,15 @@ pub fn has_explicit_bits(stats: &FilterStats) -> bool {
     stats.layers.iter().any(|layer| layer.budget >= 1.0)
 }
 
+/// What a filter's count and capacity count.
+pub fn unit(stats: &FilterStats) -> &'static str {
+    match (stats.similar, stats.ngrams) {
+        (Some(_), _) => "document",
+        (_, Some(_)) => "n-gram",
+        _ => "key",
+    }
+}
+
 impl FilterOptions {
     /// The settings that were given, and no others.
     pub fn config(&self) -> FilterConfig {
@@ -103,6 +124,9 @@ impl FilterOptions {
         config = set(config, self.keep_digests.then_some(true), FilterConfig::keep_digests);
         config = set(config, self.window, FilterConfig::window);
         config = set(config, self.no_renew.then_some(false), FilterConfig::renew);
+        config = set(config, self.similar, FilterConfig::similar);
+        config = set(config, self.ngrams, FilterConfig::ngrams);
+        config = set(config, self.overlap, FilterConfig::overlap);
         config = set(config, self.growth, FilterConfig::growth);
         config = set(config, self.seed, FilterConfig::seed);
         config = set(config, layout, FilterConfig::layout);

@@ -41,6 +41,11 @@ pub fn rate(text: &str) -> Result<f64, String> {
     .map_err(|_| "expected a rate between 0 and 1, such as 0.001, 1e-3 or 0.1%".into())
 }
 
+/// `0.8` or `80%`.
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    rate(text).map_err(|_| "expected a share from 0 to 1, such as 0.8 or 80%")
+}
+
 /// A new filter's name. The library would refuse a bad one only after the store had been made.
 pub fn name(text: &str) -> Result<String, &'static str> {
     (1..=1024).contains(&text.len()).then(|| text.into()).ok_or("a name has 1 to 1,024 bytes")

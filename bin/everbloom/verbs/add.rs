@@ -64,7 +64,9 @@ fn insert(
     config: FilterConfig,
     mut keys: Keys,
 ) -> Result<(Tally, Summary)> {
-    let filter = editor.apply(name, Edit::Open(config))?;
+    let mut filter = editor.apply(name, Edit::Open(config.clone()))?;
+    // An overlap that is given holds for this call.
+    filter.config = config.or(filter.config);
     keys.read_for(&filter);
     let mut tally = Tally::default();
     let input = keys
@@ -95,9 +97,11 @@ fn replace(
         })
         .map_err(|failure| failure.and("nothing was replaced"))?;
     if let Ok(old) = editor.apply(name, Edit::Look)
-        && tally.changed < confirm.fewest_to_replace(old.count.max(1))
+        && let count = editor.replacement_count()?
+        && count < confirm.fewest_to_replace(old.count.max(1))
     {
-        let (held, new) = (text::counted(old.count, "key"), text::counted(tally.changed, "key"));
+        let (held, new) =
+            (text::counted(old.count, old.unit()), text::counted(count, replacement.unit()));
         confirm.ask(&format!("replace {name:?} and its {held} with {new}"))?;
     }
     editor.apply(name, Edit::TakeOver)?;

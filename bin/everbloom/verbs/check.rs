@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::console::failure::{Outcome, Result};
 use crate::console::output::{self, Format};
 use crate::input::KeyOptions;
+use crate::options::parse;
 use crate::options::store::ReadStore;
 
 /// Print the keys that may be present, like grep
@@ -22,6 +23,7 @@ use crate::options::store::ReadStore;
   everbloom check seen.db urls links.txt
   everbloom check seen.db urls --absent --count links.txt
   everbloom check leaks.db hashes -d : -f 1 counts.txt
+  everbloom check seen.db tests --jsonl text --overlap 0 --absent train.jsonl
   everbloom check seen.db urls --quiet --key https://example.com/ && echo seen")]
 pub struct Args {
     #[command(flatten)]
@@ -41,6 +43,10 @@ pub struct Args {
     #[arg(short, long)]
     count: bool,
 
+    /// For a filter with --ngrams: more than this share makes a match, and 0 means any
+    #[arg(long, value_name = "SHARE", value_parser = parse::share, allow_negative_numbers = true)]
+    overlap: Option<f64>,
+
     /// Look in this snapshot
     #[arg(long, value_name = "NAME")]
     at: Option<String>,
@@ -57,7 +63,10 @@ impl Args {
             Some(snapshot) => options.open_snapshot(&self.store.path, snapshot)?,
             None => options.open_read_only(&self.store.path)?,
         };
-        let filter = store.open_filter(&self.filter)?.verbatim();
+        let mut filter = store.open_filter(&self.filter)?.verbatim();
+        if let Some(share) = self.overlap {
+            filter = filter.with_overlap(share)?;
+        }
         if filter.stats().health == Health::Lossy {
             output::alert(
                 "warning",

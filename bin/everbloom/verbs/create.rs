@@ -5,7 +5,7 @@ use everbloom::internal::Edit;
 use crate::console::failure::{Outcome, Result};
 use crate::console::output::Format;
 use crate::console::text;
-use crate::options::filter::has_explicit_bits;
+use crate::options::filter::{has_explicit_bits, unit};
 use crate::options::key_form::FormOptions;
 use crate::options::target::Target;
 
@@ -33,7 +33,7 @@ impl Args {
         let stats = self.target.store.stats(&editor, &self.target.name)?;
         editor.close()?;
         let (keys, rate) =
-            (text::counted(stats.initial_capacity, "key"), text::rate(stats.fp_rate));
+            (text::counted(stats.initial_capacity, unit(&stats)), text::rate(stats.fp_rate));
         let line = match has_explicit_bits(&stats) {
             true => {
                 format!("Created {:?} as one array of {}.", stats.name, text::bytes(stats.bytes))

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::{output, text};
 use crate::input::{KeyBatch, KeyOptions, Keys, Printer, Summary};
-use crate::options::filter::has_explicit_bits;
+use crate::options::filter::{has_explicit_bits, unit};
 use crate::options::target::Target;
 use crate::verbs::common::rebuild;
 use crate::verbs::common::tally::Tally;
@@ -33,6 +33,7 @@ the default rate.
 Examples:
   everbloom dedupe seen.db urls crawl.txt > new.txt
   everbloom dedupe seen.db pages --jsonl url pages.jsonl.zst > new.jsonl
+  everbloom dedupe seen.db corpus --jsonl text --similar 0.8 day.jsonl.zst > new.jsonl
   tail -f events.log | everbloom dedupe seen.db events --window 24h")]
 pub struct Args {
     #[command(flatten)]
@@ -95,6 +96,8 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
             refuse_past_rate(&stats)?;
         }
         config = FilterConfig::default().fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE));
+        config = stats.similar.into_iter().fold(config, FilterConfig::similar);
+        config = stats.ngrams.into_iter().fold(config, FilterConfig::ngrams);
         if let Some(window) = stats.window {
             config = config.window(window);
         }
@@ -132,6 +135,8 @@ struct Sieve {
     limited: bool,
     printer: Printer,
     tally: Tally,
+    /// The new keys so far, of which a document has several.
+    keys_added: u64,
 }
 
 impl Sieve {
@@ -139,7 +144,7 @@ impl Sieve {
         let stats = real.unwrap_or(filter).stats();
         let limited = stats.fixed && !has_explicit_bits(&stats);
         let (filter, real) = (filter.verbatim(), real.map(Filter::verbatim));
-        Self { filter, real, limited, printer, tally: Tally::default() }
+        Self { filter, real, limited, printer, tally: Tally::default(), keys_added: 0 }
     }
 
     fn pass_all(mut self, keys: Keys) -> Result<(Tally, Summary)> {
@@ -154,16 +159,30 @@ impl Sieve {
             self.filter.commit(Batch::new().cursor(Numbers::CURSOR, value))?;
         }
         while !batch.is_empty() {
-            let new = self.new_keys(batch.keys())?;
-            let fitting = self.fitting(&new)?;
-            let (now, new) = (batch.take_front(fitting), &new[..fitting]);
+            let mut documents =
+                self.real.as_ref().unwrap_or(&self.filter).hash_documents(batch.keys());
+            let new = match &mut documents {
+                Some(documents) => {
+                    let filters: Vec<_> = self.real.iter().chain([&self.filter]).collect();
+                    documents.rehearse(&filters, self.room().unwrap_or(u64::MAX))?
+                }
+                None => self.fitting(self.new_keys(batch.keys())?),
+            };
+            if new.is_empty() && !batch.keys().is_empty() {
+                return Err(self.full());
+            }
+            let now = batch.take_front(new.len());
             let records = now.records_where(new.iter().copied());
             self.printer.print(records).and_then(|()| self.printer.sync()).map_err(|error| {
                 output::write_failed(error).and("the keys not written were not recorded")
             })?;
             // Repeats go in too: they renew a window, and a false positive's digest must be kept.
-            self.filter.insert_many(now.keys())?;
-            self.tally.add(new.len(), new.iter().filter(|&&new| new).count() as u64);
+            let changed = new.iter().filter(|&&new| new).count() as u64;
+            self.keys_added += match documents {
+                Some(documents) => documents.insert_into(&self.filter)?,
+                None => self.filter.insert_many(now.keys()).map(|_| changed)?,
+            };
+            self.tally.add(new.len(), changed);
         }
         Ok(())
     }
@@ -180,23 +199,29 @@ impl Sieve {
         Ok(keys.iter().zip(present).map(|(key, present)| !present && earlier.insert(key)).collect())
     }
 
-    /// How many of the keys a fixed filter has room for, so that none is printed and then refused.
-    fn fitting(&self, new: &[bool]) -> Result<usize> {
-        if !self.limited {
-            return Ok(new.len());
-        }
-        let FilterStats { name, capacity, layers, .. } =
-            self.real.as_ref().unwrap_or(&self.filter).stats();
-        // Not the filter's count: a removed key keeps its room until a compaction.
-        let held: u64 = layers.iter().map(|layer| layer.count).sum();
-        let rehearsed = if self.real.is_some() { self.tally.changed } else { 0 };
-        let room = capacity.saturating_sub(held + rehearsed) as usize;
-        match (0..new.len()).filter(|&index| new[index]).nth(room) {
-            Some(0) => Err(Failure::new(format_args!(
-                "filter {name:?} is fixed at {} and is full; use a larger or a growing filter",
-                text::counted(capacity, "key")
-            ))),
-            too_many => Ok(too_many.unwrap_or(new.len())),
-        }
+    /// The answers for the keys that there is room for, so that none is printed and then refused.
+    fn fitting(&self, mut new: Vec<bool>) -> Vec<bool> {
+        let too_many = |room| (0..new.len()).filter(|&index| new[index]).nth(room as usize);
+        new.truncate(self.room().and_then(too_many).unwrap_or(usize::MAX));
+        new
+    }
+
+    /// How many more keys a fixed filter takes.
+    fn room(&self) -> Option<u64> {
+        self.limited.then(|| {
+            let layers = self.real.as_ref().unwrap_or(&self.filter).stats().layers;
+            // Not the filter's count: a removed key keeps its room until a compaction.
+            let room: u64 = layers.iter().map(|it| it.capacity.saturating_sub(it.count)).sum();
+            room.saturating_sub(if self.real.is_some() { self.keys_added } else { 0 })
+        })
+    }
+
+    fn full(&self) -> Failure {
+        let stats = self.real.as_ref().unwrap_or(&self.filter).stats();
+        Failure::new(format_args!(
+            "filter {:?} is fixed at {} and is full; use a larger or a growing filter",
+            stats.name,
+            text::counted(stats.capacity, unit(&stats))
+        ))
     }
 }

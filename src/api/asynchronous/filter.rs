@@ -3,9 +3,9 @@
 use std::time::SystemTime;
 
 use super::AsyncStore;
-use crate::api::store::digests;
+use crate::api::store::{digests, hashed};
 use crate::engine::{Ticket, Write};
-use crate::filter::Digest;
+use crate::filter::{Digest, DocumentKeys};
 use crate::{Batch, Filter, FilterConfig, FilterStats, Result};
 
 /// A [`Filter`] whose calls never block a runtime's thread. Clones are cheap, and keep the store
@@ -52,6 +52,11 @@ impl AsyncFilter {
         self.filter.key_form()
     }
 
+    /// The same filter of n-grams, with another share that makes a match. See [`Filter::with_overlap`].
+    pub fn with_overlap(&self, share: f64) -> Result<Self> {
+        Ok(Self::new(self.filter.with_overlap(share)?, self.store.clone()))
+    }
+
     /// Records a key, and tells whether it is certainly new. See [`Filter::insert`].
     pub async fn insert(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.insert_many([key]).await? == [true])
@@ -62,7 +67,7 @@ impl AsyncFilter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Vec<bool>> {
-        self.write(Write { digests: self.digests(keys), ..Write::default() }).await
+        self.write(hashed(self.filter.hasher(), keys)).await
     }
 
     /// Stores a batch's keys and cursors, all or none. See [`Filter::commit`].
@@ -82,7 +87,7 @@ impl AsyncFilter {
         match self.filter.try_contains(&key)? {
             Some(found) => Ok(found),
             // Boxed, so that the future of the usual case stays small.
-            None => Ok(Box::pin(self.read(self.digests([key]))).await? == [true]),
+            None => Ok(Box::pin(self.read(hashed(self.filter.hasher(), [key]))).await? == [true]),
         }
     }
 
@@ -91,14 +96,22 @@ impl AsyncFilter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Vec<bool>> {
-        let digests = {
+        let batch = {
             let keys: Vec<_> = keys.into_iter().collect();
             if let Some(answers) = self.filter.try_contains_many(&keys)? {
                 return Ok(answers);
             }
-            keys.iter().map(|key| self.filter.hasher().digest_of(key)).collect()
+            let hasher = self.filter.hasher();
+            match hasher.documents {
+                // A lookup has no limit on its batch.
+                Some(how) => DocumentKeys::new(how, hasher, keys.iter(), usize::MAX).into(),
+                None => {
+                    let digests = keys.iter().map(|key| hasher.digest_of(key)).collect();
+                    Write { digests, ..Write::default() }
+                }
+            }
         };
-        self.read(digests).await
+        self.read(batch).await
     }
 
     /// Takes a key out of a filter that keeps digests or has a window. See [`Filter::remove`].
@@ -172,9 +185,10 @@ impl AsyncFilter {
         self.store.write(move || apply(&filter).map(|(answer, ticket)| (answer, [ticket]))).await
     }
 
-    async fn read(&self, digests: Vec<Digest>) -> Result<Vec<bool>> {
+    async fn read(&self, Write { digests, extents, .. }: Write) -> Result<Vec<bool>> {
         let filter = self.filter.clone();
-        self.store.unblock(move |_| filter.contains_digests(&digests)).await
+        let present = self.store.unblock(move |_| filter.contains_digests(&digests)).await?;
+        Ok(extents.map(|extents| extents.seen(&present)).unwrap_or(present))
     }
 
     pub(super) async fn after_writes<T: Send + 'static>(

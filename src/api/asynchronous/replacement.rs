@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{AsyncFilter, AsyncStore};
-use crate::api::store::digests;
+use crate::api::store::hashed;
 use crate::filter::Hasher;
 use crate::{Error, FilterConfig, Replacement, Result};
 
@@ -43,9 +43,9 @@ impl AsyncReplacement {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Vec<bool>> {
-        let (slot, digests) = (self.slot.clone(), digests(self.hasher, keys));
-        let insert = move || slot.lock().as_ref().ok_or(Error::Closed)?.insert_digests(digests);
-        self.store.write(|| Ok((insert()?, None))).await
+        let (slot, write) = (self.slot.clone(), hashed(self.hasher, keys));
+        let insert = move || slot.lock().as_ref().ok_or(Error::Closed)?.write(&write);
+        self.store.write(move || Ok((insert()?, None))).await
     }
 
     /// Makes the replacement the filter of its name, atomically.

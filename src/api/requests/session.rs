@@ -6,7 +6,7 @@ use super::wire::{Edit, FilterSummary, Request, encode};
 use crate::engine::report::{FilterStats, filter_stats};
 use crate::engine::{Slot, Staged, Ticket, Write, snapshots};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher, Numbers};
+use crate::filter::{FilterConfig, Hasher, Numbers};
 use crate::storage::context::micros;
 use crate::transfer::import::{ImportOptions, Input, Spool, import};
 use crate::upkeep::compact::{CompactOptions, Compactor, Goal};
@@ -45,9 +45,15 @@ impl Session {
                 let (summary, ticket) = self.edit(name, edit)?;
                 (encode(&summary), ticket)
             }
-            Request::Keys { filter, remove, hasher, digests } => {
-                let (changed, ticket) = self.write(&filter, remove, hasher, digests)?;
+            Request::Keys { filter, remove, hasher, digests, extents } => {
+                let write = Write { digests, extents, ..Write::default() };
+                let (changed, ticket) = self.write(&filter, remove, hasher, &write)?;
                 (encode(&changed.iter().filter(|&&changed| changed).count()), ticket)
+            }
+            Request::ReplacementCount => {
+                let count =
+                    self.replacement.as_ref().map_or(Ok(0), |(staged, _)| staged.count())?;
+                (encode(&count), None)
             }
             Request::Upload(bytes) => {
                 let mut upload = self.take_upload()?;
@@ -134,13 +140,14 @@ impl Session {
         name: &str,
         remove: bool,
         hasher: Hasher,
-        digests: Vec<Digest>,
+        write: &Write,
     ) -> Result<(Vec<bool>, Option<Ticket>)> {
         let engine = self.compactor.engine();
         if let Some((staged, its_hasher)) = &self.replacement
             && (staged.name(), *its_hasher, remove) == (name, hasher, false)
         {
-            return Ok((staged.insert(&digests)?, None));
+            write.check_size()?;
+            return Ok((write.answers(staged.insert(&write.digests)?), None));
         }
         // A slot's hasher never changes: a filter with another gets another slot.
         let slot = engine.directory().get(name)?;
@@ -151,8 +158,8 @@ impl Session {
             )));
         }
         let (changed, ticket) = match remove {
-            true => engine.remove(&slot, &digests)?,
-            false => engine.insert(&slot, &Write { digests, ..Write::default() })?,
+            true => engine.remove(&slot, &write.digests)?,
+            false => engine.insert(&slot, write)?,
         };
         Ok((changed, Some(ticket)))
     }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher, ImportSource, KeyForm};
+use crate::filter::{Digest, Documents, Extents, FilterConfig, Hasher, ImportSource, KeyForm};
 
 /// Begins every request. Releases up to 0.2.0 take it for a request that they do not know.
 const RELEASE: &str = concat!("everbloom ", env!("CARGO_PKG_VERSION"), "\n");
@@ -27,7 +27,9 @@ pub(crate) enum Request {
         remove: bool,
         hasher: Hasher,
         digests: Vec<Digest>,
+        extents: Option<Extents>,
     },
+    ReplacementCount,
     /// More of the file that is to be imported.
     Upload(Vec<u8>),
     Import {
@@ -58,7 +60,7 @@ impl Request {
     /// For the writer's log: what is asked, and of which filter or snapshot. `None` for a mere step.
     pub fn describe(&self) -> Option<(&'static str, String)> {
         let (action, name) = match self {
-            Self::Hello | Self::Upload(_) => return None,
+            Self::Hello | Self::ReplacementCount | Self::Upload(_) => return None,
             Self::CreateSnapshot(name) => ("snapshot create", name),
             Self::DeleteSnapshot(name) => ("snapshot delete", name),
             Self::Compact { filter, .. } => ("compact", &filter.clone().unwrap_or_default()),
@@ -120,6 +122,20 @@ pub struct FilterSummary {
 }
 
 impl FilterSummary {
+    /// Whether each key is a document.
+    pub fn takes_documents(&self) -> bool {
+        self.hasher.documents.is_some()
+    }
+
+    /// What `count` counts.
+    pub fn unit(&self) -> &'static str {
+        match self.hasher.documents {
+            None => "key",
+            Some(Documents::Similar { .. }) => "document",
+            Some(Documents::Ngrams { .. }) => "n-gram",
+        }
+    }
+
     /// As [`Filter::key_form`](crate::Filter::key_form).
     pub fn key_form(&self) -> KeyForm {
         self.hasher.form

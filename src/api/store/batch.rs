@@ -1,5 +1,6 @@
 //! Keys and cursors that are committed together.
 
+use super::hashed;
 use crate::engine::Write;
 use crate::filter::{Hasher, Makeup};
 use crate::storage::pages::Cursors;
@@ -48,10 +49,14 @@ impl Batch {
         let starts = std::iter::once(&0).chain(&self.ends);
         let keys = starts.zip(&self.ends).map(|(&start, &end)| &self.bytes[start..end]);
         let makeups = self.makeups.iter().copied().chain(std::iter::repeat(Makeup::Bytes));
+        if hasher.documents.is_some() {
+            let texts = keys.zip(makeups).map(|(key, its)| its.text(key));
+            return Write { cursors: self.cursors, ..hashed(hasher, texts) };
+        }
         let digests = match hasher.form.is_plain() {
             true => keys.map(|key| hasher.digest(key)).collect(),
             false => keys.zip(makeups).map(|(key, its)| hasher.digest_formed(key, its)).collect(),
         };
-        Write { digests, cursors: self.cursors, partial: false }
+        Write { digests, cursors: self.cursors, ..Write::default() }
     }
 }

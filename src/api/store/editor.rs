@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
-use super::filter::digests;
+use super::filter::hashed;
 use super::{Options, Store};
 use crate::api::requests::{self, Channel, EDITS, Edit, FilterSummary, Request, Session};
+use crate::engine::Write;
 use crate::error::{Error, Result};
+use crate::filter::{DocumentKeys, with_overlap};
 use crate::transfer::import::ImportOptions;
 
 /// The least that a writer is given to answer: several of its looks.
@@ -53,12 +55,28 @@ impl Editor {
 
     /// Tells how many of the keys were new. Here they are already in the filter's form.
     pub fn insert(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
-        self.ask(hashed(filter, keys, false))
+        let Some(mut documents) = filter.hasher.documents else {
+            return self.ask(request(filter, hashed(filter.hasher.verbatim(), keys), false));
+        };
+        if let Some(share) = filter.config.overlap_given() {
+            documents = with_overlap(Some(documents), share)?;
+        }
+        let (mut texts, mut new) = (keys.iter(), 0);
+        while texts.len() > 0 {
+            let part = DocumentKeys::next_part(documents, filter.hasher, &mut texts);
+            new += self.ask::<u64>(request(filter, part.into(), false))?;
+        }
+        Ok(new)
+    }
+
+    /// The count that the replacement which is being built would have now.
+    pub fn replacement_count(&mut self) -> Result<u64> {
+        self.ask(Request::ReplacementCount)
     }
 
     /// Tells how many of the keys were present.
     pub fn remove(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
-        self.ask(hashed(filter, keys, true))
+        self.ask(request(filter, hashed(filter.hasher.verbatim(), keys), true))
     }
 
     /// As [`Store::import_from`]. The bytes are sent, since the writer may have other rights to
@@ -132,12 +150,6 @@ impl Editor {
     }
 }
 
-fn hashed(filter: &FilterSummary, keys: &[&[u8]], remove: bool) -> Request {
-    let hasher = filter.hasher;
-    Request::Keys {
-        filter: filter.name.clone(),
-        remove,
-        hasher,
-        digests: digests(hasher.verbatim(), keys),
-    }
+fn request(filter: &FilterSummary, Write { digests, extents, .. }: Write, remove: bool) -> Request {
+    Request::Keys { filter: filter.name.clone(), remove, hasher: filter.hasher, digests, extents }
 }

@@ -8,19 +8,28 @@ use crate::api::requests::{FilterSummary, summary};
 use crate::engine::report::{FilterStats, filter_stats, measured_stats};
 use crate::engine::{BATCH_KEYS_MAX, Reach, Slot, Ticket, Write};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, FilterConfig, Hasher, KeyForm, Makeup};
+use crate::filter::{
+    Digest, DocumentKeys, Documents, FilterConfig, Hasher, KeyForm, Makeup, with_overlap,
+};
 use crate::storage::context::{YEAR_9999, micros, system_time};
 use crate::upkeep::merge::merge;
 
 /// A filter in a [`Store`]. Clones are cheap, and keep the store open.
 ///
-/// A key is any bytes, to which the filter's [`KeyForm`] applies if they are text. A batch may hold up to 16,777,216 keys.
+/// A key is any bytes, to which the filter's [`KeyForm`] applies if they are text. A batch may hold
+/// up to 16,777,216 keys.
+///
+/// With [`similar`](FilterConfig::similar) or [`ngrams`](FilterConfig::ngrams), each key is a
+/// document. It is compared with all before it, in its batch too, and is recorded even if it was
+/// seen. The limit on a batch of inserts then counts the documents' bands or n-grams.
 #[derive(Clone)]
 pub struct Filter {
     store: Store,
     slot: Arc<Slot>,
     /// The filter's, unless the handle is [`Filter::verbatim`].
     form: KeyForm,
+    /// The filter's, but for the overlap after [`Filter::with_overlap`].
+    documents: Option<Documents>,
 }
 
 impl std::fmt::Debug for Filter {
@@ -44,9 +53,18 @@ pub(crate) fn digests(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>
     }
 }
 
+/// Hashes a batch of keys or documents to be inserted, as far as [`digests`] does.
+pub(crate) fn hashed(hasher: Hasher, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Write {
+    match hasher.documents {
+        None => Write { digests: digests(hasher, keys), ..Write::default() },
+        Some(how) => DocumentKeys::new(how, hasher, keys.into_iter(), BATCH_KEYS_MAX).into(),
+    }
+}
+
 impl Filter {
     pub(super) fn new(store: Store, slot: Arc<Slot>) -> Self {
-        Self { form: slot.hasher().form, store, slot }
+        let Hasher { form, documents, .. } = slot.hasher();
+        Self { store, slot, form, documents }
     }
 
     pub(super) fn slot(&self) -> &Arc<Slot> {
@@ -62,14 +80,21 @@ impl Filter {
     ///
     /// Of many inserts of one key, however they overlap, at most one gives `true`.
     pub fn insert(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        if self.documents.is_some() {
+            return Ok(self.insert_many([key])? == [true]);
+        }
         self.insert_digest(self.hasher().digest_of(key))
     }
 
     /// Like [`insert`](Self::insert), but `None`, with nothing recorded, if it might have to wait
     /// for the disk or another writer. Under [`Durability::Sync`](crate::Durability::Sync) that is
-    /// always so. It is for a thread that must not block, and hands the rest to one that may.
+    /// always so, as for a document. It is for a thread that must not block, and hands the rest to
+    /// one that may.
     #[inline]
     pub fn try_insert(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
+        if self.documents.is_some() {
+            return Ok(None);
+        }
         let digest = self.hasher().digest_of(key);
         self.store.engine().try_insert_one(&self.slot, digest)
     }
@@ -78,7 +103,7 @@ impl Filter {
     ///
     /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`](crate::Error::Full).
     pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
-        self.write(Write { digests: digests(self.hasher(), keys), ..Write::default() })
+        self.write(hashed(self.hasher(), keys))
     }
 
     /// Stores a batch's keys and cursors, all or none, and answers for each key as
@@ -112,8 +137,8 @@ impl Filter {
         Ok(self.look_up(key, Reach::Disk)? != Some(false))
     }
 
-    /// Like [`contains`](Self::contains), but `None` if the answer needs the disk. It is for a
-    /// thread that must not block, such as an event loop's.
+    /// Like [`contains`](Self::contains), but `None` if the answer needs the disk, or the key is a
+    /// document. It is for a thread that must not block, such as an event loop's.
     #[inline(always)]
     pub fn try_contains(&self, key: impl AsRef<[u8]>) -> Result<Option<bool>> {
         self.look_up(key, Reach::Memory)
@@ -183,6 +208,31 @@ impl Filter {
         self.form
     }
 
+    /// The same filter of [`ngrams`](FilterConfig::ngrams), to which a document is seen if more
+    /// than this share of its n-grams are: from 0, for any, to 1, for all. Nothing is stored.
+    ///
+    /// ```
+    /// use everbloom::{FilterConfig, Store};
+    ///
+    /// let store = Store::temporary()?;
+    /// let tests = store.filter("tests", FilterConfig::default().ngrams(3))?;
+    /// tests.insert("What is the capital of Peru?")?;
+    ///
+    /// let text = "Lima, the capital of Peru, lies on the coast.";
+    /// assert!(!tests.contains(text)? && tests.with_overlap(0.0)?.contains(text)?);
+    /// # Ok::<(), everbloom::Error>(())
+    /// ```
+    pub fn with_overlap(&self, share: f64) -> Result<Self> {
+        Ok(Self { documents: Some(with_overlap(self.documents, share)?), ..self.clone() })
+    }
+
+    /// Whether each key is a document.
+    #[doc(hidden)]
+    #[inline]
+    pub fn takes_documents(&self) -> bool {
+        self.documents.is_some()
+    }
+
     /// The same filter, for a caller that puts keys in its form itself. It takes all as they are.
     #[doc(hidden)]
     pub fn verbatim(&self) -> Self {
@@ -208,7 +258,7 @@ impl Filter {
 
     #[inline(always)]
     fn look_up(&self, key: impl AsRef<[u8]>, reach: Reach) -> Result<Option<bool>> {
-        if self.form.is_plain() {
+        if self.form.is_plain() && self.documents.is_none() {
             return self.slot.contains(key.as_ref(), reach);
         }
         self.look_up_formed(key.as_ref(), Makeup::of(&key), reach)
@@ -217,6 +267,10 @@ impl Filter {
     #[cold]
     #[inline(never)]
     fn look_up_formed(&self, key: &[u8], makeup: Makeup, reach: Reach) -> Result<Option<bool>> {
+        if self.documents.is_some() {
+            let answers = self.look_up_many([makeup.text(key)].into_iter(), reach)?;
+            return Ok(answers.map(|answers| answers == [true]));
+        }
         self.slot.contains(&makeup.formed(key, self.form), reach)
     }
 
@@ -226,6 +280,11 @@ impl Filter {
         keys: impl Iterator<Item: AsRef<[u8]>>,
         reach: Reach,
     ) -> Result<Option<Vec<bool>>> {
+        if let Some(documents) = self.documents {
+            // To hash a long one takes as long as to read a page, so it is left to the same threads.
+            let may_wait = reach == Reach::Disk;
+            return may_wait.then(|| self.look_up_documents(documents, keys)).transpose();
+        }
         if self.form.is_plain() {
             return self.slot.contains_many(keys, reach);
         }
@@ -238,7 +297,7 @@ impl Filter {
         self.store.engine().insert_one(&self.slot, digest)
     }
 
-    fn write(&self, write: Write) -> Result<Vec<bool>> {
+    pub(super) fn write(&self, write: Write) -> Result<Vec<bool>> {
         let (new, ticket) = self.submit(write)?;
         self.store.wait(ticket).map(|()| new)
     }
@@ -259,7 +318,7 @@ impl Filter {
     }
 
     pub(crate) fn hasher(&self) -> Hasher {
-        Hasher { form: self.form, ..self.slot.hasher() }
+        Hasher { form: self.form, documents: self.documents, ..self.slot.hasher() }
     }
 
     /// Applies a batch and queues it for the log. It may block on page reads or backpressure. A

@@ -3,6 +3,7 @@
 mod background;
 mod batch;
 mod clock;
+mod documents;
 mod editor;
 mod files;
 mod filter;
@@ -21,10 +22,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use batch::Batch;
 pub use clock::ManualClock;
+pub use documents::HashedDocuments;
 pub use editor::Editor;
 pub use filter::Filter;
 #[cfg(any(feature = "tokio", feature = "sled"))]
-pub(crate) use filter::digests;
+pub(crate) use filter::{digests, hashed};
 pub use options::Options;
 use parking_lot::Mutex;
 pub use replace::Replacement;
@@ -152,7 +154,7 @@ impl Store {
             found => found?,
         };
         config.check(name, slot.view()?.head().settings())?;
-        Ok(self.handle(slot))
+        self.handle(slot).configured(&config)
     }
 
     /// Creates a filter, and fails if the name is taken.

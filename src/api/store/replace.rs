@@ -1,10 +1,10 @@
 //! Swapping in a filter that is built from new keys alone.
 
-use super::filter::digests;
+use super::filter::hashed;
 use super::{Filter, Store};
-use crate::engine::Staged;
+use crate::engine::{Staged, Write};
 use crate::error::Result;
-use crate::filter::{Digest, FilterConfig, Hasher, KeyForm};
+use crate::filter::{FilterConfig, Hasher, KeyForm};
 
 /// A filter under construction, from [`Store::replace_filter`]. Its keys appear at
 /// [`commit`](Self::commit), all at once. Dropping it, or a crash, leaves the old filter as it is.
@@ -51,7 +51,7 @@ impl Store {
 impl Replacement {
     /// Adds keys, and tells for each whether it is new to the replacement.
     pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
-        self.insert_digests(digests(self.hasher(), keys))
+        self.write(&hashed(self.hasher(), keys))
     }
 
     /// As [`Filter::key_form`].
@@ -76,7 +76,8 @@ impl Replacement {
         self.hasher
     }
 
-    pub(crate) fn insert_digests(&self, digests: Vec<Digest>) -> Result<Vec<bool>> {
-        self.staged.insert(&digests)
+    pub(crate) fn write(&self, write: &Write) -> Result<Vec<bool>> {
+        write.check_size()?;
+        Ok(write.answers(self.staged.insert(&write.digests)?))
     }
 }

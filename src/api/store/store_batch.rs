@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::Filter;
-use super::filter::digests;
-use crate::engine::{Engine, Slot, Ticket};
+use super::filter::hashed;
+use crate::engine::{Engine, Slot, Ticket, Write};
 use crate::error::Result;
-use crate::filter::Digest;
 use crate::storage::pages::Cursors;
 
 /// Keys for any of a store's filters, and cursors of the store itself, for
@@ -17,7 +16,7 @@ use crate::storage::pages::Cursors;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct StoreBatch {
-    parts: Vec<(Arc<Slot>, Vec<Digest>)>,
+    parts: Vec<(Arc<Slot>, Write)>,
     cursors: Cursors,
 }
 
@@ -41,7 +40,7 @@ impl StoreBatch {
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Self {
         let filter = filter.as_ref();
-        self.parts.push((filter.slot().clone(), digests(filter.hasher(), keys)));
+        self.parts.push((filter.slot().clone(), hashed(filter.hasher(), keys)));
         self
     }
 

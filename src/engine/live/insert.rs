@@ -119,7 +119,8 @@ impl<'w, 'd> Insertion<'w, 'd> {
         let mut digests = digests;
         if excess > 0 {
             if !partial {
-                let (filter, capacity) = (writer.head().name(), chain[0].capacity);
+                let (filter, capacity) =
+                    (writer.head().name(), chain[0].capacity / settings.keys_each());
                 return Err(Error::Full { filter, capacity });
             }
             let outcome = rehearsed.as_mut().expect("a fixed filter that may overflow rehearses");

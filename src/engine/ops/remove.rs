@@ -49,6 +49,12 @@ impl Change for Removal<'_> {
     fn prepare<'a>(&'a self, _pass: &Pass, writer: &'a mut Writer) -> Result<Self::Plan<'a>> {
         let head = writer.head().clone();
         let (settings, name) = (head.settings(), head.name());
+        if settings.documents.is_some() {
+            return Err(Error::Unsupported(format!(
+                "filter {name:?} holds documents, which share their keys, so removing one would \
+                 lose others; replace it with one built from the documents that should stay"
+            )));
+        }
         if let Some(source) = settings.imported_from() {
             return Err(Error::Unsupported(format!(
                 "filter {name:?} was imported from {source} and has no digests, so keys cannot be \

@@ -217,6 +217,13 @@ impl Staged {
         Ok(applied.into_answers())
     }
 
+    /// As [`FilterStats::count`](crate::FilterStats::count).
+    pub fn count(&self) -> Result<u64> {
+        let mut guard = self.slot.lock();
+        let writer = self.successor(&mut guard)?.writer().expect("it is attached");
+        Ok(writer.view().count() / writer.head().settings().keys_each())
+    }
+
     /// Repeats inserts or removals that the old filter took before its writes were copied, but for
     /// those that a later write has undone. Only a checkpoint stores them.
     pub fn catch_up(&self, digests: &[Digest], removed: bool) -> Result<()> {

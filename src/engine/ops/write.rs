@@ -2,28 +2,50 @@
 
 use crate::engine::Engine;
 use crate::engine::door::Change;
-use crate::engine::limits::{check_batch, check_cursors};
+use crate::engine::limits::{check_batch, check_cursors, check_documents};
 use crate::engine::live::{Applied, Insertion, Writer};
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::Slot;
 use crate::error::Result;
-use crate::filter::Digest;
+use crate::filter::{Digest, DocumentKeys, Extents};
 use crate::storage::log::Record;
 use crate::storage::pages::Cursors;
 
 /// A batch, hashed.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Write {
     pub digests: Vec<Digest>,
     pub cursors: Cursors,
-    /// If the batch overfills a fixed filter, take the digests that fit instead of none.
+    /// If the batch overfills a fixed filter, take the digests that fit instead of none. It does
+    /// not apply to documents, which go in whole.
     pub partial: bool,
+    /// If the digests are the keys of documents, which are whose.
+    pub extents: Option<Extents>,
+}
+
+impl From<DocumentKeys> for Write {
+    fn from(DocumentKeys { digests, extents }: DocumentKeys) -> Self {
+        Self { digests, extents: Some(extents), ..Self::default() }
+    }
+}
+
+impl Write {
+    /// Whether each key or document that the caller gave was new, from whether each digest was.
+    pub fn answers(&self, new: Vec<bool>) -> Vec<bool> {
+        self.extents.as_ref().map(|extents| extents.new_ones(&new)).unwrap_or(new)
+    }
+
+    pub fn check_size(&self) -> Result<()> {
+        let check = if self.extents.is_some() { check_documents } else { check_batch };
+        check(self.digests.len())
+    }
 }
 
 impl Engine {
-    /// Tells for each digest that was taken whether it was new.
+    /// Tells for each key or document that was taken whether it was new.
     pub fn insert(&self, slot: &Slot, write: &Write) -> Result<(Vec<bool>, Ticket)> {
-        self.change_one(slot, write).map(|(applied, ticket)| (applied.into_answers(), ticket))
+        let (applied, ticket) = self.change_one(slot, write)?;
+        Ok((write.answers(applied.into_answers()), ticket))
     }
 
     #[inline(never)]
@@ -39,9 +61,9 @@ impl Change for Write {
     type Done = Applied;
 
     fn prepare<'a>(&'a self, pass: &Pass, writer: &'a mut Writer) -> Result<Self::Plan<'a>> {
-        check_batch(self.digests.len())?;
+        self.check_size()?;
         check_cursors("filter", &self.cursors, |more| writer.head().cursor_count_with(more))?;
-        prepare(pass, writer, &self.digests, self.partial)
+        prepare(pass, writer, &self.digests, self.partial && self.extents.is_none())
     }
 
     fn apply<'a>(&'a self, pass: &Pass, plan: Self::Plan<'a>) -> Applied {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{FilterStats, LayerStats};
 use crate::engine::live::{LayerView, View};
 use crate::error::Result;
-use crate::filter::{Numbers, expected_fill, expected_rate};
+use crate::filter::{DocumentOptions, Numbers, expected_fill, expected_rate};
 use crate::health::Health;
 use crate::storage::context::system_time;
 
@@ -62,12 +62,13 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
     let either = |rate: f64, layer: &LayerStats| rate + layer.estimated_fp_rate * (1.0 - rate);
     let mut cursors = view.head().cursors();
     cursors.remove(Numbers::CURSOR);
+    let DocumentOptions { similar, ngrams, overlap } = DocumentOptions::of(settings.documents);
     FilterStats {
         name: view.head().name(),
-        count: view.count(),
-        capacity: sum(|layer| layer.capacity),
+        count: view.count() / settings.keys_each(),
+        capacity: sum(|layer| layer.capacity) / settings.keys_each(),
         fp_rate: settings.fp_rate,
-        estimated_fp_rate: layers.iter().fold(0.0, either),
+        estimated_fp_rate: settings.rate_from(layers.iter().fold(0.0, either)),
         bytes: sum(|layer| layer.bytes),
         memory_bytes: sum(|layer| if layer.resident { layer.bytes } else { 0 }),
         health: filter_health(view),
@@ -77,6 +78,9 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         lowercase: settings.form.lowercase,
         hex: settings.form.hex,
         command_form: settings.command_form,
+        similar,
+        ngrams,
+        overlap,
         imported_from: settings.imported_from(),
         layout: settings.layout,
         hashing: settings.hashing,

@@ -97,6 +97,14 @@ pub struct FilterStats {
     #[doc(hidden)]
     #[serde(skip)]
     pub command_form: KeyForm,
+    /// The similarity at which it takes a document for seen. Its `count` and `capacity` are then in
+    /// documents, of which a near-duplicate counts in part, and those of its layers are in keys.
+    pub similar: Option<f64>,
+    /// The words in each n-gram, if it compares documents by those. Its `count` and `capacity` are
+    /// then in n-grams.
+    pub ngrams: Option<u32>,
+    /// The share of a document's n-grams above which it is seen, unless a call gives another.
+    pub overlap: Option<f64>,
     /// The library whose filter it began as. It hashes keys as that does, with no seed.
     pub imported_from: Option<ImportSource>,
     /// Where a key's bits go.

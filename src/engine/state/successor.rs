@@ -66,8 +66,8 @@ impl Successor {
             return Ok(());
         }
         Err(Error::Busy(format!(
-            "filter {:?} is being replaced by one with another seed, layout or key form, and takes \
-             no writes until that is done",
+            "filter {:?} is being replaced by one with another seed, layout or way to read \
+             keys, and takes no writes until that is done",
             current.head().name()
         )))
     }

@@ -1,17 +1,19 @@
 //! The digests of a batch of documents, made on every core, and the answers that come of them.
 
+use std::borrow::Cow;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 use std::thread;
 
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 
 use super::Documents;
 use super::minhash::MinHash;
 use super::words::Words;
 use crate::filter::kernel::Kernel;
-use crate::filter::{Digest, Hasher};
+use crate::filter::{Digest, Hasher, Makeup};
 
 /// A thread takes about so much text at a time, which is several times the cost of starting it.
 const PIECE_BYTES: usize = 64 << 10;
@@ -29,15 +31,38 @@ pub(crate) struct DocumentKeys {
 }
 
 /// Which of a batch's digests belong to which document.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extents {
     ends: Vec<usize>,
     overlap: f64,
 }
 
 impl DocumentKeys {
-    pub fn new(documents: Documents, hasher: Hasher, texts: &[&[u8]]) -> Self {
-        Self::on_threads(*CORES, documents, hasher, texts)
+    /// Hashes the texts, but stops at the first part that brings the keys to more than `keys_max`.
+    pub fn new(
+        documents: Documents,
+        hasher: Hasher,
+        mut texts: impl Iterator<Item: AsRef<[u8]>>,
+        keys_max: usize,
+    ) -> Self {
+        let mut all = Self::next_part(documents, hasher, &mut texts);
+        let mut texts = texts.peekable();
+        while all.digests.len() <= keys_max && texts.peek().is_some() {
+            all = all.followed_by(Self::next_part(documents, hasher, &mut texts));
+        }
+        all
+    }
+
+    /// Hashes the texts of one [part](Documents::part). It has no digest only if no text was left.
+    pub fn next_part(
+        documents: Documents,
+        hasher: Hasher,
+        texts: &mut impl Iterator<Item: AsRef<[u8]>>,
+    ) -> Self {
+        let given: Vec<_> = documents.part(texts).collect();
+        let texts: Vec<_> = given.iter().map(|key| Makeup::of(key).text(key.as_ref())).collect();
+        let texts: Vec<&[u8]> = texts.iter().map(Cow::as_ref).collect();
+        Self::on_threads(*CORES, documents, hasher, &texts)
     }
 
     pub(super) fn on_threads(
@@ -70,7 +95,7 @@ impl DocumentKeys {
         Self { digests: Vec::new(), extents }
     }
 
-    pub fn followed_by(mut self, later: Self) -> Self {
+    pub(super) fn followed_by(mut self, later: Self) -> Self {
         let before = self.digests.len();
         self.extents.ends.extend(later.extents.ends.iter().map(|end| before + end));
         self.digests.extend(later.digests);
@@ -79,6 +104,12 @@ impl DocumentKeys {
 }
 
 impl Extents {
+    /// Keeps the documents that lie whole within the first `keys` digests, and tells where they end.
+    pub fn keep_within(&mut self, keys: usize) -> usize {
+        self.ends.truncate(self.ends.partition_point(|&end| end <= keys));
+        self.ends.last().copied().unwrap_or(0)
+    }
+
     /// For each document, whether it was seen, from whether each of its keys was.
     pub fn seen(&self, present: &[bool]) -> Vec<bool> {
         self.answers(present, true)

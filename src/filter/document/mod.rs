@@ -3,6 +3,7 @@
 mod batch;
 mod characters;
 mod minhash;
+mod options;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -10,7 +11,8 @@ mod words;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use batch::{DocumentKeys, Extents};
-pub(crate) use minhash::Bands;
+use minhash::Bands;
+pub(crate) use options::{DocumentOptions, with_overlap};
 
 /// How a filter reads documents. The order of fields and variants is part of the file format.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -25,14 +27,49 @@ impl Documents {
     /// The length of the n-grams over which similarity is measured.
     const SIMILAR_WORDS: usize = 5;
     /// The rate holds for a document of up to so many n-grams, even if one of them makes a match.
-    pub const NGRAMS_ASSUMED: u32 = 10_000;
+    const NGRAMS_ASSUMED: u32 = 10_000;
+    /// A long batch is hashed in parts of about so many keys, or 16 times so many bytes of text.
+    const PART_KEYS: usize = 1 << 20;
 
-    pub fn similar(threshold: f64) -> Self {
+    fn similar(threshold: f64) -> Self {
         Self::Similar { threshold, bands: Bands::for_threshold(threshold) }
     }
 
+    /// Whether both give a text the same keys.
+    pub fn agrees_with(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Similar { bands, .. }, Self::Similar { bands: theirs, .. }) => bands == theirs,
+            (Self::Ngrams { words, .. }, Self::Ngrams { words: theirs, .. }) => words == theirs,
+            _ => false,
+        }
+    }
+
+    /// Takes the texts of one part, and at least one if there is any.
+    pub fn part<T: AsRef<[u8]>>(
+        self,
+        texts: &mut impl Iterator<Item = T>,
+    ) -> impl Iterator<Item = T> {
+        let mut weight = 0;
+        std::iter::from_fn(move || {
+            let text = if weight < Self::PART_KEYS { texts.next()? } else { return None };
+            let bytes = text.as_ref().len();
+            weight += match self {
+                Self::Similar { bands, .. } => usize::from(bands.count).max(bytes / 16),
+                Self::Ngrams { .. } => bytes / 2 + 1,
+            };
+            Some(text)
+        })
+    }
+
+    fn keys_each(self) -> u64 {
+        match self {
+            Self::Similar { bands, .. } => bands.count.into(),
+            Self::Ngrams { .. } => 1,
+        }
+    }
+
     /// How many lookups share the rate of one document.
-    pub fn lookups(self) -> u32 {
+    fn lookups(self) -> u32 {
         match self {
             Self::Similar { bands, .. } => bands.count.into(),
             Self::Ngrams { .. } => Self::NGRAMS_ASSUMED,
@@ -44,6 +81,15 @@ impl Documents {
         match self {
             Self::Similar { .. } => 0.0,
             Self::Ngrams { overlap, .. } => overlap,
+        }
+    }
+}
+
+impl std::fmt::Display for Documents {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Similar { threshold, .. } => write!(f, "similar {threshold}"),
+            Self::Ngrams { words, .. } => write!(f, "ngrams {words}"),
         }
     }
 }

@@ -5,9 +5,14 @@ use super::words::Words;
 use super::{Bands, DocumentKeys, Documents};
 use crate::filter::digest::xxh3;
 use crate::filter::kernel::Kernel;
-use crate::filter::{Digest, Hash, Hasher};
+use crate::filter::{Digest, Hash, Hasher, KeyForm};
 
-const HASHER: Hasher = Hasher { hash: Hash::Xxh3, seed: 7 };
+const HASHER: Hasher = Hasher {
+    hash: Hash::Xxh3,
+    seed: 7,
+    form: KeyForm { trim: false, lowercase: false, hex: false },
+    documents: None,
+};
 
 fn ngrams(text: impl AsRef<[u8]>, n: usize) -> Vec<Vec<u8>> {
     let mut all = Vec::new();
@@ -20,7 +25,7 @@ fn words(text: &str) -> String {
 }
 
 fn keys(documents: Documents, texts: &[impl AsRef<[u8]>]) -> DocumentKeys {
-    DocumentKeys::new(documents, HASHER, &texts.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    DocumentKeys::new(documents, HASHER, texts.iter(), usize::MAX)
 }
 
 /// What a filter with no false positives would say of each text, in one batch.

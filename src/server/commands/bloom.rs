@@ -2,7 +2,7 @@
 
 use super::wanted::Wanted;
 use super::{Context, Failure, Outcome, keyword};
-use crate::api::store::digests;
+use crate::api::store::{digests, hashed};
 use crate::engine::Write;
 use crate::server::name;
 use crate::server::reply::{Refusal, Reply};
@@ -62,7 +62,7 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
     let name = request.word(1);
     let filter =
         if create { wanted.open_or_create(context, name) } else { existing(context, name) }?;
-    wanted.check(&filter)?;
+    let filter = wanted.applied_to(filter)?;
     match add_all(context, &filter, words, cursors) {
         Err(Failure::Store(Error::Full { .. })) => Ok(Reply::full()),
         outcome => outcome,
@@ -88,8 +88,13 @@ fn submit<'a>(
     keys: impl Iterator<Item = &'a [u8]>,
     cursors: Cursors,
 ) -> Outcome<Vec<bool>> {
-    let (digests, partial) = (digests(filter.hasher(), keys), cursors.is_empty());
-    let (answers, ticket) = filter.submit(Write { digests, cursors, partial })?;
+    let partial = cursors.is_empty();
+    let (answers, ticket) =
+        match filter.submit(Write { cursors, partial, ..hashed(filter.hasher(), keys) }) {
+            // Documents that do not all fit are all left out.
+            Err(Error::Full { .. }) if partial => return Ok(Vec::new()),
+            submitted => submitted?,
+        };
     context.wait_for(ticket);
     Ok(answers)
 }

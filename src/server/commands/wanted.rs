@@ -62,6 +62,9 @@ impl Wanted {
             b"trim" => self.behaviour = self.behaviour.trim(true),
             b"lowercase" => self.behaviour = self.behaviour.lowercase(true),
             b"hex" => self.behaviour = self.behaviour.hex(true),
+            b"similar" => self.behaviour = self.behaviour.similar(number(words, "similarity")?),
+            b"ngrams" => self.behaviour = self.behaviour.ngrams(number(words, "n-gram length")?),
+            b"overlap" => self.behaviour = self.behaviour.overlap(number(words, "overlap")?),
             _ => return Err(Refusal::unknown("argument", option)),
         }
         Ok(self)
@@ -72,8 +75,9 @@ impl Wanted {
     }
 
     /// Fails if the filter would not treat the client's keys as it asks.
-    pub fn check(&self, filter: &Filter) -> Outcome<()> {
-        Ok(filter.check_config(&self.behaviour)?)
+    pub fn applied_to(&self, filter: Filter) -> Outcome<Filter> {
+        filter.check_config(&self.behaviour)?;
+        Ok(filter.configured(&self.behaviour)?)
     }
 
     /// Creates the filter unless it exists, and tells whether it did.
@@ -86,6 +90,15 @@ impl Wanted {
             (false, None) => config,
         };
         let config = config.over(context.state().options().filter_config.clone());
+        if config.has_documents() {
+            let (keys, max) =
+                (config.resolve(0)?.key_capacity(), context.state().options().capacity_max);
+            if keys > max {
+                let problem =
+                    format!("so many documents have {keys} keys, over {max} (--max-capacity)");
+                return Err(Refusal::new(problem).into());
+            }
+        }
         let creation = context.store()?.submit_creation(&name::stored(name)?, &config)?;
         context.wait_for(creation.ticket);
         Ok(creation.is_new)
@@ -99,4 +112,12 @@ impl Wanted {
         let gone = || Error::FilterNotFound(String::from_utf8_lossy(name).into());
         Ok(context.filter(name)?.ok_or_else(gone)?)
     }
+}
+
+/// The value that follows an option.
+fn number<'a, T: std::str::FromStr>(
+    words: &mut impl Iterator<Item = &'a [u8]>,
+    what: &str,
+) -> Result<T, Refusal> {
+    words.next().and_then(parse).ok_or_else(|| Refusal::new(format!("bad {what}")))
 }

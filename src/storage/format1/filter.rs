@@ -158,6 +158,7 @@ impl Definition {
             window: self.window.map(window),
             form: KeyForm::default(),
             command_form: KeyForm::default(),
+            documents: None,
         };
         FilterDefinition { id: self.id, lineage: self.lineage, name: self.name, settings }
     }

@@ -23,6 +23,7 @@ pub(crate) use spool::Spool;
 use crate::engine::live::Writer;
 use crate::engine::{Engine, Slot, Staged};
 use crate::error::{Error, Result};
+use crate::filter::DocumentKeys;
 use crate::filter::{Digest, ImportSource};
 use crate::storage::pages::{Files, FilterEntry};
 use crate::transfer::export::damaged;
@@ -166,7 +167,8 @@ pub(crate) fn stage(
         Error::Corrupt(damage) => damaged(&path, 0, &damage.problem),
         other => other,
     })?;
-    let (keys, keys_min) = (writer.view().count(), terms.keys_min);
+    let (keys, keys_min) =
+        (writer.view().count() / writer.head().settings().keys_each(), terms.keys_min);
     if keys < keys_min {
         return Err(Error::Invalid(format!(
             "{} has a key count of {keys}, far under that of {name:?}, so nothing was replaced; \
@@ -176,12 +178,15 @@ pub(crate) fn stage(
     }
     let hasher = writer.head().settings().hasher();
     for key in &terms.expected {
-        // It may be given as text, or as the bytes that the filter made of that.
-        if !writer
-            .view()
-            .contains_many(&[hasher.digest_of(key), hasher.digest(key)])?
-            .contains(&true)
-        {
+        let found = match hasher.documents {
+            // It may be given as text, or as the bytes that the filter made of that.
+            None => writer.view().contains_many(&[hasher.digest_of(key), hasher.digest(key)])?,
+            Some(documents) => {
+                let keys = DocumentKeys::next_part(documents, hasher, &mut [key].into_iter());
+                keys.extents.seen(&writer.view().contains_many(&keys.digests)?)
+            }
+        };
+        if !found.contains(&true) {
             return Err(Error::Invalid(format!(
                 "the expected key \"{}\" is absent from {}, so nothing was imported; the filter \
                  never had it, or its keys became bytes in another way",

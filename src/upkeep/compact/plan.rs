@@ -29,8 +29,10 @@ pub(super) fn plan_step(
     options: &CompactOptions,
 ) -> Result<FilterWork> {
     let (goal, stats, name) = (options.goal, filter_stats(view), view.head().name());
+    let count = view.count();
     if let Some(fp_rate) = goal.fp_rate {
         check_fp_rate(fp_rate)?;
+        goal.settings(view.head()).check_documents()?;
         if !stats.keep_digests || view.head().settings().explicit.is_some() {
             return Err(Error::Unsupported(format!(
                 "only a filter that keeps digests and has a rate can change it, and {name:?} \
@@ -61,9 +63,9 @@ pub(super) fn plan_step(
     if stats.clock_ahead.is_some() && options.filter.is_some() {
         filter.action = CompactAction::Redated;
     } else if view.head().can_rebuild() {
-        let new_bytes = goal.layer(view, stats.count, Room::Little)?.shape.bytes();
+        let new_bytes = goal.layer(view, count, Room::Little)?.shape.bytes();
         if layers > 1
-            || stats.kept_digests > stats.count
+            || stats.kept_digests > count
             || stats.layers.iter().any(|layer| layer.saturated_pages > 0)
             || goal.fp_rate.is_some_and(|rate| rate != stats.fp_rate)
             || (goal.shrink && new_bytes < bytes)
@@ -72,9 +74,9 @@ pub(super) fn plan_step(
             filter.bytes_after = new_bytes;
             let may_spill = stats.kept_digests > sort_digests_max(context) as u64 / 2;
             let runs = if may_spill { stats.kept_digests } else { 0 };
-            let touched = new_bytes.min(stats.count.saturating_mul(PAGE_BYTES as u64 * 8));
-            needed_bytes = (runs + stats.count) * DIGEST_BYTES + touched;
-            dropped_bytes = stats.kept_digests.saturating_sub(stats.count) * DIGEST_BYTES;
+            let touched = new_bytes.min(count.saturating_mul(PAGE_BYTES as u64 * 8));
+            needed_bytes = (runs + count) * DIGEST_BYTES + touched;
+            dropped_bytes = stats.kept_digests.saturating_sub(count) * DIGEST_BYTES;
         }
     } else if goal.shrink {
         let size = |layer: &LayerView| {

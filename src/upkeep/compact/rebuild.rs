@@ -25,7 +25,7 @@ pub(crate) struct Goal {
 }
 
 impl Goal {
-    fn settings(self, filter: &FilterHead) -> Settings {
+    pub(super) fn settings(self, filter: &FilterHead) -> Settings {
         let settings = filter.settings().clone();
         Settings { fp_rate: self.fp_rate.unwrap_or(settings.fp_rate), ..settings }
     }
@@ -34,11 +34,11 @@ impl Goal {
     pub(super) fn layer(self, view: &View, keys: u64, room: Room) -> Result<LayerSpec> {
         let layers = view.layers();
         let held = layers.iter().map(|l| l.definition().spec.capacity).fold(0, u64::saturating_add);
-        let reserved =
-            if self.shrink { 1 } else { view.head().settings().capacity.min(held).max(1) };
-        let settings = Settings { capacity: reserved, ..self.settings(view.head()) };
+        let asked = self.settings(view.head());
+        let reserved = if self.shrink { 1 } else { asked.capacity.min(held / asked.keys_each()) };
+        let settings = Settings { capacity: reserved.max(1), ..asked };
         match next_layer(&settings, &[])? {
-            Some(first) if keys < reserved => Ok(first),
+            Some(first) if keys < settings.key_capacity() => Ok(first),
             _ => rebuilt_layer(&settings, keys, room),
         }
     }

@@ -1,6 +1,7 @@
 //! What one filter does with keys.
 
 mod classic;
+mod documents;
 mod growing;
 mod key_form;
 mod keys;

@@ -41,7 +41,7 @@ impl Tally {
             "{} {:?} holds {} in {}.",
             self.sentence(input, changed, unchanged),
             filter.name,
-            text::counted(filter.count, "key"),
+            text::counted(filter.count, filter.unit()),
             text::bytes(filter.bytes),
         );
         let mut report = json!({
@@ -62,7 +62,7 @@ impl Tally {
         };
         format!(
             "Read {}: {} {changed}, {} {unchanged}.{keyless}",
-            text::counted(self.read, "key"),
+            text::counted(self.read, if input.of_documents { "document" } else { "key" }),
             text::count(self.changed),
             text::count(self.read - self.changed),
         )

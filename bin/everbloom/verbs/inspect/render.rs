@@ -5,7 +5,7 @@ use std::path::Path;
 use everbloom::{FilterStats, Health, KeyForm, LayerStats, StoreStats};
 
 use crate::console::text::{self, cursor, fact};
-use crate::options::filter::has_explicit_bits;
+use crate::options::filter::{has_explicit_bits, unit};
 use crate::verbs::snapshot;
 
 /// With more filters than this, each gets one line.
@@ -71,10 +71,12 @@ fn filter(stats: &FilterStats, measured: bool) -> String {
     }
     let mut size = text::bytes(stats.bytes);
     if stats.count > 0 && !has_explicit_bits(stats) {
-        size += &format!(", {:.1} bits a key", stats.bytes as f64 * 8.0 / stats.count as f64);
+        let each = if stats.ngrams.is_some() { "an" } else { "a" };
+        let bits = stats.bytes as f64 * 8.0 / stats.count as f64;
+        size += &format!(", {bits:.1} bits {each} {}", unit(stats));
     }
     let mut rows = vec![
-        fact("keys", keys),
+        fact(&format!("{}s", unit(stats)), keys),
         fact("rate", rate),
         fact("size", size),
         fact("settings", settings(stats)),
@@ -116,6 +118,9 @@ fn settings(stats: &FilterStats) -> String {
     if !stats.renew {
         parts.push("no renew".into());
     }
+    parts.extend(stats.similar.map(|threshold| format!("similar {threshold}")));
+    parts.extend(stats.ngrams.map(|words| format!("ngrams {words}")));
+    parts.extend(stats.overlap.map(|share| format!("overlap {share}")));
     parts.push(format!("{} layout", stats.layout));
     parts.push(match stats.imported_from {
         Some(source) => format!("imported from {source}"),
