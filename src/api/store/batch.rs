@@ -1,6 +1,6 @@
 //! Keys and cursors that are committed together.
 
-use super::hashed;
+use super::filter::hashed;
 use crate::engine::Write;
 use crate::filter::{Hasher, Makeup};
 use crate::storage::pages::Cursors;
