@@ -10,12 +10,14 @@ import itertools
 import sys
 import textwrap
 import unicodedata
+from collections.abc import Iterable
+from typing import Literal
 
 if unicodedata.unidata_version != "14.0.0":
     sys.exit(f"this Python has Unicode {unicodedata.unidata_version}, and the table is of 14.0.0")
 
 
-def points(*ranges):
+def points(*ranges: tuple[int, int]) -> set[int]:
     return {point for first, last in ranges for point in range(first, last + 1)}
 
 
@@ -48,7 +50,7 @@ SYMBOLS = points((0x2000, 0x2BFF), (0x2E00, 0x2FFF), (0x1F000, 0x1FAFF))
 HANGUL = points((0xAC00, 0xD7A3))
 
 
-def class_of(point):
+def class_of(point: int) -> str:
     category = unicodedata.category(chr(point))
     if point in SEPARATORS or category[0] in "PSZ" or category == "Cc":
         return "separator"
@@ -63,13 +65,13 @@ def class_of(point):
     return "alone" if point in UNSPACED and category != "Nd" else "letter"
 
 
-def folded(text, form):
+def folded(text: str, form: Literal["NFD", "NFKD"]) -> str:
     # The dotless i has the same capital as the dotted one.
     text = unicodedata.normalize(form, text).casefold().replace("\u0131", "i")
     return unicodedata.normalize(form, text)
 
 
-def replacement(point):
+def replacement(point: int) -> str:
     """What a character is read as. Hangul syllables follow a formula, and are left out."""
     if point in HANGUL or class_of(point) in ("separator", "ignored"):
         return chr(point)
@@ -78,12 +80,12 @@ def replacement(point):
     return folded(chr(point), "NFD") if splits else plain
 
 
-def show(name, items):
+def show(name: str, items: Iterable[str]) -> None:
     for line in textwrap.wrap(" ".join(items), 100 - len(name) - 1, break_on_hyphens=False):
         print(name, line)
 
 
-def main():
+def main() -> None:
     every = range(sys.maxunicode + 1)
     runs = [(name, list(run)) for name, run in itertools.groupby(every, class_of)]
     for wanted in ("separator", "ignored", "mark", "leading", "alone"):

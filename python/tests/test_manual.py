@@ -13,7 +13,7 @@ def examples(page):
     return [block for block in blocks if "spark" not in block]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/documents.md"])
 def test_the_examples_run(python, path, page):
     python("".join(examples(page)))
     assert path.is_dir()

@@ -62,15 +62,20 @@ impl Filter {
         &self,
         keys: &Bound<'py, PyAny>,
         effect: Effect,
+        overlap: Option<f64>,
         call: impl Fn(&everbloom::Filter, Rows<'_>) -> everbloom::Result<Vec<bool>> + Sync,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
-        let (filter, keys) = (self.0.present(py)?, Keys::gather(keys)?);
+        let (mut filter, keys) = (self.0.present(py)?, Keys::gather(keys)?);
+        if let Some(share) = overlap {
+            *filter.to_mut() = filter.with_overlap(share).map_err(|error| exception(py, error))?;
+        }
         let answers = keys.with_rows(|mut rows| {
             self.0.admit_rows(&keys, &rows, effect)?;
             let mut answers = Vec::with_capacity(rows.len());
             loop {
-                let part = rows.split_off(PART_KEYS);
+                let part =
+                    rows.split_off(filter.documents_at_once(rows.clone()).unwrap_or(PART_KEYS));
                 match py.check_signals().and_then(|()| detached(py, || call(&filter, part))) {
                     Ok(more) => answers.extend(more),
                     Err(error) if effect != Effect::Reads && !answers.is_empty() => {
@@ -131,14 +136,27 @@ impl Filter {
 
     /// Record a batch, and answer for each key as `add` does.
     ///
-    /// A batch with a bad key records nothing. Each 1,048,576 keys are one atomic commit.
-    fn add_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Adds, |filter, rows| filter.insert_many(rows))
+    /// A batch with a bad key records nothing. Each 1,048,576 keys are one atomic commit, and so
+    /// are some megabytes of documents. For a filter with `ngrams`, `overlap` is this call's share.
+    #[pyo3(signature = (keys, *, overlap = None))]
+    fn add_many<'py>(
+        &self,
+        keys: &Bound<'py, PyAny>,
+        overlap: Option<f64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.for_many(keys, Effect::Adds, overlap, |filter, rows| filter.insert_many(rows))
     }
 
     /// Answer for each key as `in` does: False is certainly absent, True is probably present.
-    fn contains_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Reads, |filter, rows| filter.contains_many(rows))
+    ///
+    /// For a filter with `ngrams`, `overlap` is this call's share, and 0 means any n-gram.
+    #[pyo3(signature = (keys, *, overlap = None))]
+    fn contains_many<'py>(
+        &self,
+        keys: &Bound<'py, PyAny>,
+        overlap: Option<f64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.for_many(keys, Effect::Reads, overlap, |filter, rows| filter.contains_many(rows))
     }
 
     /// Take a key out, and tell whether it was reported present. It needs `keep_digests` or a window.
@@ -149,7 +167,7 @@ impl Filter {
 
     /// Take a batch out, and answer for each key as `remove` does.
     fn remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Removes, |filter, rows| filter.remove_many(rows))
+        self.for_many(keys, Effect::Removes, None, |filter, rows| filter.remove_many(rows))
     }
 
     /// Record up to 16,777,216 keys and set cursors, all or none, and answer as `add_many` does.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use everbloom::internal::Numbers;
 use everbloom::{Batch, Error, Filter};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::open_stores::Opened;
@@ -61,7 +62,7 @@ impl Handle {
             Ok(_) => Ok(last),
             Err(Error::FilterNotFound(_)) => {
                 let found = self.opened.store(py)?.open_filter(self.name());
-                let found = found.map_err(|error| exception(py, error))?;
+                let found = found.map_err(|error| exception(py, error))?.succeeding(&self.first);
                 let later = self.later.get_or_init(|| Mutex::new(found.clone()));
                 *later.lock().unwrap_or_else(PoisonError::into_inner) = found.clone();
                 self.opened.note_change();
@@ -79,7 +80,10 @@ impl Handle {
         let admitted = &self.admitted[kind][usize::from(effect == Effect::Adds)];
         let changes = self.opened.changes();
         if admitted.load(Relaxed) != changes {
-            self.admit(py, &*self.present(py)?, Numbers::in_program(text, integer), effect)?;
+            match self.present(py)? {
+                filter if filter.takes_documents() => check_text(integer)?,
+                filter => self.admit(py, &filter, Numbers::in_program(text, integer), effect)?,
+            }
             admitted.store(changes, Relaxed);
         }
         Ok(())
@@ -91,6 +95,9 @@ impl Handle {
             return Ok(());
         }
         let (py, filter) = (keys.py(), self.present(keys.py())?);
+        if filter.takes_documents() {
+            return check_text(keys.has_integers(rows));
+        }
         let matters = |given| !matches!(new_cursor(&filter, given, effect), Ok(None));
         self.admit(py, &filter, keys.numbers(rows, matters), effect)
     }
@@ -113,6 +120,15 @@ impl Handle {
             Err(error) => Err(exception(py, error)),
         }
     }
+}
+
+fn check_text(has_integer: bool) -> PyResult<()> {
+    if has_integer {
+        return Err(PyTypeError::new_err(
+            "this filter takes documents, which are text, not integers",
+        ));
+    }
+    Ok(())
 }
 
 /// What the filter must remember before it takes such keys, if anything.

@@ -92,6 +92,9 @@ impl Store {
     /// window: forget a key so long after its last add, in seconds or as a timedelta.
     /// event_time: measure the window by `advance_time`, not by the system's clock.
     /// renew: if false, a repeat does not extend a key's time in the window.
+    /// similar: keys are documents, and one is seen if an earlier one is so alike, such as 0.8.
+    /// ngrams: keys are documents, and one is seen if enough of its runs of so many words are.
+    /// overlap: with `ngrams`, the share that is enough, by default 0.8. It may differ between calls.
     /// growth, seed, layout, hashing, bits, hashes: as on the command line.
     #[pyo3(signature = (name, **options))]
     fn filter(

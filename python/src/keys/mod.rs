@@ -100,6 +100,13 @@ impl<'py> Keys<'py> {
         numbers(text, integers)
     }
 
+    pub fn has_integers(&self, rows: &Rows<'_>) -> bool {
+        match &self.source {
+            Source::Packed(packed) => packed.numbers().1,
+            _ => rows.clone().next().is_some_and(Key::is_integer),
+        }
+    }
+
     /// The answers for these keys, in the form that suits them.
     pub fn answers(&self, answers: &[bool]) -> PyResult<Bound<'py, PyAny>> {
         let Some(to_mask) = &self.to_mask else {
