@@ -238,7 +238,7 @@ def test_a_far_smaller_replacement_must_be_asked_for(store, keys, tmp_path):
     small.add("a")
     small.export(file)
     keys.add_many(range(11))
-    with pytest.raises(ValueError, match=r"count of 1, .*shrink=True"):
+    with pytest.raises(ValueError, match=r"count of 1, .*shrink"):
         store.import_filter("keys", file, replace=True)
     assert len(keys) == 11
     store.import_filter("keys", file, replace=True, shrink=True)

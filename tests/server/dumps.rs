@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::BufReader;
 
-use everbloom::Store;
+use everbloom::{FilterConfig, Store};
 use redis::{Connection, FromRedisValue, RedisResult, cmd};
 use rustix::process::Signal;
 
@@ -257,4 +257,24 @@ fn a_migrate_to_another_database_overwrites_nothing() {
     cmd("SELECT").arg(0).exec(&mut db).unwrap();
     restore(&mut db, 0, &dump, &["REPLACE"]).unwrap();
     assert_eq!(served.client().call("BF.MEXISTS f old key-1"), "[:0, :1]");
+}
+
+#[test]
+fn a_restore_that_meets_an_automatic_rebuild_succeeds() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::options().auto_compact(false).open(dir.path()).unwrap();
+    let config = FilterConfig::new(10_000, 1e-12).growth(2).keep_digests(true);
+    store.filter("f", config).unwrap().insert_many((0..200_000).map(u64::to_le_bytes)).unwrap();
+    store.close().unwrap();
+    let page_files = || {
+        let names = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().file_name());
+        names.filter(|name| name.to_string_lossy().contains(".pages")).collect::<Vec<_>>()
+    };
+
+    let (before, served) = (page_files(), Served::start(&mut serve(dir.path(), ANY_PORT)));
+    let (mut db, dump) = (connect(&served), sample("scaled.dump"));
+    // With no write, only the rebuild makes a page file.
+    wait_until("a rebuild", || page_files().iter().any(|name| !before.contains(name)));
+    restore(&mut db, 0, &dump, &["REPLACE"]).unwrap();
+    assert_answers_as(&mut db, "f", "scaled");
 }

@@ -15,6 +15,10 @@ pub struct Confirm {
 }
 
 impl Confirm {
+    pub fn is_given(&self) -> bool {
+        self.yes
+    }
+
     /// The fewest keys that may replace so many unasked. Far fewer are more often a failed download
     /// than a wish to forget the rest.
     pub fn fewest_to_replace(&self, keys: u64) -> u64 {

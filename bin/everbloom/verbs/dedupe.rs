@@ -209,10 +209,15 @@ impl Sieve {
     /// How many more keys a fixed filter takes.
     fn room(&self) -> Option<u64> {
         self.limited.then(|| {
-            let layers = self.real.as_ref().unwrap_or(&self.filter).stats().layers;
-            // Not the filter's count: a removed key keeps its room until a compaction.
+            let FilterStats { layers, tombstones, .. } =
+                self.real.as_ref().unwrap_or(&self.filter).stats();
             let room: u64 = layers.iter().map(|it| it.capacity.saturating_sub(it.count)).sum();
-            room.saturating_sub(if self.real.is_some() { self.keys_added } else { 0 })
+            // An insert that needs the room of removed keys gets it, by a rebuild.
+            (room + tombstones).saturating_sub(if self.real.is_some() {
+                self.keys_added
+            } else {
+                0
+            })
         })
     }
 

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use everbloom::internal::{Edit, Editor};
+use everbloom::internal::Editor;
 use everbloom::{Error, ImportOptions, ImportSource, Store};
 
 use crate::console::blocking::{Blocking, stdin};
@@ -70,7 +70,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result {
-        let (mut options, from_stdin) = (self.options()?, self.file.as_os_str() == "-");
+        let options = self.options()?.shrink(self.confirm.is_given());
+        let from_stdin = self.file.as_os_str() == "-";
         if from_stdin && io::stdin().is_terminal() {
             return Err(Failure::new("a filter is not text; name a file, or redirect the input"));
         }
@@ -84,9 +85,6 @@ impl Args {
                 reached => reached,
             }
         })?;
-        if let Ok(old) = editor.apply(&self.filter, Edit::Look) {
-            options = options.at_least(self.confirm.fewest_to_replace(old.count));
-        }
         let stdin = stdin().map_err(|error| self.refuse(error))?;
         let spinner = progress::spinner("Importing");
         let (name, path, stdin) = (&self.filter, &self.file, Blocking(stdin));

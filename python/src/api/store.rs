@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use everbloom::{CompactOptions, Durability, Error, ImportOptions, Options, StoreBatch};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyTuple};
 
@@ -132,7 +131,7 @@ impl Store {
         shrink: bool,
         expect: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Filter> {
-        let mut options = ImportOptions::new().replace(replace);
+        let mut options = ImportOptions::new().replace(replace).shrink(shrink);
         if let Some(source) = source {
             options = options.source(source.parse().map_err(|error| exception(py, error))?);
         }
@@ -140,17 +139,7 @@ impl Store {
             options = Keys::gather(keys)?
                 .with_rows(|rows| Ok(rows.fold(options, ImportOptions::expect)))?;
         }
-        let old = self.0.store(py)?.open_filter(name).ok().filter(|_| replace && !shrink);
-        let held = old.map_or(0, |old| old.stats().count);
-        let options = options.at_least(held.div_ceil(10));
-        match self.call(py, |store| Ok(store.import(name, path, &options)))? {
-            Ok(filter) => Ok(Filter::new(&self.0, filter)),
-            // The library names the command line's way out.
-            Err(Error::Invalid(problem)) => {
-                Err(PyValueError::new_err(problem.replace("pass --yes", "pass shrink=True")))
-            }
-            Err(error) => Err(exception(py, error)),
-        }
+        Ok(Filter::new(&self.0, self.call(py, |store| store.import(name, path, &options))?))
     }
 
     /// Delete a filter. Its handles raise NameNotFoundError until another takes the name.

@@ -17,6 +17,7 @@ pub struct AsyncReplacement {
     /// Shared with calls that outlive their futures, and empty once it is committed or dropped.
     slot: Arc<Mutex<Option<Replacement>>>,
     hasher: Hasher,
+    shrink: bool,
     store: AsyncStore,
 }
 
@@ -31,7 +32,8 @@ impl AsyncStore {
         let start = |store: &crate::Store, name: &str| {
             let replacement = store.replace_filter(name, config)?;
             let hasher = replacement.hasher();
-            Ok(AsyncReplacement { slot: Arc::new(Some(replacement).into()), hasher, store: this })
+            let slot = Arc::new(Some(replacement).into());
+            Ok(AsyncReplacement { slot, hasher, shrink: false, store: this })
         };
         self.named(name, start).await
     }
@@ -48,10 +50,17 @@ impl AsyncReplacement {
         self.store.write(move || Ok((insert()?, None))).await
     }
 
-    /// Makes the replacement the filter of its name, atomically.
+    /// Lets it take over with under a tenth of the old filter's keys.
+    pub fn shrink(mut self, shrink: bool) -> Self {
+        self.shrink = shrink;
+        self
+    }
+
+    /// Makes the replacement the filter of its name. See [`Replacement::commit`].
     pub async fn commit(self) -> Result<AsyncFilter> {
         let store = self.store.clone();
-        let commit = move |_: &_| self.slot.lock().take().ok_or(Error::Closed)?.commit();
+        let commit =
+            move |_: &_| self.slot.lock().take().ok_or(Error::Closed)?.shrink(self.shrink).commit();
         Ok(store.wrap(store.after_writes(commit).await?))
     }
 }

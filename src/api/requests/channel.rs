@@ -15,6 +15,8 @@ use crate::storage::disk::{Dir, File};
 const REPLY: &str = ".reply";
 /// The largest batch, and its request.
 const MESSAGE_BYTES_MAX: u32 = 257 << 20;
+/// A file system may refuse a write before its last block is taken.
+const FULL_BYTES: u64 = 64 << 10;
 const POLL_MIN: Duration = Duration::from_micros(50);
 const POLL_MAX: Duration = Duration::from_millis(20);
 
@@ -88,6 +90,12 @@ impl Channel {
         Ok(Some(message))
     }
 
+    /// Whether a message that did not come may have found no room. What was written of it still
+    /// takes its space, since this side has the file open.
+    pub fn is_out_of_room(&self) -> bool {
+        self.dir.free_bytes().is_ok_and(|free| free < FULL_BYTES)
+    }
+
     fn reply_name(&self) -> String {
         format!("{}{REPLY}", self.name)
     }
@@ -104,6 +112,8 @@ impl Drop for Channel {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::requests::{Request, ask};
+    use crate::simulation::rig::{Rig, STORE};
     use crate::storage::context::Env;
 
     fn setting() -> (tempfile::TempDir, Dir, Channel) {
@@ -134,6 +144,21 @@ mod tests {
         drop(writer);
         assert_eq!(asker.receive(|| true).unwrap().unwrap(), b"last");
         assert_eq!(asker.receive(|| true).unwrap(), None);
+    }
+
+    #[test]
+    fn an_answer_that_found_no_room_is_put_down_to_the_disk() {
+        for (free_blocks, cause) in [(1, "the disk is full"), (1000, "stopped without an answer")] {
+            let rig = Rig::new(1);
+            let store = rig.options().open(STORE).unwrap();
+            let dir = &store.context().dir;
+            // The writer has taken the call, and gone with its file still empty.
+            let mut asker = Channel::new(dir, "a".into());
+            (asker.ours, asker.theirs) = (dir.lock("a").unwrap(), dir.create("a.reply").ok());
+            rig.disk.set_free_bytes(free_blocks * 4096);
+            let failure = ask(&mut asker, &Request::Hello).unwrap_err().to_string();
+            assert!(failure.contains(cause), "{failure}");
+        }
     }
 
     #[test]

@@ -23,12 +23,14 @@ pub(crate) const EDITS: &str = ".edits";
 /// Sends a request, and waits for its encoded result.
 pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
     channel.send(&request.encode()?)?;
-    let gone = "it stopped without an answer; inspect the store to see what was done";
-    wire::decode_answer(
-        &channel
-            .receive(|| check_interrupt().is_ok())?
-            .ok_or_else(|| Error::Request(gone.into()))?,
-    )
+    if let Some(answer) = channel.receive(|| check_interrupt().is_ok())? {
+        return wire::decode_answer(&answer);
+    }
+    let cause = match channel.is_out_of_room() {
+        true => "the disk is full, so it could not answer; free some space or stop it, and",
+        false => "it stopped without an answer;",
+    };
+    Err(Error::Request(format!("{cause} inspect the store to see what was done")))
 }
 
 /// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either

@@ -61,9 +61,9 @@ impl Session {
                 self.upload = Some(upload);
                 (encode(&()), None)
             }
-            Request::Import { filter, file, source, replace, expected, keys_min } => {
+            Request::Import { filter, file, source, replace, shrink, expected } => {
                 let options = source.into_iter().fold(ImportOptions::new(), ImportOptions::source);
-                let options = options.replace(replace).at_least(keys_min);
+                let options = options.replace(replace).shrink(shrink);
                 let options = expected.iter().fold(options, ImportOptions::expect);
                 let input = Input::file(self.take_upload()?.into_file(), file.as_ref())?;
                 import(engine, &filter, input, &options)?;
@@ -159,7 +159,7 @@ impl Session {
         }
         let (changed, ticket) = match remove {
             true => engine.remove(&slot, &write.digests)?,
-            false => engine.insert(&slot, write)?,
+            false => self.compactor.making_room(|| engine.insert(&slot, write))?,
         };
         Ok((changed, Some(ticket)))
     }

@@ -37,8 +37,8 @@ pub(crate) enum Request {
         file: String,
         source: Option<ImportSource>,
         replace: bool,
+        shrink: bool,
         expected: Vec<Vec<u8>>,
-        keys_min: u64,
     },
 }
 

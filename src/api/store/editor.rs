@@ -96,9 +96,9 @@ impl Editor {
             }
             self.ask::<()>(Request::Upload(bytes))?;
         }
-        let ((source, replace, expected), keys_min) = (options.parts(), options.keys_min());
+        let (source, replace, shrink, expected) = options.parts();
         let (filter, file) = (filter.into(), file.display().to_string());
-        self.ask(Request::Import { filter, file, source, replace, expected, keys_min })
+        self.ask(Request::Import { filter, file, source, replace, shrink, expected })
     }
 
     /// Once this succeeds, every change is durable.

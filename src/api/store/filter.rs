@@ -14,6 +14,9 @@ use crate::filter::{
 use crate::storage::context::{YEAR_9999, micros, system_time};
 use crate::upkeep::merge::merge;
 
+/// Event time that is further ahead than any time zone is more likely one bad timestamp.
+const EVENT_TIME_SLACK_MICROS: u64 = 24 * 3600 * 1_000_000;
+
 /// A filter in a [`Store`]. Clones are cheap, and keep the store open.
 ///
 /// A key is any bytes, to which the filter's [`KeyForm`] applies if they are text. A batch may hold
@@ -102,6 +105,7 @@ impl Filter {
     /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
     ///
     /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`](crate::Error::Full).
+    /// If keys were removed from it, the filter is first rebuilt to free their room.
     pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
         self.write(hashed(self.hasher(), keys))
     }
@@ -150,7 +154,9 @@ impl Filter {
     }
 
     /// Takes a key out of a filter that keeps digests or has a window, and tells whether it was
-    /// reported present. No other key is affected, and the next insert finds this one new.
+    /// there. No other key is affected, and the next insert finds this one new.
+    ///
+    /// Kept digests show that a false positive was never inserted, and it is left as it is.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.remove_many([key])? == [true])
     }
@@ -167,12 +173,14 @@ impl Filter {
     /// keys. Otherwise the bits are united, which needs two filters without digests or windows,
     /// holds up the store's writers, and is refused if the result would miss this filter's rate.
     pub fn merge(&self, other: &Filter) -> Result<()> {
-        merge(self.store.engine(), &self.slot, &*other.slot.view()?)
+        self.store.making_room(|| merge(self.store.engine(), &self.slot, &*other.slot.view()?))
     }
 
     /// Sets the clock of a filter whose window runs on event time. It is durable, and never moves
-    /// back: an earlier time changes nothing. Call it before the first insert. A time past the year
-    /// 9999 is refused.
+    /// back: an earlier time changes nothing. Call it before the first insert.
+    ///
+    /// A time past the year 9999 is refused. So is a step of over one window, which would forget
+    /// the filter's keys, if it ends more than a day ahead of the store's clock.
     pub fn advance_time(&self, time: SystemTime) -> Result<()> {
         self.store.wait(self.submit_time(time)?)
     }
@@ -187,7 +195,8 @@ impl Filter {
     /// then on its handles fail with [`Error::FilterNotFound`](crate::Error::FilterNotFound), and its name is free.
     ///
     /// It goes by the store's clock, even with event time, and also while the store is closed. It
-    /// stays through a rename, a clear and a compaction, but a replacement has none.
+    /// stays through a rename, a clear and a compaction, but a replacement has none. A time that
+    /// has passed is refused.
     pub fn set_expiry(&self, time: Option<SystemTime>) -> Result<()> {
         self.store.wait(self.submit_expiry(time)?)
     }
@@ -294,7 +303,7 @@ impl Filter {
     }
 
     fn insert_digest(&self, digest: Digest) -> Result<bool> {
-        self.store.engine().insert_one(&self.slot, digest)
+        self.store.making_room(|| self.store.engine().insert_one(&self.slot, digest))
     }
 
     pub(super) fn write(&self, write: Write) -> Result<Vec<bool>> {
@@ -323,8 +332,14 @@ impl Filter {
 
     /// Applies a batch and queues it for the log. It may block on page reads or backpressure. A
     /// partial batch gets answers only for the digests that were taken.
-    pub(crate) fn submit(&self, write: Write) -> Result<(Vec<bool>, Ticket)> {
-        self.store.engine().insert(&self.slot, &write)
+    pub(crate) fn submit(&self, mut write: Write) -> Result<(Vec<bool>, Ticket)> {
+        let (engine, partial) = (self.store.engine(), std::mem::take(&mut write.partial));
+        match self.store.making_room(|| engine.insert(&self.slot, &write)) {
+            Err(Error::Full { .. }) if partial => {
+                engine.insert(&self.slot, &Write { partial, ..write })
+            }
+            outcome => outcome,
+        }
     }
 
     pub(crate) fn submit_removal(&self, digests: &[Digest]) -> Result<(Vec<bool>, Ticket)> {
@@ -338,6 +353,20 @@ impl Filter {
                 time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
             )));
         }
+        let (view, ahead) =
+            (self.slot.view()?, self.store.context().now() + EVENT_TIME_SLACK_MICROS);
+        if let Some((window, now)) = view.head().settings().window.zip(view.head().now())
+            && window.event_time
+            && micros(time) > ahead.max(now.saturating_add(window.micros))
+            && view.count() > 0
+        {
+            return Err(Error::Invalid(format!(
+                "{} is over a day in the future, and filter {:?} would forget its keys for good; if \
+                 that time is right, advance by a window at a time, or clear the filter first",
+                humantime::format_rfc3339_seconds(time),
+                self.name()
+            )));
+        }
         self.store.engine().advance_event_time(&self.slot, micros(time))
     }
 
@@ -346,6 +375,18 @@ impl Filter {
     }
 
     pub(crate) fn submit_expiry(&self, time: Option<SystemTime>) -> Result<Ticket> {
+        if time.is_some_and(|time| micros(time) <= self.store.context().now()) {
+            return Err(Error::Invalid(format!(
+                "that expiry time has passed, and would delete filter {:?} at once; give a later \
+                 one, or drop the filter",
+                self.name()
+            )));
+        }
+        self.submit_expiry_or_drop(time)
+    }
+
+    /// A time that has passed drops the filter, as Redis's clients expect.
+    pub(crate) fn submit_expiry_or_drop(&self, time: Option<SystemTime>) -> Result<Ticket> {
         self.store.engine().set_expiry(&self.slot, time.map(micros))
     }
 

@@ -73,7 +73,7 @@ impl Store {
     }
 
     pub(crate) fn submit_commit(&self, batch: StoreBatch) -> Result<(Vec<Vec<bool>>, Ticket)> {
-        batch.submit(self.engine())
+        self.making_room(|| batch.submit(self.engine()))
     }
 
     /// Returns when the durability mode lets a write be acknowledged.

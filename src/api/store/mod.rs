@@ -257,6 +257,11 @@ impl Store {
         self.0.close()
     }
 
+    #[inline]
+    fn making_room<T>(&self, write: impl Fn() -> Result<T>) -> Result<T> {
+        self.0.compactor.making_room(write)
+    }
+
     fn handle(&self, slot: Arc<Slot>) -> Filter {
         crate::engine::shelve_if_crowded(self.engine());
         Filter::new(self.clone(), slot)

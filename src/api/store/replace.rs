@@ -13,6 +13,7 @@ pub struct Replacement {
     staged: Staged,
     hasher: Hasher,
     store: Store,
+    shrink: bool,
 }
 
 impl std::fmt::Debug for Replacement {
@@ -44,7 +45,7 @@ impl Store {
     /// ```
     pub fn replace_filter(&self, name: &str, config: FilterConfig) -> Result<Replacement> {
         let (staged, hasher) = Staged::empty(self.engine(), name, &config)?;
-        Ok(Replacement { staged, hasher, store: self.clone() })
+        Ok(Replacement { staged, hasher, store: self.clone(), shrink: false })
     }
 }
 
@@ -65,8 +66,17 @@ impl Replacement {
         Self { hasher: self.hasher.verbatim(), ..self }
     }
 
-    /// Makes the replacement the filter of its name, atomically.
+    /// Lets it take over with under a tenth of the old filter's keys.
+    pub fn shrink(self, shrink: bool) -> Self {
+        Self { shrink, ..self }
+    }
+
+    /// Makes the replacement the filter of its name, atomically. With under a tenth of the old
+    /// filter's keys, as after a failed download, it needs [`shrink`](Self::shrink).
     pub fn commit(self) -> Result<Filter> {
+        if !self.shrink {
+            self.staged.check_not_far_smaller("the replacement")?;
+        }
         let (slot, ticket) = self.staged.take_over()?;
         self.store.wait(ticket)?;
         Ok(self.store.handle(slot))

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
+use super::insert::chosen;
+use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::storage::budget::{Account, Charge};
 use crate::storage::context::Context;
 use crate::storage::pages::{DigestsEntry, Files, PageWriter};
-use crate::storage::runs::{DigestList, ListWriter, sort_digests_max, sort_into};
+use crate::storage::runs::{
+    DigestList, ListIndex, ListWriter, Sought, sort_digests_max, sort_into,
+};
 use crate::sync::Mutex;
 
 /// Growing one long vector would hold up an insert while it is copied.
@@ -22,6 +25,8 @@ struct KeptParts {
     /// In the chunks and the open one.
     unsaved: u64,
     charge: Charge,
+    /// Of the stored list. It is empty until the first search.
+    index: ListIndex,
 }
 
 /// The kept digests at one moment. The stored list only ever grows at its end.
@@ -45,6 +50,7 @@ impl Kept {
             open: Vec::new(),
             unsaved: 0,
             charge: account.charge(),
+            index: ListIndex::default(),
         }))
     }
 
@@ -63,6 +69,30 @@ impl Kept {
         let mut parts = self.0.lock();
         parts.seal();
         parts.sealed.clone()
+    }
+
+    /// Clears `found` for each digest that is not among them. It is for the filter's writer, and
+    /// may read pages. If one is lost, no digest is ruled out.
+    pub fn confirm(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+        let mut sought = Sought::new(chosen(digests, found, true));
+        let (sealed, mut index) = {
+            let mut parts = self.0.lock();
+            sought.tick_off(&parts.open);
+            (parts.sealed.clone(), std::mem::take(&mut parts.index))
+        };
+        for chunk in sealed.chunks.iter().rev() {
+            sought.tick_off(chunk);
+        }
+        let searched = index.search(&sealed.stored, &mut sought);
+        self.0.lock().index = index;
+        match searched {
+            Err(Error::Corrupt(_)) => return Ok(()),
+            searched => searched?,
+        }
+        for (digest, found) in digests.iter().zip(found) {
+            *found = *found && !sought.is_missing(digest);
+        }
+        Ok(())
     }
 
     pub(super) fn extend(&self, mut digests: &[Digest]) {

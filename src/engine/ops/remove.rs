@@ -13,9 +13,11 @@ use crate::storage::log::Record;
 /// A remover makes a checkpoint once its tombstones take more memory than this, and more than that
 /// checkpoint has pages to write.
 const UNSAVED_TOMBSTONE_BYTES: u64 = 8 << 20;
+/// Up to this rate, the filter's word for a key saves a search of its kept digests.
+const TRUSTED_RATE_MAX: f64 = 1e-9;
 
 impl Engine {
-    /// Tells for each digest whether the filter reported it until now.
+    /// Tells for each digest whether the filter held it until now.
     pub fn remove(&self, slot: &Slot, digests: &[Digest]) -> Result<(Vec<bool>, Ticket)> {
         check_batch(digests.len())?;
         let unsaved = slot.view()?.head().tombstones().unsaved_bytes();
@@ -67,7 +69,11 @@ impl Change for Removal<'_> {
                  kept digests or a window, or replace it with one built from the keys that should stay"
             )));
         }
-        let found = writer.contains_many(self.0)?;
+        let mut found = writer.contains_many(self.0)?;
+        // A tombstone for a false positive would take a key off the count that was never on it.
+        if head.can_rebuild() && has_false_positives(writer) {
+            head.kept().confirm(self.0, &mut found)?;
+        }
         if settings.window.is_some() && found.contains(&true) {
             let count = found.iter().filter(|&&found| found).count();
             head.removals().check_room(head.context(), &name, count as u64)?;
@@ -96,6 +102,13 @@ impl Change for Removal<'_> {
         };
         (!digests.is_empty()).then_some(record).into_iter()
     }
+}
+
+fn has_false_positives(writer: &Writer) -> bool {
+    let (settings, view) = (writer.head().settings(), writer.view());
+    settings.fp_rate > TRUSTED_RATE_MAX
+        || settings.explicit.is_some()
+        || view.layers().iter().any(|layer| layer.saturated_pages() > 0)
 }
 
 /// Takes out the digests that `found` flags.

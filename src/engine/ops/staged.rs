@@ -4,6 +4,7 @@
 //! that it will replace, in the same frame. One record then makes it take over. Whoever opens a
 //! store drops the staged filters that never did, so a crash leaves the old one whole.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::create::{define_filter, new_writer};
@@ -11,7 +12,7 @@ use super::write::{define, insert_into};
 use crate::engine::Engine;
 use crate::engine::door::{Pace, RebuildTurn};
 use crate::engine::limits::check_batch;
-use crate::engine::live::Writer;
+use crate::engine::live::{View, Writer};
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::{Slot, SlotGuard};
 use crate::engine::state::successor::Successor;
@@ -238,6 +239,24 @@ impl Staged {
             }
         });
         repeated.map(drop)
+    }
+
+    /// Fails if it has under a tenth of the old filter's keys, which is more often a failed download
+    /// than a wish to forget the rest. `what` names it in the error.
+    pub fn check_not_far_smaller(&self, what: impl Display) -> Result<()> {
+        let count = |view: &View| view.count() / view.head().settings().keys_each();
+        let ((new, old), _) = self.submit(Pace::AtOnce, |_, guard| {
+            let new = count(&self.successor(guard)?.writer().expect("it is attached").view());
+            Ok((new, self.slot.view().map_or(0, |old| count(&old))))
+        })?;
+        if new >= old.div_ceil(10) {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "{what} has a key count of {new}, far under that of {:?}, so nothing was replaced; to \
+             go ahead, pass --yes, or set shrink in a program",
+            self.name()
+        )))
     }
 
     /// Gives the slot that has the name afterwards.

@@ -260,7 +260,7 @@ fn a_slot_is_dropped_made_and_replaced_without_losing_a_write() {
         let replacer = with(&store, move |store| {
             ignore_races(store.replace_filter("f", tiny().seed(2)).and_then(|replacement| {
                 replacement.insert_many(["replaced"])?;
-                replacement.commit().map(drop)
+                replacement.shrink(true).commit().map(drop)
             }));
         });
         together([dropper, writer, replacer, with(&store, |store| store.checkpoint().unwrap())]);

@@ -87,7 +87,7 @@ fn a_merge_a_replacement_or_a_restore_waits_for_a_rebuild_that_nobody_asked_for(
         |store| {
             let empty_guava = [&[1, 7, 0, 0, 0, 1][..], &[0; 8]].concat();
             let input = Input::stream(empty_guava.as_slice(), "the payload".as_ref())?;
-            let terms = Terms { replace: true, ..Terms::default() };
+            let terms = Terms { replace: true, shrink: true, ..Terms::default() };
             stage(store.insides(), "f", input, Format::Guava, &terms)?.take_over().map(drop)
         },
     ];

@@ -116,7 +116,8 @@ pub fn restore(context: &mut Context, request: &Request) -> Outcome {
     let is_export = payload.starts_with(&export::MAGIC);
     let format = if is_export { Format::Export } else { Format::RedisDump };
     let input = Input::stream(payload, Path::new("the payload"))?;
-    let terms = Terms { replace, expiry_micros, ..terms(context) };
+    // As in Redis, `REPLACE` is all the consent that a client can give.
+    let terms = Terms { replace, shrink: true, expiry_micros, ..terms(context) };
     match take_in(context, name, input, format, &terms) {
         Err(Failure::Store(Error::FilterExists(_))) => {
             Err(Refusal::coded("BUSYKEY", "Target key name already exists.").into())

@@ -88,7 +88,7 @@ fn set(context: &mut Context, request: &Request, unit: i64, from_millis: i64) ->
         return Ok(Reply::Integer(0));
     }
     let time = system_time(u64::try_from(millis).unwrap_or(0).saturating_mul(1000));
-    context.wait_for(filter.submit_expiry(Some(time))?);
+    context.wait_for(filter.submit_expiry_or_drop(Some(time))?);
     Ok(Reply::Integer(1))
 }
 

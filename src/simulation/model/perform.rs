@@ -49,7 +49,8 @@ impl Simulation {
             Step::SetExpiry(name, after) => {
                 let seconds = after.map(|after| self.seconds() + after);
                 self.write("set expiry", Change::SetExpiry(name, seconds), |store| {
-                    store.open_filter(name)?.set_expiry(seconds.map(time_at))
+                    store
+                        .wait(store.open_filter(name)?.submit_expiry_or_drop(seconds.map(time_at))?)
                 });
             }
             Step::Clock(seconds) => self.move_clock(seconds),

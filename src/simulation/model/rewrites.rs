@@ -60,6 +60,8 @@ pub(super) fn replace(sim: &Arc<Simulation>, name: Name, numbers: Range<usize>) 
     if sim.one_in(5) {
         return None;
     }
-    sim.call("replace", (Change::TakeOver, sim.acknowledged()), || replacement.commit())?;
+    sim.call("replace", (Change::TakeOver, sim.acknowledged()), || {
+        replacement.shrink(true).commit()
+    })?;
     Some(())
 }

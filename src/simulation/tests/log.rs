@@ -256,7 +256,14 @@ fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
         |store| drop(create(store, "a")),
         |store| store.rename_filter("next", "a").unwrap(),
         |store| {
-            drop(store.replace_filter("a", FilterConfig::default()).unwrap().commit().unwrap());
+            drop(
+                store
+                    .replace_filter("a", FilterConfig::default())
+                    .unwrap()
+                    .shrink(true)
+                    .commit()
+                    .unwrap(),
+            );
         },
     ];
     for take_the_name in takers {

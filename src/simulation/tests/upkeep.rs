@@ -27,7 +27,7 @@ fn overtaken<T>(rig: &Rig, work: impl FnOnce() -> T, other: impl FnOnce() + Send
 fn replace(store: &Store, keep_digests: bool) -> Result<()> {
     let next = store.replace_filter("f", config(keep_digests))?;
     next.insert_many(keys(0..10))?;
-    next.commit().map(drop)
+    next.shrink(true).commit().map(drop)
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_filter_without_digests_that_takes_over_during_a_compaction_is_not_rebuilt()
     let filter = store.filter("f", config(true)).unwrap();
     filter.insert_many(keys(0..2000)).unwrap();
     let other = store.clone();
-    let compact = || store.compact(&CompactOptions::new());
+    let compact = || store.compact(&CompactOptions::new().filter("f"));
     let outcome = overtaken(&rig, compact, move || replace(&other, false).unwrap());
     assert!(matches!(outcome, Err(Error::Busy(_))), "{outcome:?}");
     assert_eq!(filter.contains_many(keys(0..10)).unwrap(), [true; 10]);

@@ -5,10 +5,12 @@
 
 mod list;
 mod merge;
+mod search;
 mod sort;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use list::{DigestList, ListWriter};
 pub(crate) use merge::{Run, merge};
+pub(crate) use search::{ListIndex, Sought};
 pub(crate) use sort::{sort_digests_max, sort_into};

@@ -56,6 +56,12 @@ impl ImportOptions {
         self
     }
 
+    /// Lets it replace a filter with under a tenth of that one's keys, which is otherwise refused.
+    pub fn shrink(mut self, shrink: bool) -> Self {
+        self.terms.shrink = shrink;
+        self
+    }
+
     /// Refuses the import unless this key is present, which shows that keys become bytes here as
     /// they did there. It may be given several times.
     pub fn expect(mut self, key: impl AsRef<[u8]>) -> Self {
@@ -63,20 +69,9 @@ impl ImportOptions {
         self
     }
 
-    /// Refuses a filter of fewer keys, for the command's guard against a replacement by mistake.
-    #[doc(hidden)]
-    pub fn at_least(mut self, keys: u64) -> Self {
-        self.terms.keys_min = keys;
-        self
-    }
-
-    pub(crate) fn keys_min(&self) -> u64 {
-        self.terms.keys_min
-    }
-
-    /// What the three public methods were given.
-    pub(crate) fn parts(&self) -> (Option<ImportSource>, bool, Vec<Vec<u8>>) {
-        (self.source, self.terms.replace, self.terms.expected.clone())
+    /// What the public methods were given: `source`, `replace`, `shrink` and `expect`.
+    pub(crate) fn parts(&self) -> (Option<ImportSource>, bool, bool, Vec<Vec<u8>>) {
+        (self.source, self.terms.replace, self.terms.shrink, self.terms.expected.clone())
     }
 }
 
@@ -84,8 +79,8 @@ impl ImportOptions {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Terms {
     pub replace: bool,
+    pub shrink: bool,
     pub expected: Vec<Vec<u8>>,
-    pub keys_min: u64,
     /// When the filter is to be dropped.
     pub expiry_micros: Option<u64>,
     /// The server's limit.
@@ -167,15 +162,6 @@ pub(crate) fn stage(
         Error::Corrupt(damage) => damaged(&path, 0, &damage.problem),
         other => other,
     })?;
-    let (keys, keys_min) =
-        (writer.view().count() / writer.head().settings().keys_each(), terms.keys_min);
-    if keys < keys_min {
-        return Err(Error::Invalid(format!(
-            "{} has a key count of {keys}, far under that of {name:?}, so nothing was replaced; \
-             pass --yes to go ahead",
-            path.display()
-        )));
-    }
     let hasher = writer.head().settings().hasher();
     for key in &terms.expected {
         let found = match hasher.documents {
@@ -196,5 +182,8 @@ pub(crate) fn stage(
         }
     }
     staged.attach_whole(writer)?;
+    if !terms.shrink {
+        staged.check_not_far_smaller(path.display())?;
+    }
     Ok(staged)
 }

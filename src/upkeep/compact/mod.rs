@@ -5,6 +5,7 @@ mod fold;
 mod garbage;
 mod plan;
 mod rebuild;
+mod reclaim;
 mod redate;
 mod shuffle;
 mod sorter;
@@ -163,23 +164,29 @@ impl Compactor {
         } else {
             free_garbage(engine)?;
             context.dir.check_space(step_bytes)?;
+            let has_work = steps.iter().any(|step| step.filter.action != CompactAction::Unchanged);
+            let mut undone = Ok(());
             for FilterWork { filter, .. } in &mut steps {
-                match filter.action {
-                    CompactAction::Unchanged => continue,
-                    CompactAction::Redated => redate(engine, &filter.name)?,
-                    CompactAction::Folded => fold(engine, &filter.name)?,
-                    CompactAction::Rebuilt => {
-                        rebuild(engine, &filter.name, options.goal, Room::Little)?
+                match self.carry_out(filter, options.goal) {
+                    Ok(()) => {}
+                    // Someone else has dropped, renamed, cleared or begun to replace this one.
+                    Err(error @ (Error::FilterNotFound(_) | Error::Busy(_))) => {
+                        filter.action = CompactAction::Unchanged;
+                        filter.layers_after = filter.layers_before;
+                        filter.bytes_after = filter.bytes_before;
+                        let keeps_old_rate = options.goal.fp_rate.is_some()
+                            && engine.directory().get(&filter.name).is_ok();
+                        if options.filter.is_some() || keeps_old_rate {
+                            undone = undone.and(Err(error));
+                        }
                     }
+                    Err(error) => return Err(error),
                 }
-                engine.checkpoint()?;
-                let view = engine.directory().get(&filter.name)?.view()?;
-                filter.layers_after = view.layers().len() as u64;
-                filter.bytes_after = view.layers().iter().map(|layer| layer.shape().bytes()).sum();
             }
-            if steps.iter().any(|step| step.filter.action != CompactAction::Unchanged) {
+            if has_work {
                 free_garbage(engine)?;
             }
+            undone?;
             engine.disk_and_log_bytes().0
         };
         Ok(CompactReport {
@@ -190,6 +197,21 @@ impl Compactor {
             needed_bytes,
             filters: steps.into_iter().map(|step| step.filter).collect(),
         })
+    }
+
+    fn carry_out(&self, filter: &mut CompactedFilter, goal: Goal) -> Result<()> {
+        let engine = &self.engine;
+        match filter.action {
+            CompactAction::Unchanged => return Ok(()),
+            CompactAction::Redated => redate(engine, &filter.name)?,
+            CompactAction::Folded => fold(engine, &filter.name)?,
+            CompactAction::Rebuilt => rebuild(engine, &filter.name, goal, Room::Little)?,
+        }
+        engine.checkpoint()?;
+        let view = engine.directory().get(&filter.name)?.view()?;
+        filter.layers_after = view.layers().len() as u64;
+        filter.bytes_after = view.layers().iter().map(|layer| layer.shape().bytes()).sum();
+        Ok(())
     }
 
     /// Rebuilds the filters for which that pays. It waits for a compaction that is under way.

@@ -146,7 +146,7 @@ fn keys_that_were_hashed_for_another_seed_are_refused() {
     feed(&mut child, "first\n");
     eventually(|| filter.contains("first").unwrap());
     let reseeded = service.replace_filter("f", FilterConfig::default().seed(7)).unwrap();
-    let reseeded = reseeded.commit().unwrap();
+    let reseeded = reseeded.shrink(true).commit().unwrap();
     feed(&mut child, "second\n");
     fails(child, "another hash or seed");
     assert_eq!(reseeded.stats().count, 0);

@@ -89,6 +89,17 @@ fn a_fixed_filter_prints_exactly_what_it_has_room_for() {
 }
 
 #[test]
+fn a_fixed_filter_has_room_again_after_a_removal() {
+    let dir = Scratch::new();
+    dir.pipe("add s.db f --fixed --keep-digests --capacity 1000", keys(0..1000)).ok();
+    dir.pipe("remove s.db f", keys(0..200)).ok();
+    dir.pipe("add s.db f", keys(1000..1001)).ok();
+    dir.pipe("remove s.db f", keys(200..300)).ok();
+    dir.pipe("dedupe s.db f", keys(990..2000)).fails("is full").prints(keys(1001..1300));
+    dir.pipe("check s.db f", keys(0..2000)).prints(keys(300..1300));
+}
+
+#[test]
 fn a_dropped_false_positive_stays_present_after_a_rebuild() {
     let dir = Scratch::new();
     let line = "dedupe s.db f --keep-digests --capacity 1000 --fp-rate 30%";

@@ -242,6 +242,6 @@ fn what_cannot_work_is_refused() {
     }
 
     let replacement = store.replace_filter("f", ngrams(13)).unwrap();
-    assert_eq!(replacement.commit().unwrap().stats().similar, None);
+    assert_eq!(replacement.shrink(true).commit().unwrap().stats().similar, None);
     assert!(matches!(filter.contains("a page"), Err(Error::FilterNotFound(_))));
 }

@@ -37,7 +37,7 @@ fn a_renamed_filter_keeps_everything_and_frees_its_name() {
     assert_not_found(old.contains("late"), "old");
     assert_not_found(old.insert("x"), "old");
     assert_eq!(old.stats().name, "old");
-    assert!(matches!(overtaken.commit(), Err(Error::Busy(_))));
+    assert!(matches!(overtaken.shrink(true).commit(), Err(Error::Busy(_))));
     store.filter("old", config()).unwrap();
     fill(&store.open_filter("new").unwrap(), 1000..2000);
 
@@ -73,7 +73,7 @@ fn a_cleared_filter_keeps_its_settings_and_handles() {
         let (settings, overtaken) = (filter.config(), store.replace_filter(name, filter.config()));
 
         filter.clear().unwrap();
-        assert!(matches!(overtaken.unwrap().commit(), Err(Error::Busy(_))));
+        assert!(matches!(overtaken.unwrap().shrink(true).commit(), Err(Error::Busy(_))));
         assert_eq!(fill(&filter, 0..10), 10);
         place.in_each_state(&store, &clock, |store| {
             let filter = store.open_filter(name).unwrap();
@@ -109,7 +109,7 @@ fn an_expired_filter_is_gone_at_once_for_everyone() {
 
     assert!(store.create_filter("brief", config()).unwrap().insert("a").unwrap());
     assert_not_found(brief.contains("a"), "brief");
-    spared.set_expiry(Some(clock.now())).unwrap();
+    store.drop_filter("spared").unwrap();
     clock.set(UNIX_EPOCH);
     place.in_each_state(&store, &clock, |store| {
         assert_eq!(store.filter_names(), ["brief"]);
@@ -132,6 +132,7 @@ fn an_expiry_outlasts_a_rename_and_a_rebuild_but_not_a_replacement() {
         let stats = store.open_filter("f").unwrap().stats();
         assert_eq!((stats.layers.len(), stats.expires), (1, Some(clock.now() + HOUR)));
     });
-    let replaced = store.replace_filter("f", FilterConfig::default()).unwrap().commit().unwrap();
+    let replaced =
+        store.replace_filter("f", FilterConfig::default()).unwrap().shrink(true).commit().unwrap();
     assert_eq!(replaced.expiry().unwrap(), None);
 }

@@ -6,6 +6,7 @@ mod growing;
 mod key_form;
 mod keys;
 mod lifetimes;
+mod mistakes;
 mod rates;
 mod windows;
 mod writing;

@@ -93,7 +93,7 @@ fn a_replacement_or_a_clear_needs_a_rebuild_and_a_compaction_does_not() {
     assert!(compacted.layers_after < compacted.layers_before);
     assert_rows(&gate, 0..10_000, 1);
 
-    store.replace_filter("rows", FilterConfig::default()).unwrap().commit().unwrap();
+    store.replace_filter("rows", FilterConfig::default()).unwrap().shrink(true).commit().unwrap();
     assert_rows(&gate, 0..10_000, 2);
     store.open_filter("rows").unwrap().clear().unwrap();
     assert_rows(&gate, 0..10_000, 3);
@@ -167,7 +167,7 @@ fn a_filter_with_a_window_is_refused() {
 
     let gate = open(&store, &db);
     let windowed = FilterConfig::default().window(Duration::from_secs(9));
-    store.replace_filter("rows", windowed).unwrap().commit().unwrap();
+    store.replace_filter("rows", windowed).unwrap().shrink(true).commit().unwrap();
     assert!(matches!(gate.contains("key"), Err(Error::Unsupported(_))));
 }
 
@@ -203,7 +203,7 @@ fn no_id_is_given_twice_across_kills() {
     let (mut given, mut random) = (HashSet::new(), fastrand::Rng::with_seed(1));
     for round in 0..=KILLS {
         let mut child = Command::new(std::env::current_exe().unwrap())
-            .args(["--exact", "gate::no_id_is_given_twice_across_kills", "--nocapture"])
+            .args(["--exact", "store::gate::no_id_is_given_twice_across_kills", "--nocapture"])
             .env(CHILD_DIRECTORY, place.path.parent().unwrap())
             .stdout(Stdio::piped())
             .spawn()

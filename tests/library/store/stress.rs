@@ -53,7 +53,7 @@ impl Feed {
             thread::sleep(Duration::from_millis(1));
         }
         replacement.insert_many(keys(0..self.acknowledged.load(SeqCst)))?;
-        replacement.commit().map(drop)
+        replacement.shrink(true).commit().map(drop)
     }
 }
 

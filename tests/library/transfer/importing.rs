@@ -145,7 +145,8 @@ fn the_stated_rate_is_true_of_an_empty_a_tiny_and_an_overfull_filter() {
     // The tiny one was made for 1e-9, which double hashing over so few bits comes nowhere near.
     for (words, hashes, held) in [(750, 7, 0), (750, 7, 50), (16, 30, 24), (750, 7, 15_000)] {
         let file = guava_file(words, hashes, crate::support::keys(0..held));
-        let filter = store.import_from("f", &*file, &from(Guava).replace(true)).unwrap();
+        let filter =
+            store.import_from("f", &*file, &from(Guava).replace(true).shrink(true)).unwrap();
         fill(&filter, held..held + 20_000);
         assert_holds(&filter, 0..held + 20_000);
         let (rate, stated) =

@@ -1,11 +1,14 @@
 //! Rebuilding, folding and removing.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use everbloom::{Batch, CompactAction, CompactOptions, Error, FilterConfig, Layout, Store};
+use everbloom::{
+    Batch, CompactAction, CompactOptions, Error, Filter, FilterConfig, Layout, Store, StoreBatch,
+};
 
-use crate::support::{Place, assert_holds, fill, hits, keys};
+use crate::support::{Place, assert_holds, count_true, fill, hits, keys};
 
 const ABSENT: u64 = 1 << 40;
 
@@ -196,4 +199,85 @@ fn compactions_that_overlap_take_turns() {
         }
     });
     assert_holds(&filter, 0..50_000);
+}
+
+#[test]
+fn a_filter_that_goes_or_is_busy_during_a_compaction_does_not_stop_the_rest() {
+    let place = Place::new();
+    let store = place.open();
+    let config = FilterConfig::new(10, 1e-9).keep_digests(true);
+    let names = ["a", "b slow", "c dropped", "d expired", "e renamed", "f busy", "g"];
+    let filters = names.map(|name| store.filter(name, config.clone()).unwrap());
+    for filter in &filters {
+        fill(filter, 0..if filter.name() == "b slow" { 100_000 } else { 10 });
+        filter.remove(0u64.to_le_bytes()).unwrap();
+    }
+    let _replacement = store.replace_filter("f busy", config).unwrap();
+    let report = std::thread::scope(|scope| {
+        let compacting = scope.spawn(|| store.compact(&CompactOptions::new()));
+        while filters[0].stats().tombstones > 0 && !compacting.is_finished() {
+            std::thread::yield_now();
+        }
+        store.drop_filter("c dropped").unwrap();
+        filters[3].set_expiry(Some(SystemTime::now() + Duration::from_millis(20))).unwrap();
+        store.rename_filter("e renamed", "h").unwrap();
+        compacting.join().unwrap().unwrap()
+    });
+    let action = |name| report.filters.iter().find(|it| it.name == name).unwrap().action;
+    assert_eq!([action("f busy"), action("g")], [CompactAction::Unchanged, CompactAction::Rebuilt]);
+    assert_eq!(filters[6].stats().tombstones, 0);
+
+    // To skip these would be to leave undone what was asked for.
+    for options in [CompactOptions::new().filter("f busy"), CompactOptions::new().fp_rate(1e-6)] {
+        assert!(matches!(store.compact(&options), Err(Error::Busy(_))));
+    }
+    assert_eq!(filters[6].stats().fp_rate, 1e-6);
+}
+
+#[test]
+fn a_fixed_filter_gives_the_room_of_removed_keys_to_new_ones() {
+    let place = Place::new();
+    let store = place.open();
+    let config = FilterConfig::new(1000, 1e-12).fixed(true).keep_digests(true).seed(1);
+    let [filter, other] = ["f", "other"].map(|name| store.filter(name, config.clone()).unwrap());
+    fill(&filter, 0..1000);
+    type Door<'a> = &'a dyn Fn(&Filter, Range<u64>) -> everbloom::Result<()>;
+    let doors: [Door; 4] = [
+        &|filter, new| keys(new).try_for_each(|key| filter.insert(key).map(drop)),
+        &|filter, new| filter.insert_many(keys(new)).map(drop),
+        &|filter, new| store.commit(StoreBatch::new().keys(filter, keys(new))).map(drop),
+        &|filter, new| other.clear().and(other.insert_many(keys(new))).and(filter.merge(&other)),
+    ];
+    for (start, insert) in (0..).step_by(20).zip(doors) {
+        filter.remove_many(keys(start..start + 20)).unwrap();
+        insert(&filter, start + 1000..start + 1020).unwrap();
+        let one_more = insert(&filter, ABSENT..ABSENT + 1);
+        assert!(matches!(one_more, Err(Error::Full { capacity: 1000, .. })), "{one_more:?}");
+    }
+    let filter = place.read().open_filter("f").unwrap();
+    assert_holds(&filter, 80..1080);
+    assert_eq!((hits(&filter, 0..80), filter.stats().count), (0, 1000));
+}
+
+#[test]
+fn removing_keys_that_were_never_added_leaves_the_count() {
+    let place = Place::new();
+    let store = place.open();
+    let filter = store.filter("f", FilterConfig::new(10_000, 0.1).keep_digests(true)).unwrap();
+    fill(&filter, 0..5000);
+    store.compact(&CompactOptions::new().fp_rate(0.2)).unwrap();
+    // The digests are stored in one run, then in several, and at last partly in memory.
+    for end in [5000, 6000, 7001, 10_000] {
+        store.checkpoint().unwrap();
+        fill(&filter, 5000..end);
+        let (count, strangers) = (filter.stats().count, ABSENT..ABSENT + 30_000);
+        assert!(hits(&filter, strangers.clone()) > 0, "some must be false positives");
+        assert_eq!(count_true(filter.remove_many(keys(strangers)).unwrap()), 0);
+        assert_eq!(filter.stats().count, count);
+    }
+    for key in keys(0..10_000).step_by(100) {
+        assert!(filter.remove(key).unwrap() && !filter.contains(key).unwrap());
+    }
+    assert_eq!(count_true(filter.remove_many(keys(0..10_000)).unwrap()), 9900);
+    assert_eq!(hits(&filter, 0..10_000), 0);
 }
