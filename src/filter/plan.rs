@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::{Digest, FilterConfig, LayerSpec, Layout, Settings, classic, model, sizing};
+use super::{Digest, Documents, FilterConfig, LayerSpec, Layout, Settings, classic, model, sizing};
 use crate::Result;
 
 /// The multiples of the capacity that a plan looks ahead to.
@@ -16,8 +16,12 @@ const DISK_BYTES_PER_OVERHEAD_BYTE: u64 = 28;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The keys that were planned for: in all, or in each window.
+    /// The keys, or with `similar` the documents, that were planned for: in all, or in each window.
     pub capacity: u64,
+    /// What that counts.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub unit: &'static str,
     /// The rate that the filter stays within. Explicit bits promise none, and give the expected.
     pub fp_rate: f64,
     /// The bits that keys can land on.
@@ -94,6 +98,7 @@ pub fn plan(config: &FilterConfig) -> Result<Plan> {
     };
     Ok(Plan {
         capacity,
+        unit: Documents::unit(settings.documents),
         fp_rate,
         bits: full.bits,
         hashes: first.shape.hashes(),

@@ -59,6 +59,7 @@ fn a_document_is_taken_as_people_write_it() {
 #[test]
 fn a_fixed_filter_prints_the_documents_that_fit_whole() {
     let dir = Scratch::new();
+    dir.run("plan --similar 0.8 --capacity 2").ok().shows("2 documents").shows("Documents");
     dir.run("create s f --similar 0.8 --fixed --capacity 2").ok().says("for 2 documents");
     for verb in ["dedupe --dry-run", "dedupe"] {
         let run = dir.pipe(&format!("{verb} s f"), "one\nOne!\ntwo\nthree\n");

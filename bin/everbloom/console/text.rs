@@ -12,6 +12,11 @@ pub fn counted(n: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(n), if n == 1 { "" } else { "s" })
 }
 
+/// `a key`, `a document` or `an n-gram`.
+pub fn one(unit: &str) -> String {
+    format!("{} {unit}", if unit == "n-gram" { "an" } else { "a" })
+}
+
 /// `1.2 MiB`
 pub fn bytes(n: u64) -> String {
     bytesize::ByteSize(n).to_string()

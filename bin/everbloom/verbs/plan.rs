@@ -32,14 +32,16 @@ impl Args {
 }
 
 fn summary(plan: &Plan) -> String {
-    let bits =
-        |bits| format!("{} ({:.1} a key)", text::count(bits), bits as f64 / plan.capacity as f64);
+    let bits = |bits| {
+        let each = bits as f64 / plan.capacity as f64;
+        format!("{} ({each:.1} {})", text::count(bits), text::one(plan.unit))
+    };
     let kind = if plan.fixed { "fixed" } else { "growing" };
     let per_window =
         plan.window.map(|window| format!(" in {}", humantime::format_duration(window)));
     let mut rows = vec![
         ("Layout", format!("{}, {kind}", plan.layout)),
-        ("Capacity", text::counted(plan.capacity, "key") + &per_window.unwrap_or_default()),
+        ("Capacity", text::counted(plan.capacity, plan.unit) + &per_window.unwrap_or_default()),
         ("Hashes", plan.hashes.to_string()),
         ("Bits", bits(plan.bits)),
     ];
@@ -58,8 +60,9 @@ fn growth(plan: &Plan) -> String {
         let (memory, disk) = (text::bytes(bytes), text::bytes(disk_bytes));
         vec![text::count(keys), text::count(layers), memory, disk, text::rate(rate)]
     };
+    let counted = format!("{}{}s", plan.unit[..1].to_uppercase(), &plan.unit[1..]);
     let mut rows = vec![
-        ["Keys", "Layers", "Memory", "Disk", "Expected rate"].map(String::from).to_vec(),
+        [&counted, "Layers", "Memory", "Disk", "Expected rate"].map(String::from).to_vec(),
         row(plan.capacity, plan.layers, plan.bytes, plan.disk_bytes, plan.expected_fp_rate),
     ];
     for at in &plan.growth {

@@ -129,11 +129,7 @@ impl FilterSummary {
 
     /// What `count` counts.
     pub fn unit(&self) -> &'static str {
-        match self.hasher.documents {
-            None => "key",
-            Some(Documents::Similar { .. }) => "document",
-            Some(Documents::Ngrams { .. }) => "n-gram",
-        }
+        Documents::unit(self.hasher.documents)
     }
 
     /// As [`Filter::key_form`](crate::Filter::key_form).

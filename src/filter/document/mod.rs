@@ -28,8 +28,8 @@ impl Documents {
     const SIMILAR_WORDS: usize = 5;
     /// The rate holds for a document of up to so many n-grams, even if one of them makes a match.
     const NGRAMS_ASSUMED: u32 = 10_000;
-    /// A long batch is hashed in parts of about so many keys, or 16 times so many bytes of text.
-    const PART_KEYS: usize = 1 << 20;
+    /// A long batch is hashed in parts of about so many keys, or 64 times so many bytes of text.
+    const PART_KEYS: usize = 1 << 18;
 
     fn similar(threshold: f64) -> Self {
         Self::Similar { threshold, bands: Bands::for_threshold(threshold) }
@@ -54,11 +54,20 @@ impl Documents {
             let text = if weight < Self::PART_KEYS { texts.next()? } else { return None };
             let bytes = text.as_ref().len();
             weight += match self {
-                Self::Similar { bands, .. } => usize::from(bands.count).max(bytes / 16),
-                Self::Ngrams { .. } => bytes / 2 + 1,
+                Self::Similar { bands, .. } => usize::from(bands.count).max(bytes / 64),
+                Self::Ngrams { .. } => bytes / 8 + 1,
             };
             Some(text)
         })
+    }
+
+    /// What a filter's count and capacity are in.
+    pub fn unit(documents: Option<Self>) -> &'static str {
+        match documents {
+            None => "key",
+            Some(Self::Similar { .. }) => "document",
+            Some(Self::Ngrams { .. }) => "n-gram",
+        }
     }
 
     fn keys_each(self) -> u64 {

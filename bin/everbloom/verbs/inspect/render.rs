@@ -71,9 +71,8 @@ fn filter(stats: &FilterStats, measured: bool) -> String {
     }
     let mut size = text::bytes(stats.bytes);
     if stats.count > 0 && !has_explicit_bits(stats) {
-        let each = if stats.ngrams.is_some() { "an" } else { "a" };
         let bits = stats.bytes as f64 * 8.0 / stats.count as f64;
-        size += &format!(", {bits:.1} bits {each} {}", unit(stats));
+        size += &format!(", {bits:.1} bits {}", text::one(unit(stats)));
     }
     let mut rows = vec![
         fact(&format!("{}s", unit(stats)), keys),
