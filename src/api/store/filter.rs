@@ -180,7 +180,7 @@ impl Filter {
     /// back: an earlier time changes nothing. Call it before the first insert.
     ///
     /// A time past the year 9999 is refused. So is a step of over one window, which would forget
-    /// the filter's keys, if it ends more than a day ahead of the store's clock.
+    /// the filter's keys, if it is the first to end more than a day ahead of the store's clock.
     pub fn advance_time(&self, time: SystemTime) -> Result<()> {
         self.store.wait(self.submit_time(time)?)
     }
@@ -357,6 +357,7 @@ impl Filter {
             (self.slot.view()?, self.store.context().now() + EVENT_TIME_SLACK_MICROS);
         if let Some((window, now)) = view.head().settings().window.zip(view.head().now())
             && window.event_time
+            && now <= ahead
             && micros(time) > ahead.max(now.saturating_add(window.micros))
             && view.count() > 0
         {

@@ -72,10 +72,12 @@ fn an_event_time_far_in_the_future_does_not_empty_a_window() {
     assert_holds(&filter, 0..10);
 
     // Local time may pass for UTC, and a simulation may run on into the future.
-    for hours in [14].into_iter().chain(24..30) {
+    for hours in [14, 24, 25, 500] {
         filter.advance_time(clock.now() + hours * HOUR).unwrap();
         fill(&filter, 0..10);
     }
+    clock.advance(500 * HOUR);
+    assert_refused(filter.advance_time(clock.now() + 1000 * HOUR), "clear");
     filter.clear().unwrap();
     filter.advance_time(clock.now() + 1000 * HOUR).unwrap();
 }
