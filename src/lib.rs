@@ -24,6 +24,7 @@
 //! | --- | --- |
 //! | Size a filter, or make it fixed, classic or forgetful | [`FilterConfig`], [`plan`] |
 //! | Insert fast | [`Filter::insert_many`], many writers at once, or [`Durability::Interval`] |
+//! | Get the same answers when a batch is retried | [`Batch::job`] |
 //! | Resume feeding filters after a crash | [`Filter::commit`] or [`Store::commit`] with a cursor |
 //! | Use integers or tuples as keys | [`Key`] |
 //! | Find near-duplicate texts, or overlap with a test set | [`FilterConfig::similar`], [`FilterConfig::ngrams`] |
@@ -74,7 +75,9 @@ pub use api::gate::{Gate, GateStats};
 pub use api::remote::{Follower, Publisher, RemoteStatus};
 pub use api::store::{Batch, Filter, ManualClock, Options, Replacement, Store, StoreBatch};
 pub use engine::Durability;
-pub use engine::report::{FilterStats, HealthReport, LayerStats, SnapshotInfo, StoreStats};
+pub use engine::report::{
+    FilterStats, HealthReport, JobInfo, LayerStats, SnapshotInfo, StoreStats,
+};
 pub use error::{Damage, Error, Result};
 pub use filter::{
     FilterConfig, Hashing, ImportSource, Key, KeyForm, Layout, Plan, Projection, plan,
@@ -95,8 +98,8 @@ pub use upkeep::verify::{AffectedFilter, VerifyReport};
 /// neither is any other hidden item.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::requests::{Edit, FilterSummary};
-    pub use crate::api::store::{Editor, HashedDocuments};
+    pub use crate::api::requests::{Edit, FilterSummary, JobAnswers};
+    pub use crate::api::store::{Editor, HashedDocuments, NamedJob, UnnamedJob};
     pub use crate::filter::{Numbers, append_part, trimmed};
     pub use crate::storage::disk::interrupt;
 }

@@ -5,6 +5,7 @@
 
 mod bench;
 mod inputs;
+mod jobs;
 mod memory;
 mod records;
 
@@ -15,10 +16,11 @@ const BILLION: u64 = 1000 * MILLION;
 
 type Part = (&'static str, fn(&Bench));
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 11] = [
     ("inputs", make_inputs),
     ("dedupe", |bench| dedupe_beside_sort(bench, "> out")),
     ("dedupe-null", |bench| dedupe_beside_sort(bench, "> /dev/null")),
+    ("jobs", jobs::cost),
     ("jsonl", records::jsonl_beside_duckdb),
     ("csv", records::csv_beside_duckdb),
     ("open", check_one_key),

@@ -16,6 +16,7 @@ pub(crate) const STORE: &str = "/store";
 
 /// So small that a few hundred keys roll segments, merge files and spill sorts.
 const TUNING: Tuning = Tuning {
+    volume_jobs: 4,
     checkpoint_log_bytes_min: 8 << 10,
     checkpoint_log_bytes_max: 64 << 10,
     segment_bytes_min: 8 << 10,

@@ -44,6 +44,8 @@ pub(crate) struct Tuning {
     pub memory_limit_min: u64,
     /// The most that is sorted in memory at once.
     pub sort_bytes_max: u64,
+    /// A volume of answers is full with so many jobs.
+    pub volume_jobs: u64,
 }
 
 impl Default for Env {
@@ -63,6 +65,7 @@ impl Default for Env {
                 open_filters_min: 256,
                 memory_limit_min: 8 << 20,
                 sort_bytes_max: 32 << 20,
+                volume_jobs: 1 << 16,
             },
         }
     }

@@ -5,6 +5,7 @@ pub(crate) mod context;
 pub(crate) mod disk;
 mod format1;
 pub(crate) mod header;
+pub(crate) mod jobs;
 pub(crate) mod log;
 pub(crate) mod pages;
 pub(crate) mod runs;

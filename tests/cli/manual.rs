@@ -42,6 +42,11 @@ fn the_two_tasks_with_documents_work() {
 }
 
 #[test]
+fn the_examples_of_jobs_work() {
+    run_page("docs/jobs.md").shows("293 new-2026-03-01.jsonl").shows("289 new-2026-03-02.jsonl");
+}
+
+#[test]
 fn the_examples_for_a_service_work() {
     run_page("docs/service.md").shows("Filter yesterday");
 }

@@ -121,6 +121,11 @@ impl<'a> KeyBatch<'a> {
         self.keys.is_empty() && self.records.is_empty()
     }
 
+    /// Each record as it was written, with whether it has a key.
+    pub fn records(&self) -> impl Iterator<Item = (&'a [u8], bool)> {
+        self.records.iter().map(|record| (record.bytes, record.has_key))
+    }
+
     /// The records whose keys are `wanted`, and those that have none, as they were written.
     pub fn records_where(
         &self,

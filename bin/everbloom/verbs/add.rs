@@ -109,7 +109,7 @@ fn replace(
     Ok((tally, input))
 }
 
-fn note_numbers(editor: &mut Editor, name: &str, numbers: Option<&[u8]>) -> Result<()> {
+pub fn note_numbers(editor: &mut Editor, name: &str, numbers: Option<&[u8]>) -> Result<()> {
     if let Some(value) = numbers {
         editor.apply(name, Edit::SetCursor(Numbers::CURSOR.into(), value.into()))?;
     }

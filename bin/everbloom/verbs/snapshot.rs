@@ -18,7 +18,7 @@ use crate::options::store::{ReadStore, WriteStore};
 #[command(after_help = "Examples:
   everbloom snapshot create seen.db before-import
   everbloom check seen.db urls --at before-import links.txt
-  everbloom snapshot rollback seen.db before-import")]
+  everbloom snapshot rollback seen.db before-import --filter urls")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -35,10 +35,13 @@ enum Action {
         #[command(flatten)]
         format: Format,
     },
-    /// Return every filter to a snapshot, forgetting the keys added since
+    /// Return every filter, or one, to a snapshot, forgetting the keys added since
     Rollback {
         #[command(flatten)]
         named: Named,
+        /// Only this filter, with its cursors and jobs
+        #[arg(long, value_name = "FILTER")]
+        filter: Option<String>,
         #[command(flatten)]
         confirm: Confirm,
     },
@@ -69,9 +72,10 @@ impl Args {
                 named.store.locking(|options, path| options.delete_snapshot(path, &named.name))?;
                 named.done("Deleted")?;
             }
-            Action::Rollback { named, confirm } => {
-                roll_back(named.store.open_existing()?, &named.name, &confirm)?;
-                named.done("Rolled back to")?;
+            Action::Rollback { named, filter, confirm } => {
+                roll_back(named.store.open_existing()?, &named.name, filter.as_deref(), &confirm)?;
+                let what = filter.map(|filter| format!(" {filter:?}")).unwrap_or_default();
+                named.done(&format!("Rolled{what} back to"))?;
             }
             Action::List { store, format } => {
                 let snapshots = store.memory.options().open_read_only(&store.path)?.snapshots()?;
@@ -93,11 +97,15 @@ impl Named {
     }
 }
 
-fn roll_back(store: Store, name: &str, confirm: &Confirm) -> Result<()> {
+fn roll_back(store: Store, name: &str, filter: Option<&str>, confirm: &Confirm) -> Result<()> {
     let snapshot = store.snapshots()?.into_iter().find(|snapshot| snapshot.name == name);
     let created = snapshot.ok_or_else(|| Error::SnapshotNotFound(name.into()))?.created;
-    confirm.ask(&format!("undo every change to the store since {}", text::time(created)))?;
-    store.rollback(name)?;
+    let what = filter.map_or("the store".into(), |filter| format!("{filter:?}"));
+    confirm.ask(&format!("undo every change to {what} since {}", text::time(created)))?;
+    match filter {
+        Some(filter) => store.rollback_filter(name, filter)?,
+        None => store.rollback(name)?,
+    }
     Ok(store.close()?)
 }
 

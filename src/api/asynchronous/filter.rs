@@ -6,7 +6,7 @@ use super::AsyncStore;
 use crate::api::store::{digests, hashed};
 use crate::engine::{Ticket, Write};
 use crate::filter::{Digest, DocumentKeys};
-use crate::{Batch, Filter, FilterConfig, FilterStats, Result};
+use crate::{Batch, Filter, FilterConfig, FilterStats, JobInfo, Result};
 
 /// A [`Filter`] whose calls never block a runtime's thread. Clones are cheap, and keep the store
 /// open.
@@ -18,7 +18,7 @@ use crate::{Batch, Filter, FilterConfig, FilterStats, Result};
 ///
 /// A batch whose future is dropped applies whole or not at all. So an insert that loses a
 /// `select!` or times out can record a key and lose the answer, and the key is then never
-/// reported new. Where that matters, run the insert in a task of its own.
+/// reported new. Where that matters, commit it as a [job](Batch::job), which can be run again.
 #[derive(Debug, Clone)]
 pub struct AsyncFilter {
     // Dropped before the store, so that it is never the last handle.
@@ -72,7 +72,13 @@ impl AsyncFilter {
 
     /// Stores a batch's keys and cursors, all or none. See [`Filter::commit`].
     pub async fn commit(&self, batch: Batch) -> Result<Vec<bool>> {
-        self.write(batch.hashed(self.filter.hasher())).await
+        let (write, job) = batch.hashed(self.filter.hasher());
+        self.submit(move |filter| filter.submit_as(job.as_deref(), write)).await
+    }
+
+    /// The jobs that are kept, oldest first. See [`Filter::jobs`].
+    pub async fn jobs(&self) -> Result<Vec<JobInfo>> {
+        self.after_writes(Filter::jobs).await
     }
 
     /// The value that was last committed for a cursor.

@@ -35,6 +35,12 @@ impl AsyncStore {
         self.named(name, Store::rollback).await
     }
 
+    /// Takes one filter back to a snapshot. See [`Store::rollback_filter`].
+    pub async fn rollback_filter(&self, name: &str, filter: &str) -> Result<()> {
+        let (name, filter) = (name.to_owned(), filter.to_owned());
+        self.after_writes(move |store| store.rollback_filter(&name, &filter)).await
+    }
+
     /// The snapshots, oldest first.
     pub async fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
         self.unblock(Store::snapshots).await

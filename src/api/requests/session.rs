@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::wire::{Edit, FilterSummary, Request, encode};
+use super::wire::{Edit, FilterSummary, JobAnswers, Request, encode};
 use crate::engine::report::{FilterStats, filter_stats};
-use crate::engine::{Slot, Staged, Ticket, Write, snapshots};
+use crate::engine::{JobRun, Slot, Staged, Ticket, Write, snapshots};
 use crate::error::{Error, Result};
 use crate::filter::{FilterConfig, Hasher, Numbers};
+use crate::health::Health;
 use crate::storage::context::micros;
 use crate::transfer::import::{ImportOptions, Input, Spool, import};
 use crate::upkeep::compact::{CompactOptions, Compactor, Goal};
@@ -15,11 +16,12 @@ pub(crate) struct Session {
     compactor: Arc<Compactor>,
     replacement: Option<(Staged, Hasher)>,
     upload: Option<Spool>,
+    job: Option<JobRun>,
 }
 
 impl Session {
     pub fn new(compactor: &Arc<Compactor>) -> Self {
-        Self { compactor: compactor.clone(), replacement: None, upload: None }
+        Self { compactor: compactor.clone(), replacement: None, upload: None, job: None }
     }
 
     /// The encoded result, which holds once the ticket has been waited for.
@@ -29,7 +31,9 @@ impl Session {
         let _turn = match request {
             // It shows nothing yet, and may wait for a whole rebuild.
             Request::Edit(_, Edit::Stage(_)) => None,
-            Request::Edit(..) | Request::Keys { .. } => Some(engine.transaction_turn()),
+            Request::Edit(..) | Request::Keys { .. } | Request::Job { .. } => {
+                Some(engine.transaction_turn())
+            }
             _ => None,
         };
         let (result, ticket) = match request {
@@ -54,6 +58,15 @@ impl Session {
                 let count =
                     self.replacement.as_ref().map_or(Ok(0), |(staged, _)| staged.count())?;
                 (encode(&count), None)
+            }
+            Request::Job { filter, job, hasher, digests, extents, is_last } => {
+                let mut run = self.job.take().map_or_else(|| JobRun::new(&job), Ok)?;
+                let (slot, write) =
+                    (self.slot(&filter, hasher)?, Write { digests, extents, ..Write::default() });
+                let (new, ticket) = run.answer(&*self.compactor, &slot, write, is_last)?;
+                let answers = JobAnswers { new, repeated: run.repeated() };
+                self.job = Some(run).filter(|_| !is_last);
+                (encode(&answers), Some(ticket))
             }
             Request::Upload(bytes) => {
                 let mut upload = self.take_upload()?;
@@ -108,6 +121,7 @@ impl Session {
                         bytes,
                         command_form,
                         numbers: None,
+                        past_rate: None,
                         config,
                         hasher,
                     },
@@ -149,26 +163,44 @@ impl Session {
             write.check_size()?;
             return Ok((write.answers(staged.insert(&write.digests)?), None));
         }
-        // A slot's hasher never changes: a filter with another gets another slot.
-        let slot = engine.directory().get(name)?;
-        if slot.hasher() != hasher {
-            return Err(Error::Busy(format!(
-                "filter {name:?} now has another hash or seed than these keys were hashed with; \
-                 run the command again"
-            )));
-        }
+        let slot = self.slot(name, hasher)?;
         let (changed, ticket) = match remove {
             true => engine.remove(&slot, &write.digests)?,
             false => self.compactor.making_room(|| engine.insert(&slot, write))?,
         };
         Ok((changed, Some(ticket)))
     }
+
+    /// The filter that keys with this hasher are for.
+    fn slot(&self, name: &str, hasher: Hasher) -> Result<Arc<Slot>> {
+        // A slot's hasher never changes: a filter with another gets another slot.
+        let slot = self.compactor.engine().directory().get(name)?;
+        if slot.hasher() != hasher {
+            return Err(Error::Busy(format!(
+                "filter {name:?} now has another hash or seed than these keys were hashed with; \
+                 run the command again"
+            )));
+        }
+        Ok(slot)
+    }
 }
 
 pub(crate) fn summary(slot: &Slot) -> FilterSummary {
     let view = slot.last_view();
-    let FilterStats { name, count, bytes, command_form, .. } = filter_stats(&view);
+    let stats = filter_stats(&view);
+    let past_rate = (stats.health != Health::Ok && stats.estimated_fp_rate > stats.fp_rate)
+        .then_some((stats.estimated_fp_rate, stats.fp_rate));
+    let FilterStats { name, count, bytes, command_form, .. } = stats;
     let numbers = view.head().cursor(Numbers::CURSOR);
     let config = FilterConfig::from(view.head().settings());
-    FilterSummary { name, count, bytes, command_form, numbers, config, hasher: slot.hasher() }
+    FilterSummary {
+        name,
+        count,
+        bytes,
+        command_form,
+        numbers,
+        past_rate,
+        config,
+        hasher: slot.hasher(),
+    }
 }

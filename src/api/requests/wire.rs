@@ -30,6 +30,15 @@ pub(crate) enum Request {
         extents: Option<Extents>,
     },
     ReplacementCount,
+    /// The next keys of the one job that the asker is running.
+    Job {
+        filter: String,
+        job: String,
+        hasher: Hasher,
+        digests: Vec<Digest>,
+        extents: Option<Extents>,
+        is_last: bool,
+    },
     /// More of the file that is to be imported.
     Upload(Vec<u8>),
     Import {
@@ -66,6 +75,7 @@ impl Request {
             Self::Compact { filter, .. } => ("compact", &filter.clone().unwrap_or_default()),
             Self::Keys { filter, remove: false, .. } => ("add", filter),
             Self::Keys { filter, remove: true, .. } => ("remove", filter),
+            Self::Job { filter, .. } => ("dedupe", filter),
             Self::Import { filter, .. } => ("import", filter),
             Self::Edit(name, edit) => match edit {
                 Edit::Look | Edit::Open(_) | Edit::Stage(_) | Edit::SetCursor(..) => return None,
@@ -117,6 +127,8 @@ pub struct FilterSummary {
     pub command_form: KeyForm,
     /// The value of [`Numbers::CURSOR`](crate::internal::Numbers::CURSOR).
     pub numbers: Option<Vec<u8>>,
+    /// Its rate and the one that was asked for, if damage has pushed the first past the second.
+    pub past_rate: Option<(f64, f64)>,
     pub config: FilterConfig,
     pub(crate) hasher: Hasher,
 }
@@ -136,6 +148,16 @@ impl FilterSummary {
     pub fn key_form(&self) -> KeyForm {
         self.hasher.form
     }
+}
+
+/// What a job has to say after some more of its keys.
+#[derive(Default, Serialize, Deserialize)]
+pub struct JobAnswers {
+    /// For the keys that come next, whether they were new. In a repeat, up to 1,023 answers wait for
+    /// a later call.
+    pub new: Vec<bool>,
+    /// How many of all the answers so far are those of an earlier run.
+    pub repeated: u64,
 }
 
 /// The encoded result of a request, or an error's kind and text. Every release reads this form, so
@@ -162,6 +184,7 @@ pub(super) fn encode_answer(result: Result<Vec<u8>>) -> Result<Vec<u8>> {
         Error::FilterExists(name) => (6, name),
         Error::SnapshotNotFound(name) => (7, name),
         Error::SnapshotExists(name) => (8, name),
+        Error::Conflict(text) => (9, text),
         other => (0, other.to_string()),
     });
     encode(&answer)
@@ -177,6 +200,7 @@ pub(super) fn decode_answer(message: &[u8]) -> Result<Vec<u8>> {
         6 => Error::FilterExists(text),
         7 => Error::SnapshotNotFound(text),
         8 => Error::SnapshotExists(text),
+        9 => Error::Conflict(text),
         _ => Error::Request(text),
     })
 }
@@ -201,7 +225,7 @@ mod tests {
 
     #[test]
     fn each_kind_of_error_keeps_its_number() {
-        for kind in 1..=8 {
+        for kind in 1..=9 {
             let bytes = [1, kind, 0];
             assert_eq!(encode_answer(decode_answer(&bytes)).unwrap(), bytes);
         }

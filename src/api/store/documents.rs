@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::Filter;
+use super::{Filter, UnnamedJob};
 use crate::engine::Write;
 use crate::error::Result;
 use crate::filter::{DocumentKeys, DocumentOptions, Documents, FilterConfig};
@@ -88,7 +88,7 @@ impl HashedDocuments {
     }
 
     /// Records the documents as one batch, and tells how many keys the rehearsal found new.
-    pub fn insert_into(self, filter: &Filter) -> Result<u64> {
-        filter.write(self.write).map(|_| self.new_keys)
+    pub fn record_in(self, job: &mut UnnamedJob, printed: &[bool]) -> Result<u64> {
+        job.record_hashed(&self.write, printed).map(|()| self.new_keys)
     }
 }

@@ -8,7 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::filter::hashed;
 use super::{Options, Store};
-use crate::api::requests::{self, Channel, EDITS, Edit, FilterSummary, Request, Session};
+use crate::api::requests::{
+    self, Channel, EDITS, Edit, FilterSummary, JobAnswers, Request, Session,
+};
 use crate::engine::Write;
 use crate::error::{Error, Result};
 use crate::filter::{DocumentKeys, with_overlap};
@@ -55,23 +57,35 @@ impl Editor {
 
     /// Tells how many of the keys were new. Here they are already in the filter's form.
     pub fn insert(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
-        let Some(mut documents) = filter.hasher.documents else {
-            return self.ask(request(filter, hashed(filter.hasher.verbatim(), keys), false));
-        };
-        if let Some(share) = filter.config.overlap_given() {
-            documents = with_overlap(Some(documents), share)?;
-        }
-        let (mut texts, mut new) = (keys.iter(), 0);
-        while texts.len() > 0 {
-            let part = DocumentKeys::next_part(documents, filter.hasher, &mut texts);
-            new += self.ask::<u64>(request(filter, part.into(), false))?;
-        }
+        let mut new = 0;
+        in_batches(filter, keys, |write| {
+            self.ask(request(filter, write, false)).map(|more: u64| new += more)
+        })?;
         Ok(new)
     }
 
     /// The count that the replacement which is being built would have now.
     pub fn replacement_count(&mut self) -> Result<u64> {
         self.ask(Request::ReplacementCount)
+    }
+
+    /// Inserts the next keys of a job, or with `None` ends it. The answers are durable, in either mode.
+    pub fn run_job(
+        &mut self,
+        filter: &FilterSummary,
+        job: &str,
+        keys: Option<&[&[u8]]>,
+    ) -> Result<JobAnswers> {
+        let (mut all, hasher, is_last) = (JobAnswers::default(), filter.hasher, keys.is_none());
+        in_batches(filter, keys.unwrap_or_default(), |Write { digests, extents, .. }| {
+            let (filter, job) = (filter.name.clone(), job.into());
+            let JobAnswers { mut new, repeated } =
+                self.ask(Request::Job { filter, job, hasher, digests, extents, is_last })?;
+            all.new.append(&mut new);
+            all.repeated = repeated;
+            Ok(())
+        })?;
+        self.store().map_or(Ok(()), Store::flush).map(|()| all)
     }
 
     /// Tells how many of the keys were present.
@@ -146,6 +160,27 @@ impl Editor {
                 requests::decode(&result)
             }
             Route::Asked(channel) => requests::decode(&requests::ask(channel, &request)?),
+        }
+    }
+}
+
+/// Hashes keys that are in the filter's form, as one batch. Documents may make several.
+fn in_batches(
+    filter: &FilterSummary,
+    keys: &[&[u8]],
+    mut take: impl FnMut(Write) -> Result<()>,
+) -> Result<()> {
+    let Some(mut documents) = filter.hasher.documents else {
+        return take(hashed(filter.hasher.verbatim(), keys));
+    };
+    if let Some(share) = filter.config.overlap_given() {
+        documents = with_overlap(Some(documents), share)?;
+    }
+    let mut texts = keys.iter();
+    loop {
+        take(DocumentKeys::next_part(documents, filter.hasher, &mut texts).into())?;
+        if texts.len() == 0 {
+            return Ok(());
         }
     }
 }

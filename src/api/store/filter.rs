@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::{Batch, Store};
 use crate::api::requests::{FilterSummary, summary};
 use crate::engine::report::{FilterStats, filter_stats, measured_stats};
-use crate::engine::{BATCH_KEYS_MAX, Reach, Slot, Ticket, Write};
+use crate::engine::{BATCH_KEYS_MAX, JobRun, Reach, Slot, Ticket, Write};
 use crate::error::{Error, Result};
 use crate::filter::{
     Digest, DocumentKeys, Documents, FilterConfig, Hasher, KeyForm, Makeup, with_overlap,
@@ -124,7 +124,9 @@ impl Filter {
     /// # Ok::<(), everbloom::Error>(())
     /// ```
     pub fn commit(&self, batch: Batch) -> Result<Vec<bool>> {
-        self.write(batch.hashed(self.hasher()))
+        let (write, job) = batch.hashed(self.hasher());
+        let (new, ticket) = self.submit_as(job.as_deref(), write)?;
+        self.store.wait(ticket).map(|()| new)
     }
 
     /// The value that was last committed for a cursor.
@@ -185,8 +187,8 @@ impl Filter {
         self.store.wait(self.submit_time(time)?)
     }
 
-    /// Takes out every key and cursor, atomically. Settings, expiry and event time stay, and so do
-    /// the handles. A rebuild or a replacement that is under way fails with [`Error::Busy`](crate::Error::Busy).
+    /// Takes out every key, cursor and job, atomically. Settings, expiry and event time stay, and so
+    /// do the handles. A rebuild or a replacement that is under way fails with [`Error::Busy`](crate::Error::Busy).
     pub fn clear(&self) -> Result<()> {
         self.store.wait(self.submit_clear()?)
     }
@@ -306,7 +308,7 @@ impl Filter {
         self.store.making_room(|| self.store.engine().insert_one(&self.slot, digest))
     }
 
-    pub(super) fn write(&self, write: Write) -> Result<Vec<bool>> {
+    fn write(&self, write: Write) -> Result<Vec<bool>> {
         let (new, ticket) = self.submit(write)?;
         self.store.wait(ticket).map(|()| new)
     }
@@ -339,6 +341,16 @@ impl Filter {
                 engine.insert(&self.slot, &Write { partial, ..write })
             }
             outcome => outcome,
+        }
+    }
+
+    /// The same, as the whole of a job if one is named. That must not be partial.
+    pub(crate) fn submit_as(&self, job: Option<&str>, write: Write) -> Result<(Vec<bool>, Ticket)> {
+        match job {
+            Some(name) => {
+                JobRun::new(name)?.answer(&*self.store.0.compactor, &self.slot, write, true)
+            }
+            None => self.submit(write),
         }
     }
 

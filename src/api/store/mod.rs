@@ -8,6 +8,7 @@ mod editor;
 mod files;
 mod filter;
 mod fronts;
+mod jobs;
 mod options;
 mod replace;
 mod stats;
@@ -27,6 +28,7 @@ pub use editor::Editor;
 pub use filter::Filter;
 #[cfg(any(feature = "tokio", feature = "sled"))]
 pub(crate) use filter::{digests, hashed};
+pub use jobs::{NamedJob, UnnamedJob};
 pub use options::Options;
 use parking_lot::Mutex;
 pub use replace::Replacement;

@@ -64,6 +64,14 @@ impl Store {
     pub fn rollback(&self, name: &str) -> Result<()> {
         snapshots::roll_back(self.engine(), name)
     }
+
+    /// Takes one filter back to a snapshot, with its cursors and jobs, and leaves the others alone.
+    ///
+    /// It fails with [`Error::Conflict`](crate::Error::Conflict) if a cursor of the whole store has
+    /// moved since, because that would then vouch for keys which are gone.
+    pub fn rollback_filter(&self, name: &str, filter: &str) -> Result<()> {
+        snapshots::roll_back_filter(self.engine(), name, filter)
+    }
 }
 
 impl Options {

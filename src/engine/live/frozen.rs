@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::jobs::JobsNow;
 use super::kept::KeptDigests;
 use super::layer::FrozenLayer;
 use super::tombstones::StoredTombstones;
 use super::{FilterHead, Removed};
 use crate::error::Result;
+use crate::storage::jobs::StoredJobs;
 use crate::storage::pages::{FileKind, Files, FilterEntry, PageFile, PageMap, PageWriter};
 use crate::storage::runs::DigestList;
 
@@ -37,9 +39,11 @@ pub(crate) struct FrozenFilter {
     entry: FilterEntry,
     layers: Vec<FrozenLayer>,
     digests: (KeptDigests, Removed),
+    jobs: Option<JobsNow>,
     /// Once saved, in the order of the entry's layers.
     page_maps: Vec<Arc<PageMap>>,
     saved_digests: Option<(DigestList, Arc<StoredTombstones>)>,
+    saved_jobs: Option<Arc<StoredJobs>>,
 }
 
 impl FrozenFilter {
@@ -68,6 +72,8 @@ impl FrozenFilter {
             digests,
             page_maps: Vec::new(),
             saved_digests: None,
+            jobs: head.jobs().now(),
+            saved_jobs: None,
         }
     }
 
@@ -97,10 +103,15 @@ impl FrozenFilter {
         let tombstones = self.digests.1.save(&mut out.digests)?;
         (self.entry.kept, self.entry.tombstones) = (kept.entry(), tombstones.list().entry());
         self.saved_digests = Some((kept, tombstones));
+        if let Some(jobs) = &self.jobs {
+            let saved = jobs.save(self.head.context(), &mut out.digests)?;
+            self.entry.jobs = self.saved_jobs.insert(saved).entry();
+        }
         Ok(())
     }
 
-    /// Writes all of it to one file, which is emptying every file that it uses. It is not thawed.
+    /// Writes all but its jobs to one file, which is emptying every file that it uses. It is not
+    /// thawed.
     pub fn save_whole(&mut self, out: &mut PageWriter, with_digests: bool) -> Result<()> {
         let (entry, (kept, tombstones)) = (&mut self.entry, &self.digests);
         for (layer, entry) in self.layers.iter().zip(&mut entry.layers) {
@@ -121,6 +132,7 @@ impl FrozenFilter {
         self.page_maps
             .iter()
             .chain(lists.map(DigestList::page_map))
+            .chain(self.saved_jobs.iter().flat_map(|jobs| jobs.page_maps()))
             .flat_map(|page_map| page_map.files.clone())
     }
 
@@ -133,5 +145,8 @@ impl FrozenFilter {
         let (kept, tombstones) = self.saved_digests.as_ref().expect("a thaw follows a save");
         self.head.kept().thaw(&self.digests.0, kept);
         self.head.tombstones().thaw(&self.digests.1, tombstones);
+        if let Some((jobs, saved)) = self.jobs.as_ref().zip(self.saved_jobs.as_ref()) {
+            self.head.jobs().thaw(jobs, saved);
+        }
     }
 }

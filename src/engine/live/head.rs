@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::jobs::Jobs;
 use super::kept::Kept;
 use super::removals::WindowRemovals;
 use super::tombstones::Tombstones;
@@ -27,6 +28,7 @@ pub(crate) struct FilterHead {
     lossy: bool,
     digests_incomplete: bool,
     kept: Kept,
+    jobs: Jobs,
     tombstones: Tombstones,
     removals: WindowRemovals,
     logged_micros: AtomicU64,
@@ -51,6 +53,7 @@ impl FilterHead {
             lossy: entry.lossy,
             digests_incomplete: entry.digests_incomplete,
             kept: Kept::open(context, account, entry.kept, files),
+            jobs: Jobs::open(context, account, entry.jobs, files),
             tombstones: Tombstones::open(context, account, entry.tombstones, files),
             logged_micros: entry.time_micros.unwrap_or(NO_TIME).into(),
             removals: WindowRemovals::open(context, entry.removals),
@@ -104,6 +107,10 @@ impl FilterHead {
 
     pub fn kept(&self) -> &Kept {
         &self.kept
+    }
+
+    pub fn jobs(&self) -> &Jobs {
+        &self.jobs
     }
 
     pub fn tombstones(&self) -> &Tombstones {

@@ -276,6 +276,10 @@ impl Applied {
         self.new
     }
 
+    pub fn answers(&self) -> &[bool] {
+        &self.new
+    }
+
     pub fn layer_records(&self) -> Vec<Record<'static>> {
         self.layers.iter().map(|&layer| Record::AddLayer { filter: self.filter, layer }).collect()
     }

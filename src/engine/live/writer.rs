@@ -122,6 +122,7 @@ impl Writer {
                 }
             }
             Record::Expiry { micros, .. } => self.head.set_expiry_micros(*micros),
+            Record::Job { piece, .. } => self.head.jobs().add(&self.account, piece),
             Record::Rename { name, .. } => self.head.rename(name),
         }
         Ok(())
@@ -207,6 +208,13 @@ impl Writer {
         self.head.tombstones().set(digests, &mut found, true);
         let removed = chosen(digests, &found, true);
         (found, removed)
+    }
+
+    /// Takes on the jobs of the filter that this is a rebuild of.
+    pub fn inherit_jobs(&mut self, old: &FilterHead) {
+        if let Some(jobs) = old.jobs().now() {
+            self.head.jobs().start_from(&self.account, jobs);
+        }
     }
 
     /// The tombstones as they are now.

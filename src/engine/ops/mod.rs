@@ -4,6 +4,7 @@
 pub(super) mod commit;
 pub(super) mod create;
 pub(super) mod full_disk;
+pub(super) mod job;
 pub(super) mod lifetime;
 pub(super) mod remove;
 pub(crate) mod snapshots;

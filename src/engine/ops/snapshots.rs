@@ -8,7 +8,7 @@ use crate::engine::state::block_set::BlockSet;
 use crate::error::{Error, Result};
 use crate::filter::PAGE_BYTES;
 use crate::storage::context::system_time;
-use crate::storage::pages::{FilterEntry, FilterList, SnapshotEntry};
+use crate::storage::pages::{FilterEntry, FilterList, PackedFilter, SnapshotEntry};
 
 const SNAPSHOTS_MAX: usize = 1000;
 
@@ -62,6 +62,41 @@ pub(crate) fn roll_back(engine: &Engine, name: &str) -> Result<()> {
         Ok(())
     })?;
     tracing::info!(snapshot = name, "rolled back");
+    Ok(())
+}
+
+/// The filter comes back under a new id and lineage, as a replacement would. That is how readers,
+/// followers and gates notice, while the epoch stays for the other filters.
+pub(crate) fn roll_back_filter(engine: &Engine, name: &str, filter: &str) -> Result<()> {
+    let is_it = |it: &PackedFilter| !it.is_staged() && it.name() == filter;
+    engine.versions().lock().manifest().snapshot(name)?;
+    engine.past_rebuild(|| {
+        engine.versions().rewrite(|version, next, _| {
+            let snapshot = version.manifest().snapshot(name)?;
+            let Some(then) = snapshot.filters.packed().iter().find(|it| is_it(it)) else {
+                let problem = format!("snapshot {name:?} has no filter named {filter:?}");
+                return Err(Error::Invalid(problem).into());
+            };
+            let moved = |(cursor, now): &(&String, _)| snapshot.cursors.get(*cursor) != Some(*now);
+            if let Some((cursor, _)) = next.cursors.iter().find(moved) {
+                return Err(Error::Conflict(format!(
+                    "the store's cursor {cursor:?} has moved since snapshot {name:?}, and would be \
+                     ahead of the keys in {filter:?}; roll the whole store back, or first set the \
+                     cursor to what it was"
+                ))
+                .into());
+            }
+            if let Some(slot) = engine.directory().find(filter) {
+                slot.lock().check_no_successor()?;
+            }
+            let (mut entry, id) = (then.unpack(), engine.context().new_id()?);
+            (entry.definition.id, entry.definition.lineage) = (id, id);
+            let others = next.filters.packed().iter().filter(|it| !is_it(it)).cloned();
+            next.filters = others.chain([PackedFilter::of(&entry)]).collect();
+            Ok(())
+        })
+    })?;
+    tracing::info!(snapshot = name, filter, "rolled back");
     Ok(())
 }
 

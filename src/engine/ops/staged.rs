@@ -163,8 +163,8 @@ impl Staged {
         self.slot.name()
     }
 
-    /// Gives a claim its filter, which takes the old one's cursors. `begin` sees the old one at the
-    /// moment from which its writes are copied.
+    /// Gives a claim its filter, which takes the old one's cursors and jobs. `begin` sees the old
+    /// one at the moment from which its writes are copied.
     pub fn attach<T>(
         &self,
         _version: &VersionGuard,
@@ -182,6 +182,7 @@ impl Staged {
             for (name, value) in guard.current()?.head().cursors() {
                 writer.apply_own(&[Record::Cursor { filter: self.id, name, value }]);
             }
+            writer.inherit_jobs(guard.current()?.head());
             self.successor(guard)?.attach(writer);
             Ok(begin(guard.current()?))
         })?;

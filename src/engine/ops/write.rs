@@ -1,5 +1,7 @@
 //! Inserting a batch into one filter.
 
+use std::borrow::Cow;
+
 use crate::engine::Engine;
 use crate::engine::door::Change;
 use crate::engine::limits::{check_batch, check_cursors, check_documents};
@@ -33,6 +35,21 @@ impl Write {
     /// Whether each key or document that the caller gave was new, from whether each digest was.
     pub fn answers(&self, new: Vec<bool>) -> Vec<bool> {
         self.extents.as_ref().map(|extents| extents.new_ones(&new)).unwrap_or(new)
+    }
+
+    /// A digest for each key or document that the caller gave.
+    pub fn one_digest_each(&self) -> Cow<'_, [Digest]> {
+        let documents = self.extents.as_ref();
+        documents.map_or(Cow::Borrowed(&self.digests), |it| it.summed(&self.digests).into())
+    }
+
+    /// Leaves out all but the last so many keys or documents.
+    pub fn keep_last(&mut self, count: usize) {
+        let start = match &mut self.extents {
+            Some(extents) => extents.keep_last(count),
+            None => self.digests.len() - count,
+        };
+        self.digests.drain(..start);
     }
 
     pub fn check_size(&self) -> Result<()> {

@@ -96,6 +96,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         kept_digests: view.head().kept().len(),
         tombstones: view.head().tombstones().len(),
         cursors,
+        has_jobs: view.head().jobs().any(),
         layers,
     }
 }

@@ -12,6 +12,8 @@ use serde::{Serialize, Serializer};
 use crate::error::Damage;
 use crate::filter::{Hashing, ImportSource, KeyForm, Layout};
 use crate::health::Health;
+use crate::storage::context::system_time;
+use crate::storage::jobs::JobHead;
 
 /// The answer to a health check.
 #[derive(Debug, Clone, Serialize)]
@@ -142,6 +144,10 @@ pub struct FilterStats {
     /// Serialized as hexadecimal.
     #[serde(serialize_with = "hex_values")]
     pub cursors: BTreeMap<String, Vec<u8>>,
+    /// Whether [`Filter::jobs`](crate::Filter::jobs), which reads pages, may have any to list.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub has_jobs: bool,
     /// Oldest first.
     pub layers: Vec<LayerStats>,
 }
@@ -173,6 +179,29 @@ pub struct LayerStats {
     /// When its keys are gone. Serialized as seconds since 1970.
     #[serde(serialize_with = "optional_timestamp")]
     pub expires: Option<SystemTime>,
+}
+
+/// One job of a filter.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// The job's name.
+    pub name: String,
+    /// The keys that it has answered for.
+    pub keys: u64,
+    /// Those of them that were new.
+    pub new: u64,
+    /// Whether it reached the end of its input.
+    pub finished: bool,
+    /// When it last went further. Serialized as seconds since 1970.
+    #[serde(serialize_with = "timestamp")]
+    pub time: SystemTime,
+}
+
+impl From<JobHead> for JobInfo {
+    fn from(JobHead { name, end, new, micros, finished, .. }: JobHead) -> Self {
+        Self { name, keys: end.keys, new, finished, time: system_time(micros) }
+    }
 }
 
 /// A named version.

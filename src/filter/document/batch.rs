@@ -104,6 +104,25 @@ impl DocumentKeys {
 }
 
 impl Extents {
+    /// One digest for each document, which a job's checksum takes in place of its keys.
+    pub fn summed(&self, digests: &[Digest]) -> Vec<Digest> {
+        let add = |sum: Digest, key: &Digest| Digest {
+            high: sum.high.wrapping_add(key.high),
+            low: sum.low.wrapping_add(key.low),
+        };
+        let spans = [0].iter().chain(&self.ends).zip(&self.ends);
+        spans
+            .map(|(&start, &end)| digests[start..end].iter().fold(Digest::default(), add))
+            .collect()
+    }
+
+    /// Keeps the last so many documents, and tells how many digests came before them.
+    pub fn keep_last(&mut self, count: usize) -> usize {
+        let start = self.ends.drain(..self.ends.len() - count).next_back().unwrap_or(0);
+        self.ends.iter_mut().for_each(|end| *end -= start);
+        start
+    }
+
     /// Keeps the documents that lie whole within the first `keys` digests, and tells where they end.
     pub fn keep_within(&mut self, keys: usize) -> usize {
         self.ends.truncate(self.ends.partition_point(|&end| end <= keys));

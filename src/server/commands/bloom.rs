@@ -3,7 +3,7 @@
 use super::wanted::Wanted;
 use super::{Context, Failure, Outcome, keyword};
 use crate::api::store::{digests, hashed};
-use crate::engine::Write;
+use crate::engine::{JobRun, Write};
 use crate::server::name;
 use crate::server::reply::{Refusal, Reply};
 use crate::server::request::Request;
@@ -37,7 +37,7 @@ pub fn madd(context: &mut Context, request: &Request) -> Outcome {
 
 pub fn insert(context: &mut Context, request: &Request) -> Outcome {
     let (mut wanted, mut create, mut cursors) = (Wanted::default(), true, Cursors::new());
-    let mut words = request.words_from(2);
+    let (mut words, mut job) = (request.words_from(2), None);
     loop {
         let option = words.next().ok_or_else(|| Refusal::arity("bf.insert"))?;
         match keyword(option).as_slice() {
@@ -47,6 +47,10 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
                 wanted = wanted.with_capacity(words.next().unwrap_or_default(), context)?
             }
             b"error" => wanted = wanted.with_fp_rate(words.next().unwrap_or_default())?,
+            b"job" => {
+                let name = words.next().ok_or_else(|| Refusal::new("JOB takes a name"))?;
+                job = Some(JobRun::new(&name::stored(name)?)?);
+            }
             b"cursor" => {
                 let pair = words.next().zip(words.next());
                 let (name, value) =
@@ -63,7 +67,11 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
     let filter =
         if create { wanted.open_or_create(context, name) } else { existing(context, name) }?;
     let filter = wanted.applied_to(filter)?;
-    match add_all(context, &filter, words, cursors) {
+    let outcome = match job {
+        Some(job) => add_as_job(context, &filter, words, cursors, job.name()),
+        None => add_all(context, &filter, words, cursors),
+    };
+    match outcome {
         Err(Failure::Store(Error::Full { .. })) => Ok(Reply::full()),
         outcome => outcome,
     }
@@ -78,6 +86,20 @@ fn add_all<'a>(
     let given = keys.len();
     let answers = submit(context, filter, keys, cursors)?;
     Ok(Reply::Answers { full: answers.len() < given, answers })
+}
+
+/// All or none, since a repeat could not give the answers for only some.
+fn add_as_job<'a>(
+    context: &mut Context,
+    filter: &Filter,
+    keys: impl Iterator<Item = &'a [u8]>,
+    cursors: Cursors,
+    job: &str,
+) -> Outcome {
+    let write = Write { cursors, ..hashed(filter.hasher(), keys) };
+    let (answers, ticket) = filter.submit_as(Some(job), write)?;
+    context.wait_for(ticket);
+    Ok(Reply::Answers { answers, full: false })
 }
 
 /// Inserts the keys up to the first that does not fit, and answers for those. A cursor vouches for

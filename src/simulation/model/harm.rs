@@ -98,6 +98,8 @@ pub(super) fn recover(sim: &Simulation, loses_keys: &mut bool, calm: bool) {
         sim.oracle.lock().facts.blur();
     }
 
+    sim.oracle.lock().facts.has_lost_jobs |= plan.filters.iter().any(|f| f.lost_job_pages > 0);
+
     let options = sim.rig.options();
     let options = if calm { options } else { sim.with_random_limit(options) };
     let how = RecoverOptions::new().accept_loss(plan.loses_keys);

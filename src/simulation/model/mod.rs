@@ -5,6 +5,7 @@
 
 mod copies;
 mod harm;
+mod jobs;
 mod oracle;
 mod perform;
 mod races;

@@ -26,6 +26,8 @@ pub(super) struct Facts {
     pub clock: Vec<u32>,
     /// How many readings there were when a recovery first announced false positives.
     blurred_after: Option<u32>,
+    /// A recovery announced that it had lost pages of jobs.
+    pub has_lost_jobs: bool,
 }
 
 impl Facts {

@@ -11,7 +11,7 @@ use super::oracle::{BROKEN, States};
 use super::sets::{Change, Name, config};
 use super::steps::Step;
 use super::view::{CURSOR, Sighting};
-use super::{copies, harm, races, rewrites};
+use super::{copies, harm, jobs, races, rewrites};
 use crate::simulation::rig::{STORE, keys};
 use crate::{Batch, Durability, Result, Store, StoreBatch};
 
@@ -36,6 +36,7 @@ impl Simulation {
             Step::Merge { to, from } => rewrites::merge(self, to, from),
             Step::Replace(name, ref numbers) => _ = rewrites::replace(self, name, numbers.clone()),
             Step::Insert(name, ref numbers, cursor) => self.insert(name, numbers.clone(), cursor),
+            Step::Job(name, ref numbers, job) => jobs::run(self, name, numbers.clone(), job),
             Step::Remove(name, ref numbers) => self.remove(name, numbers.clone()),
             Step::Commit(ref names, ref numbers) => self.commit(names, numbers.clone()),
             Step::Rename { from, to, overwrite } => {
@@ -79,6 +80,12 @@ impl Simulation {
                     success,
                     |store| store.delete_snapshot(name),
                 );
+            }
+            Step::RollbackFilter { snapshot, filter } => {
+                let change = Change::RollbackFilter { snapshot, filter };
+                self.store_all("rollback of a filter", change, |store| {
+                    store.rollback_filter(snapshot, filter)
+                });
             }
             Step::Rollback(name) => {
                 self.store_all("rollback", Change::Rollback(name), |store| store.rollback(name));

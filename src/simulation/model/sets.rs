@@ -63,6 +63,8 @@ pub(super) struct Set {
     /// Keys in a window that may have gone before their stamp says so.
     doubtful: BTreeSet<usize>,
     pub cursor: Option<u32>,
+    /// By number, with whether each key was present when the job first ran, where that is certain.
+    pub jobs: BTreeMap<usize, Vec<Option<bool>>>,
     expiry_seconds: Option<u32>,
     event_seconds: u32,
     /// After a union of bits, or a removal during a replacement, the count is an estimate.
@@ -85,6 +87,7 @@ pub(super) enum Change {
     Create(Name),
     Drop(Name),
     Insert(Name, Range<usize>, Option<u32>),
+    Job(Name, Range<usize>, usize),
     Remove(Name, Range<usize>),
     /// The same keys into each filter, with the store's cursor.
     Commit(Vec<Name>, Range<usize>, u32),
@@ -99,6 +102,10 @@ pub(super) enum Change {
     CreateSnapshot(Name),
     DeleteSnapshot(Name),
     Rollback(Name),
+    RollbackFilter {
+        snapshot: Name,
+        filter: Name,
+    },
     Merge {
         to: Name,
         from: Name,
@@ -183,6 +190,16 @@ impl State {
                     set.insert(name, keys.clone(), cursor, clock);
                 }
             }
+            Change::Job(name, ref keys, job) => {
+                if let Some(set) = next.filters.get(name).filter(|it| !it.jobs.contains_key(&job)) {
+                    let found: Vec<_> =
+                        keys.clone().map(|key| set.expects(name, key, clock)).collect();
+                    for set in next.both(name) {
+                        set.insert(name, keys.clone(), None, clock);
+                        set.jobs.insert(job, found.clone());
+                    }
+                }
+            }
             Change::Remove(name, ref keys) => next.remove(name, keys.clone(), clock),
             Change::Commit(ref names, ref keys, cursor) => {
                 for &name in names {
@@ -223,6 +240,11 @@ impl State {
                 if let Some(snapshot) = self.snapshots.get(name) {
                     (next.filters, next.cursor) = snapshot.clone();
                 }
+            }
+            Change::RollbackFilter { snapshot, filter } => {
+                let then =
+                    self.snapshots.get(snapshot).and_then(|(filters, _)| filters.get(filter));
+                next.filters.extend(then.map(|set| (filter, set.clone())));
             }
             Change::Merge { to, from } => {
                 if let Some((set, source)) = next.both(to).next().zip(self.filters.get(from)) {

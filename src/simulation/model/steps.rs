@@ -9,6 +9,8 @@ use crate::storage::disk::simulated::Fault;
 
 /// Mostly the same one, so that a rollback tends to find it.
 const SNAPSHOTS: [Name; 4] = ["first", "first", "first", "second"];
+/// As many as the rig's stores are sure to keep.
+const JOBS_MAX: usize = 16;
 
 #[derive(Debug, Clone)]
 pub(super) enum Step {
@@ -16,6 +18,8 @@ pub(super) enum Step {
     Drop(Name),
     /// With a cursor, or without.
     Insert(Name, Range<usize>, bool),
+    /// With its number. It may have run before.
+    Job(Name, Range<usize>, usize),
     Remove(Name, Range<usize>),
     /// The same keys into each filter, with the store's cursor.
     Commit(Vec<Name>, Range<usize>),
@@ -36,6 +40,10 @@ pub(super) enum Step {
     CreateSnapshot(Name),
     DeleteSnapshot(Name),
     Rollback(Name),
+    RollbackFilter {
+        snapshot: Name,
+        filter: Name,
+    },
     /// Shrinking or not, and perhaps giving one filter a new rate.
     Compact(bool, Option<Name>),
     Merge {
@@ -80,6 +88,8 @@ pub(super) struct Dealer {
     names: Vec<Name>,
     /// The first two names are twins, and the steps include those of [`Dealer::for_service`].
     service: bool,
+    /// Those that were dealt, if the steps include those of [`Dealer::with_jobs`].
+    jobs: Option<Vec<Step>>,
     next_key: usize,
 }
 
@@ -93,6 +103,7 @@ impl Dealer {
             names: rng.choose_multiple(pool.iter().copied(), count),
             rng,
             service: false,
+            jobs: None,
             next_key: 0,
         }
     }
@@ -105,6 +116,22 @@ impl Dealer {
         let third = dealer.pick(&["fixed", "classic-kept"]);
         dealer.names.push(third);
         dealer
+    }
+
+    /// Also runs and repeats jobs, and rolls single filters back.
+    pub fn with_jobs(seed: u64) -> Self {
+        Self { jobs: Some(Vec::new()), ..Self::new(seed) }
+    }
+
+    fn job(&mut self) -> Step {
+        let mut jobs = self.jobs.take().unwrap_or_default();
+        let number = if self.rng.bool() { jobs.len() } else { self.rng.usize(..=jobs.len()) };
+        if number == jobs.len() && number < JOBS_MAX {
+            let name = self.name();
+            let most = if name == "large" { 20 } else { self.pick(&[1, 8, 40, 40, 600, 1500]) };
+            jobs.push(Step::Job(name, self.keys(most), number));
+        }
+        self.jobs.insert(jobs)[number % JOBS_MAX].clone()
     }
 
     fn service_write(&mut self) -> Step {
@@ -163,6 +190,9 @@ impl Dealer {
         if self.service && self.rng.u8(..3) > 0 {
             return self.service_write();
         }
+        if self.jobs.is_some() && self.rng.u8(..4) > 0 {
+            return self.job();
+        }
         let name = self.name();
         if name.ends_with("kept") && self.rng.u8(..4) == 0 {
             let end = self.next_key.saturating_sub(self.rng.usize(..300));
@@ -176,6 +206,9 @@ impl Dealer {
     /// Work that takes long enough for others to race with it.
     fn long_step(&mut self) -> Step {
         let (name, other) = (self.name(), self.name());
+        if self.jobs.is_some() && self.rng.u8(..8) == 0 {
+            return Step::RollbackFilter { snapshot: self.pick(&SNAPSHOTS), filter: name };
+        }
         match self.rng.u8(..25) {
             0..3 => Step::Checkpoint,
             3..5 => Step::CreateSnapshot(self.pick(&SNAPSHOTS)),
@@ -232,6 +265,7 @@ impl Dealer {
         let most = if self.rng.u8(..10) == 0 { 60 } else { 18 };
         steps.extend((0..self.rng.usize(6..most)).map(|_| self.step()));
         steps.push(Step::Restart(Ending::PowerCut));
+        steps.extend(self.jobs.iter().flatten().cloned());
         steps
     }
 }

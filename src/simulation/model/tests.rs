@@ -76,6 +76,22 @@ fn random_schedules_of_a_service_keep_every_promise() {
 }
 
 #[test]
+fn random_schedules_of_jobs_keep_every_promise() {
+    let seeds = seeds(300);
+    let tally = for_seeds(seeds.clone(), |seed| {
+        let simulation = Simulation::new(seed, true);
+        *simulation.dealer.lock() = Dealer::with_jobs(!seed);
+        simulation.run_random()
+    });
+    println!("seeds {seeds:?}: {tally:?}");
+    let expected = "job,repeated job,rollback of a filter,racing write,rebuild,replace,recover,\
+                    merge digests,backup,restore";
+    for what in expected.split(',').filter(|_| seeds.end - seeds.start >= 300) {
+        assert!(tally.contains_key(what), "no {what}");
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let story = |seed| {
         let simulation = Simulation::new(seed, true);
@@ -138,6 +154,27 @@ fn service_workload() -> Vec<Step> {
     ]
 }
 
+/// Repeats jobs from the log, from pages, and after each way of making a filter anew.
+fn job_workload() -> Vec<Step> {
+    let [first, second] = [Step::Job("kept", 0..300, 0), Step::Job("kept", 250..400, 1)];
+    vec![
+        Step::Create("kept"),
+        first.clone(),
+        Step::Restart(Ending::Kill),
+        first.clone(),
+        Step::CreateSnapshot("first"),
+        second.clone(),
+        Step::Remove("kept", 100..120),
+        Step::Compact(true, None),
+        first.clone(),
+        second.clone(),
+        Step::RollbackFilter { snapshot: "first", filter: "kept" },
+        second,
+        Step::Restart(Ending::Close),
+        first,
+    ]
+}
+
 /// Runs the workload once for each of its disk operations, with a fault at that one.
 fn strike_every_operation(seed: u64, workload: &[Step]) -> Tally {
     let struck_at = |&operation: &u64| {
@@ -165,6 +202,11 @@ fn a_workload_survives_a_fault_at_every_operation() {
 #[test]
 fn a_services_workload_survives_a_fault_at_every_operation() {
     println!("{:?}", for_seeds(seeds(2), |seed| strike_every_operation(seed, &service_workload())));
+}
+
+#[test]
+fn jobs_survive_a_fault_at_every_operation() {
+    println!("{:?}", for_seeds(seeds(2), |seed| strike_every_operation(seed, &job_workload())));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a store answers, and how that differs from a model's state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::oracle::Facts;
 use super::sets::{Filters, Name, Set, State};
@@ -12,6 +12,7 @@ pub(super) const CURSOR: &str = "offset";
 pub(super) struct Answers {
     found: Vec<bool>,
     cursor: Option<Vec<u8>>,
+    jobs: BTreeSet<String>,
     count: u64,
     pub health: Health,
 }
@@ -30,7 +31,8 @@ impl Sighting {
             let filter = store.open_filter(&name)?;
             let (found, stats) = (filter.contains_many(keys(0..keys_used))?, filter.stats());
             let cursor = filter.cursor(CURSOR)?;
-            Ok((name, Answers { found, cursor, count: stats.count, health: stats.health }))
+            let jobs = filter.jobs()?.into_iter().map(|job| job.name).collect();
+            Ok((name, Answers { found, cursor, jobs, count: stats.count, health: stats.health }))
         };
         let filters = store.filter_names().into_iter().map(answers).collect::<Result<_>>()?;
         Ok(Self { filters, cursor: store.cursor(CURSOR)?, snapshots: None })
@@ -77,6 +79,9 @@ impl Answers {
     pub fn difference(&self, name: Name, set: &Set, facts: &Facts) -> Option<String> {
         if self.cursor != set.cursor.map(|cursor| cursor.to_le_bytes().into()) {
             return Some(format!("the cursor is {:?}, not {:?}", self.cursor, set.cursor));
+        }
+        if !facts.has_lost_jobs && self.jobs != set.jobs.keys().map(usize::to_string).collect() {
+            return Some(format!("the jobs are {:?}, not {:?}", self.jobs, set.jobs.keys()));
         }
         if let Some(key) = facts.first_wrong(name, set, 0, self.found.iter().copied()) {
             let answer = if self.found[key] { "present" } else { "ABSENT" };

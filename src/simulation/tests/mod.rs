@@ -6,6 +6,7 @@ mod conversion;
 mod decoders;
 mod full_disk;
 mod imports;
+mod jobs;
 mod log;
 mod lost_store;
 mod second_fault;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::filter::Digest;
 use crate::storage::format1;
 use crate::storage::header::{self, Unreadable};
+use crate::storage::jobs::JobPiece;
 use crate::storage::pages::{FilterDefinition, LayerDefinition, NAME_BYTES_MAX};
 
 // The tags below 32 are left to format 1.
@@ -66,6 +67,11 @@ pub(crate) enum Record<'a> {
         filter: u64,
         name: String,
     },
+    /// What a job answered for its next keys.
+    Job {
+        filter: u64,
+        piece: JobPiece,
+    },
     /// So many bytes that mean nothing.
     #[serde(skip)]
     Padding(usize),
@@ -125,6 +131,7 @@ impl<'a> Record<'a> {
             | Self::Remove { filter, .. }
             | Self::RemoveUntil { filter, .. }
             | Self::Expiry { filter, .. }
+            | Self::Job { filter, .. }
             | Self::Rename { filter, .. } => Some(filter),
         }
     }
@@ -196,6 +203,7 @@ impl<'a> Record<'a> {
             Self::Create { definition, .. } => definition.is_valid(),
             Self::AddLayer { layer, .. } => layer.is_valid(),
             Self::Rename { name, .. } => (1..=NAME_BYTES_MAX).contains(&name.len()),
+            Self::Job { piece, .. } => piece.is_valid(),
             _ => true,
         }
     }

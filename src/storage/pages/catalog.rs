@@ -80,6 +80,47 @@ impl DigestsEntry {
     }
 }
 
+/// A filter's jobs. Their lists hold cells of 16 bytes, which are stored as digests are.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JobsEntry {
+    /// Oldest first, like the indexes.
+    pub volumes: Vec<VolumeEntry>,
+    pub indexes: Vec<DigestsEntry>,
+    /// The position of the next piece. Positions count cells, through the filter's life.
+    pub end: u64,
+    /// The hashes of the latest names, so that those jobs are known even if all their pages are lost.
+    pub latest: Vec<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct VolumeEntry {
+    /// The position of its first cell.
+    pub start: u64,
+    /// How many jobs began in it.
+    pub jobs: u64,
+    pub cells: DigestsEntry,
+}
+
+impl JobsEntry {
+    pub fn lists(&self) -> impl Iterator<Item = &DigestsEntry> {
+        self.volumes.iter().map(|volume| &volume.cells).chain(&self.indexes)
+    }
+
+    fn lists_mut(&mut self) -> impl Iterator<Item = &mut DigestsEntry> {
+        self.volumes.iter_mut().map(|volume| &mut volume.cells).chain(&mut self.indexes)
+    }
+
+    fn is_valid(&self) -> bool {
+        // Where no key was new, a volume has pages of zeros, and may lack whole leaves.
+        let volume_is_valid = |VolumeEntry { start, cells, .. }: &VolumeEntry| {
+            cells.page_map.is_valid(cells.pages()) && start.saturating_add(cells.count) <= self.end
+        };
+        self.end < 1 << 62
+            && self.volumes.iter().all(volume_is_valid)
+            && self.indexes.iter().all(DigestsEntry::is_valid)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FilterEntry {
     pub definition: FilterDefinition,
@@ -100,6 +141,7 @@ pub(crate) struct FilterEntry {
     /// When the whole filter is gone.
     pub expiry_micros: Option<u64>,
     pub removals: RemovedUntil,
+    pub jobs: JobsEntry,
 }
 
 impl FilterEntry {
@@ -118,6 +160,7 @@ impl FilterEntry {
             tombstones: DigestsEntry::default(),
             expiry_micros: None,
             removals: RemovedUntil::new(),
+            jobs: JobsEntry::default(),
         }
     }
 
@@ -132,18 +175,21 @@ impl FilterEntry {
 
     pub fn page_maps(&self) -> impl Iterator<Item = &PageMapSpec> {
         let layers = self.layers.iter().map(|layer| &layer.page_map);
-        layers.chain([&self.kept.page_map, &self.tombstones.page_map])
+        let lists = [&self.kept, &self.tombstones].into_iter().chain(self.jobs.lists());
+        layers.chain(lists.map(|list| &list.page_map))
     }
 
     pub fn into_page_maps(self) -> impl Iterator<Item = PageMapSpec> {
         let layers = self.layers.into_iter().map(|layer| layer.page_map);
-        layers.chain([self.kept.page_map, self.tombstones.page_map])
+        let jobs =
+            self.jobs.volumes.into_iter().map(|volume| volume.cells).chain(self.jobs.indexes);
+        layers.chain([self.kept, self.tombstones].into_iter().chain(jobs).map(|list| list.page_map))
     }
 
     pub fn page_maps_mut(&mut self) -> impl Iterator<Item = (FileKind, &mut PageMapSpec)> {
         let layers = self.layers.iter_mut().map(|layer| (FileKind::Bits, &mut layer.page_map));
-        let digests = [&mut self.kept.page_map, &mut self.tombstones.page_map];
-        layers.chain(digests.map(|page_map| (FileKind::Digests, page_map)))
+        let lists = [&mut self.kept, &mut self.tombstones].into_iter().chain(self.jobs.lists_mut());
+        layers.chain(lists.map(|list| (FileKind::Digests, &mut list.page_map)))
     }
 
     pub fn is_valid(&self) -> bool {
@@ -158,6 +204,7 @@ impl FilterEntry {
             && self.layers.iter().all(layer_is_valid)
             && self.kept.is_valid()
             && self.tombstones.is_valid()
+            && self.jobs.is_valid()
             && (self.removals.is_empty() || self.definition.settings.window.is_some())
     }
 }

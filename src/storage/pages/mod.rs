@@ -14,8 +14,9 @@ mod sections;
 mod writer;
 
 pub(crate) use catalog::{
-    CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, LayerDefinition,
-    LayerEntry, NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry,
+    CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, JobsEntry,
+    LayerDefinition, LayerEntry, NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry,
+    VolumeEntry,
 };
 pub(crate) use editor::PageMapEditor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};

@@ -63,6 +63,7 @@ fn is_consistent(entry: &FilterEntry) -> bool {
     let mut numbers: Vec<u32> = layers().map(|layer| layer.number).collect();
     numbers.sort_unstable();
     entry.next_layer <= NEXT_LAYER_MAX
+        && entry.jobs == Default::default()
         && numbers.windows(2).all(|pair| pair[0] != pair[1])
         && layers().all(|layer| layer.end_micros.is_some() == settings.window.is_some())
         && layers().is_sorted_by_key(|layer| layer.end_micros)

@@ -5,6 +5,7 @@
 
 use super::plan::plan_step;
 use super::{CompactOptions, Compactor, Goal, rebuild};
+use crate::engine::{Engine, JobStore};
 use crate::error::{Error, Result};
 use crate::filter::Room;
 
@@ -49,5 +50,15 @@ impl Compactor {
             Err(Error::Busy(_)) => Ok(false),
             outcome => outcome.map(|()| true),
         }
+    }
+}
+
+impl JobStore for Compactor {
+    fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    fn with_room<T>(&self, write: impl Fn() -> Result<T>) -> Result<T> {
+        self.making_room(write)
     }
 }

@@ -6,8 +6,9 @@ use crate::engine::Version;
 use crate::engine::live::Outputs;
 use crate::error::Result;
 use crate::storage::context::Context;
+use crate::storage::jobs::StoredJobs;
 use crate::storage::pages::{
-    BlockRef, DigestsEntry, FilterEntry, LayerEntry, PageMap, PageMapEditor,
+    BlockRef, DigestsEntry, FilterEntry, JobsEntry, LayerEntry, PageMap, PageMapEditor,
 };
 use crate::upkeep::verify::PageCheck;
 
@@ -44,6 +45,37 @@ impl Mender<'_> {
         }
         if lost.tombstones > 0 {
             self.close_up(&mut filter.tombstones)?;
+        }
+        if lost.job_pages > 0 {
+            self.mend_jobs(&mut filter.jobs)?;
+        }
+        Ok(())
+    }
+
+    /// A volume that has lost a page goes whole, and its jobs stay in the indexes as ones that cannot
+    /// be repeated. What an index has lost is found again in the volumes.
+    fn mend_jobs(&mut self, jobs: &mut JobsEntry) -> Result<()> {
+        let (volumes, mut lacks_names) = (std::mem::take(&mut jobs.volumes), false);
+        for volume in &volumes {
+            if self.pages.lost_pages(&volume.cells)? == 0 {
+                jobs.volumes.push(volume.clone());
+            }
+        }
+        for index in &mut jobs.indexes {
+            if self.pages.lost_pages(index)? > 0 {
+                lacks_names = true;
+                self.close_up(index)?;
+            }
+        }
+        if lacks_names {
+            // Nothing may be left to say that a job had a later piece, and it would pass for shorter.
+            if jobs.volumes.len() < volumes.len() {
+                jobs.volumes.clear();
+            }
+            jobs.indexes.retain(|index| index.count > 0);
+            let context = self.empty.context();
+            let stored = StoredJobs::open(context, jobs.clone(), self.version.files());
+            jobs.indexes.push(stored.index_anew(context, &mut self.out.digests)?.entry());
         }
         Ok(())
     }

@@ -66,7 +66,10 @@ impl Outline {
                 Record::Insert { filter, layer, digests } => {
                     *inserted.entry((filter, layer)).or_default() += digests.len() as u64;
                 }
-                Record::Keep { .. } | Record::Remove { .. } | Record::RemoveUntil { .. } => {}
+                Record::Keep { .. }
+                | Record::Remove { .. }
+                | Record::RemoveUntil { .. }
+                | Record::Job { .. } => {}
                 _ => filters.apply(record)?,
             }
             Ok(())
@@ -88,6 +91,7 @@ impl Outline {
             }
             if let Some(was) = was {
                 (entry.kept, entry.tombstones) = (was.kept.clone(), was.tombstones.clone());
+                entry.jobs = was.jobs;
             }
         }
         filters.sort_by(|a, b| a.definition.name.cmp(&b.definition.name));
@@ -111,7 +115,10 @@ impl Outline {
                 let until_rebuilt = if filter.rebuilt { Health::Degraded } else { Health::Ok };
                 health = health.max(filter.health).max(until_rebuilt);
             }
-            let lost = filter.lost_pages + filter.lost_digests + filter.lost_tombstones;
+            let lost = filter.lost_pages
+                + filter.lost_digests
+                + filter.lost_tombstones
+                + filter.lost_job_pages;
             if lost > 0 || loses_keys || filter.rebuilt {
                 affected.push(filter);
             }
@@ -174,6 +181,7 @@ fn assess(
         lost_pages: lost.pages,
         lost_digests: lost.digests,
         lost_tombstones: lost.tombstones,
+        lost_job_pages: lost.job_pages,
         loses_keys,
         rebuilt,
         health: stats.health,

@@ -7,7 +7,9 @@ use crate::engine::{BlockSet, Version};
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_WORDS;
 use crate::storage::context::Context;
-use crate::storage::pages::{BlockRef, DigestsEntry, FilterEntry, LEAF_PAGES, PageMapSpec};
+use crate::storage::pages::{
+    BlockRef, DigestsEntry, FilterEntry, LEAF_PAGES, PAGE_DIGESTS, PageMapSpec,
+};
 
 /// A file that is gone or wrecked would otherwise be listed once for each of its pages.
 const PLACES_PER_FILE_MAX: usize = 10;
@@ -25,6 +27,7 @@ pub(crate) struct Losses {
     pub pages: u64,
     pub digests: u64,
     pub tombstones: u64,
+    pub job_pages: u64,
     /// For each layer, its pages that are lost or were saturated before.
     pub saturated: Vec<u32>,
 }
@@ -76,6 +79,9 @@ impl<'a> PageCheck<'a> {
             tombstones: self.lost_digests(&filter.tombstones)?,
             ..Losses::default()
         };
+        for list in filter.jobs.lists() {
+            lost.job_pages += self.lost_pages(list)?;
+        }
         for layer in &filter.layers {
             let mut saturated = 0;
             self.walk(&layer.page_map, layer.definition.spec.shape.pages(), |_, at| {
@@ -86,6 +92,10 @@ impl<'a> PageCheck<'a> {
             lost.saturated.push(saturated);
         }
         Ok(lost)
+    }
+
+    pub fn lost_pages(&mut self, list: &DigestsEntry) -> Result<u64> {
+        Ok(self.lost_digests(list)?.div_ceil(PAGE_DIGESTS as u64))
     }
 
     fn lost_digests(&mut self, list: &DigestsEntry) -> Result<u64> {

@@ -50,6 +50,8 @@ pub struct AffectedFilter {
     pub lost_digests: u64,
     /// Removals past repair, whose keys are reported present again.
     pub lost_tombstones: u64,
+    /// Pages of jobs past repair. A job whose answers went with them can no longer be repeated.
+    pub lost_job_pages: u64,
     /// The lost part of the log may have held keys of this filter.
     pub loses_keys: bool,
     /// It is rebuilt from its kept digests, and so ends with no saturated page.

@@ -3,5 +3,6 @@
 mod consumer;
 mod damage;
 mod kill;
+mod killed_job;
 mod lost_store;
 mod signals;

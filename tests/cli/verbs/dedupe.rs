@@ -29,8 +29,10 @@ fn repeats_are_dropped_across_batches_and_layers() {
 #[test]
 fn the_json_summary_stays_out_of_the_data() {
     let run = Scratch::new().pipe("dedupe s.db f --json", "a\na\n").ok().prints("a\n");
-    let report: Value = serde_json::from_str(&run.stderr()).unwrap();
-    assert_eq!(report, json!({"filter": "f", "read": 2, "new": 1, "seen": 1, "count": 1}));
+    let mut report: Value = serde_json::from_str(&run.stderr()).unwrap();
+    assert!(report.as_object_mut().unwrap().remove("job").unwrap().is_string());
+    let counts = json!({"filter": "f", "read": 2, "new": 1, "seen": 1, "count": 1, "earlier": []});
+    assert_eq!(report, counts);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn the_json_fields_are_pinned() {
         "name count capacity fp_rate estimated_fp_rate bytes memory_bytes health fixed \
          keep_digests trim lowercase hex similar ngrams overlap \
          layout hashing growth seed initial_capacity window_seconds event_time kept_digests \
-         tombstones cursors layers renew window_removals expires imported_from",
+         tombstones cursors jobs layers renew window_removals expires imported_from",
     );
     let layers = filter["layers"].as_array().unwrap();
     assert_fields(

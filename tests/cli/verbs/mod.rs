@@ -12,6 +12,7 @@ mod export;
 mod help;
 mod import;
 mod inspect;
+mod jobs;
 mod lifetimes;
 mod merge;
 mod plan;

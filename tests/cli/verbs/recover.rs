@@ -38,7 +38,7 @@ fn pages_past_repair_are_saturated() {
     let plan = scratch.run("recover s --dry-run").ok().shows("at offset 8192");
     plan.shows("2 pages, saturated").shows("degraded after").shows("everbloom recover s\n");
     let plan = scratch.run("recover s --dry-run --json").ok().json();
-    let fields = "name snapshot lost_pages lost_digests lost_tombstones loses_keys rebuilt health \
+    let fields = "name snapshot lost_pages lost_digests lost_tombstones lost_job_pages loses_keys rebuilt health \
                   fp_rate estimated_fp_rate cursors";
     assert_fields(&plan["filters"][0], fields);
     assert_eq!(scratch.files("s"), damaged);

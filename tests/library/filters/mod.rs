@@ -3,6 +3,7 @@
 mod classic;
 mod documents;
 mod growing;
+mod jobs;
 mod key_form;
 mod keys;
 mod lifetimes;

@@ -81,6 +81,7 @@ fn filter(filter: &AffectedFilter, afterwards: &str) -> String {
         (filter.lost_pages, "page", remedy),
         (filter.lost_digests, "kept digest", "so it can no longer be rebuilt"),
         (filter.lost_tombstones, "removal", "whose keys are present again"),
+        (filter.lost_job_pages, "page", "of jobs, some of which may now be refused if repeated"),
     ];
     let mut rows: Vec<_> = (losses.into_iter().filter(|(count, ..)| *count > 0))
         .map(|(count, what, so)| fact("lost", format!("{}, {so}", text::counted(count, what))))

@@ -3,17 +3,23 @@
 mod advice;
 mod render;
 
-use everbloom::{Error, FilterStats, Health};
+use std::collections::BTreeMap;
+
+use everbloom::{Error, FilterStats, Health, JobInfo, StoreStats};
+use serde_json::{Value, json};
 
 use crate::console::failure::{Outcome, Result};
-use crate::console::output::Format;
+use crate::console::output::{self, Format};
 use crate::console::progress;
 use crate::options::filter::has_explicit_bits;
 use crate::options::store::ReadStore;
 
-/// Show filters, layers, rates, disk use and health, with advice
+/// By the name of their filter.
+type Jobs = BTreeMap<String, Vec<JobInfo>>;
+
+/// Show filters, layers, jobs, rates, disk use and health, with advice
 ///
-/// It changes nothing, and works beside a live writer and on a damaged store. It reads no pages,
+/// It changes nothing, and works beside a live writer and on a damaged store. It reads no bits,
 /// except of an overfull --bits array, so the rates are estimates from the counts, and only
 /// `everbloom verify` finds all damage.
 #[derive(clap::Args)]
@@ -56,8 +62,18 @@ impl Args {
                 *filter = store.open_filter(&filter.name)?.measure()?;
             }
         }
-        self.format.report(&stats, || {
-            let mut page = render::store(path, &stats, self.measure);
+        let jobs = self.jobs(&stats).unwrap_or_else(|error| {
+            output::alert("warning", format_args!("the jobs cannot be listed: {error}"));
+            Jobs::new()
+        });
+        let mut report = if self.format.json { json!(stats) } else { Value::Null };
+        let listed = report["filters"].as_array_mut().into_iter().flatten();
+        for (listed, filter) in listed.zip(&stats.filters) {
+            listed["jobs"] =
+                if filter.has_jobs { json!(jobs.get(&filter.name)) } else { json!([]) };
+        }
+        self.format.report(&report, || {
+            let mut page = render::store(path, &stats, &jobs, self.measure);
             // All advice is to change something, and an export is only read.
             if !path.is_file() {
                 page += &advice::for_store(path, &stats);
@@ -65,6 +81,15 @@ impl Args {
             page
         })?;
         Ok(Outcome::Fine)
+    }
+
+    fn jobs(&self, stats: &StoreStats) -> everbloom::Result<Jobs> {
+        let mut filters = stats.filters.iter().filter(|filter| filter.has_jobs).peekable();
+        if filters.peek().is_none() || !(self.format.json || render::is_detailed(stats)) {
+            return Ok(Jobs::new());
+        }
+        let store = self.store.memory.options().open_read_only(&self.store.path)?;
+        filters.map(|it| Ok((it.name.clone(), store.open_filter(&it.name)?.jobs()?))).collect()
     }
 }
 

@@ -2,17 +2,23 @@
 
 use std::path::Path;
 
-use everbloom::{FilterStats, Health, KeyForm, LayerStats, StoreStats};
+use everbloom::{FilterStats, Health, JobInfo, KeyForm, LayerStats, StoreStats};
 
+use super::Jobs;
 use crate::console::text::{self, cursor, fact};
 use crate::options::filter::{has_explicit_bits, unit};
 use crate::verbs::snapshot;
 
 /// With more filters than this, each gets one line.
 const DETAILED_FILTERS_MAX: usize = 12;
+const JOBS_MAX: usize = 10;
 const BAR_CELLS: usize = 20;
 
-pub fn store(path: &Path, stats: &StoreStats, measured: bool) -> String {
+pub fn is_detailed(stats: &StoreStats) -> bool {
+    stats.filters.len() <= DETAILED_FILTERS_MAX
+}
+
+pub fn store(path: &Path, stats: &StoreStats, jobs: &Jobs, measured: bool) -> String {
     let disk = format!("{} (log {})", text::bytes(stats.disk_bytes), text::bytes(stats.log_bytes));
     let mut rows = vec![
         fact("health", stats.health),
@@ -28,10 +34,13 @@ pub fn store(path: &Path, stats: &StoreStats, measured: bool) -> String {
 
     let mut page = text::title(path);
     page += &text::table("  ", "ll", &rows);
-    if stats.filters.len() > DETAILED_FILTERS_MAX {
-        page += &overview(&stats.filters);
+    if is_detailed(stats) {
+        for stats in &stats.filters {
+            page += &filter(stats, measured);
+            page.extend(jobs.get(&stats.name).filter(|it| !it.is_empty()).map(|it| latest(it)));
+        }
     } else {
-        page.extend(stats.filters.iter().map(|stats| filter(stats, measured)));
+        page += &overview(&stats.filters);
     }
     if !stats.snapshots.is_empty() {
         page += "\nSnapshots\n";
@@ -105,6 +114,27 @@ fn filter(stats: &FilterStats, measured: bool) -> String {
         None => layers(&stats.layers),
     };
     format!("\nFilter {name}\n{}{body}", text::table("  ", "ll", &rows))
+}
+
+fn latest(jobs: &[JobInfo]) -> String {
+    let (earlier, latest) = jobs.split_at(jobs.len().saturating_sub(JOBS_MAX));
+    let mut rows = vec![["job", "ran", "keys", "new"].map(String::from).to_vec()];
+    rows.extend(latest.iter().map(|job| {
+        let mut row = vec![
+            job.name.clone(),
+            text::time(job.time),
+            text::count(job.keys),
+            text::count(job.new),
+        ];
+        row.extend((!job.finished).then(|| "unfinished".into()));
+        row
+    }));
+    let mut page = format!("\n{}", text::table("  ", "llrrl", &rows));
+    if !earlier.is_empty() {
+        let earlier = text::counted(earlier.len() as u64, "earlier job");
+        page += &format!("  and {earlier}, which --json lists\n");
+    }
+    page
 }
 
 fn settings(stats: &FilterStats) -> String {
