@@ -24,6 +24,7 @@ __all__ = [
     "backup_versions",
     "close_all",
     "flush_all",
+    "formed",
     "open",
     "open_paths",
     "restore",
@@ -61,6 +62,9 @@ class _FilterOptions(TypedDict, total=False):
     similar: float | None
     ngrams: int | None
     overlap: float | None
+    trim: bool | None
+    lowercase: bool | None
+    hex: bool | None
     growth: int | None
     seed: int | None
     layout: Literal["blocked", "classic"] | None
@@ -157,6 +161,7 @@ def open(
 ) -> Store: ...
 def close_all() -> None: ...
 def flush_all() -> None: ...
+def formed(keys: Iterable[_Key], *, trim: bool, lowercase: bool, hex: bool) -> list[bytes]: ...
 def open_paths() -> list[Path]: ...
 def backup(store: _Path, to: _Path, settings: dict[str, str], keep: _Seconds) -> None: ...
 def restore(store: _Path, source: _Path, settings: dict[str, str], version: int | None) -> int: ...

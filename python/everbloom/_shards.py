@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from . import _native
 from ._errors import (
@@ -34,6 +34,17 @@ FILTER = "keys"
 ATTEMPTS_MAX = 100
 PAUSE_SECONDS_MAX = 5.0
 REQUESTS_AT_ONCE = 16
+
+
+class KeyForm(NamedTuple):
+    """The settings of those names. When a seen-set is opened, None takes whatever is stored."""
+
+    trim: bool | None = None
+    lowercase: bool | None = None
+    hex: bool | None = None
+
+
+ANY_FORM = KeyForm()
 
 
 @dataclass(frozen=True)
@@ -98,6 +109,7 @@ class Shards:
     #: None unless the user gave a capacity.
     shard_capacity: int | None
     memory: int | str | None
+    form: KeyForm
 
     @classmethod
     def open(
@@ -107,12 +119,13 @@ class Shards:
         fp_rate: float | None = None,
         capacity: int | None = None,
         memory: int | str | None = None,
+        form: KeyForm = ANY_FORM,
     ) -> Self:
         """Reads the stored settings, after creating the seen-set if there is none."""
         if count is not None and not (isinstance(count, int) and 1 <= count <= SHARDS_MAX):
             raise ValueError(f"shards must be an int from 1 to {SHARDS_MAX}, but is {count!r}")
         if not place.versions("settings"):
-            _create(place, count or SHARDS_DEFAULT, fp_rate, capacity)
+            _create(place, count or SHARDS_DEFAULT, fp_rate, capacity, form)
         with _model(place, memory) as model:
             stats, rule, shards = model.stats(), model.cursor("hash"), model.cursor("shards")
             shard_capacity = None if model.cursor("unsized") else stats["initial_capacity"]
@@ -121,12 +134,14 @@ class Shards:
         for what, has, asked in [
             ("shards", int(shards), count),
             ("fp_rate", stats["fp_rate"], fp_rate),
+            *((name, stats[name], given) for name, given in form._asdict().items()),
         ]:
             if asked is not None and asked != has:
                 raise MismatchError(
                     f"the seen-set at {place.location} has {what}={has}, but {asked} was asked for"
                 )
-        return cls(place, int(shards), stats["fp_rate"], shard_capacity, memory)
+        stored = KeyForm(*(stats[name] for name in KeyForm._fields))
+        return cls(place, int(shards), stats["fp_rate"], shard_capacity, memory, stored)
 
     def numbers(self) -> str:
         """How the recorded keys give whole numbers: "text", "integers", "none" or "unknown".
@@ -183,7 +198,10 @@ class Shards:
                 with open_store(directory, sync_every=3600, memory=self.memory) as store:
                     if not store.filter_names():
                         keys = store.filter(
-                            FILTER, capacity=self.shard_capacity, fp_rate=self.fp_rate
+                            FILTER,
+                            capacity=self.shard_capacity,
+                            fp_rate=self.fp_rate,
+                            **self.form._asdict(),
                         )
                         keys.commit([], {"shard": self._label(shard)})
                     keys = self._filter(shard, store)
@@ -228,14 +246,17 @@ def _model(place: Place, memory: int | str | None) -> Iterator[_native.Filter]:
             yield store.open_filter(FILTER)
 
 
-def _create(place: Place, count: int, fp_rate: float | None, capacity: int | None) -> None:
+def _create(
+    place: Place, count: int, fp_rate: float | None, capacity: int | None, form: KeyForm
+) -> None:
     """Every shard exists before the settings do, so that a lost one never passes for empty."""
     with scratch() as settings, scratch() as empty:
         with open_store(settings) as store:
             # A filter without keys, on which the shards' are modelled.
             shard_capacity = None if capacity is None else -(-capacity // count)
-            model = store.filter(FILTER, capacity=shard_capacity, fp_rate=fp_rate)
-            cursors = {"hash": HASH, "shards": str(count), "numbers": "none"}
+            model = store.filter(FILTER, capacity=shard_capacity, fp_rate=fp_rate, **form._asdict())
+            numbers = "unknown" if form.hex else "none"
+            cursors = {"hash": HASH, "shards": str(count), "numbers": numbers}
             model.commit([], cursors | ({"unsized": "yes"} if capacity is None else {}))
         open_store(empty).close()
         _for_each(count, lambda shard: place.create(_name(shard), empty))

@@ -11,14 +11,18 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window, functions, types
+from pyspark.sql.pandas.functions import pandas_udf
 
+from . import _native
 from ._errors import MismatchError
-from ._shards import Place, Shards, scratch
+from ._shards import KeyForm, Place, Shards, scratch
 
 __all__ = ["SeenSet"]
 
@@ -36,6 +40,8 @@ class SeenSet:
     shards: by default 64. It is stored, and another number raises MismatchError.
     fp_rate: the most that new keys may pass for seen, by default 1e-12. It is stored likewise.
     capacity: the keys to make room for at first, in all shards together, if that is known.
+    trim, lowercase, hex: what is done to each key that is text, as for `Store.filter`. They are
+        stored too.
     keep: how long after a `record` a result of `unseen` from before can still be recomputed.
     memory: a limit for each open shard, as for `everbloom.open`.
     storage_options: settings in place of the `AWS_` variables, by the same names.
@@ -48,13 +54,17 @@ class SeenSet:
         shards: int | None = None,
         fp_rate: float | None = None,
         capacity: int | None = None,
+        trim: bool | None = None,
+        lowercase: bool | None = None,
+        hex: bool | None = None,
         keep: float | timedelta = timedelta(days=1),
         memory: int | str | None = None,
         storage_options: Mapping[str, str] | None = None,
     ) -> None:
         seconds = keep.total_seconds() if isinstance(keep, timedelta) else keep
         place = Place.at(location, dict(storage_options or {}), seconds)
-        self._shards = Shards.open(place, shards, fp_rate, capacity, memory)
+        form = KeyForm(trim, lowercase, hex)
+        self._shards = Shards.open(place, shards, fp_rate, capacity, memory, form)
 
     def unseen(self, rows: DataFrame, column: str | Sequence[str]) -> DataFrame:
         """One row for each key that is not recorded. It changes nothing.
@@ -65,7 +75,7 @@ class SeenSet:
         """
         # mapInArrow fails on a name with a dot, and on two columns of one name.
         names = [f"c{index}" for index in range(len(rows.columns))]
-        key = _key(rows, column, self._shards.numbers())
+        key = _key(rows, column, self._shards.form, self._shards.numbers())
         keyed = self._by_shard(rows.select("*", key).toDF(*names, _KEY))
         schema = keyed.select(names).schema
         order = Window.partitionBy(_SHARD, _KEY).orderBy(*map(_sortable, schema.fields))
@@ -81,7 +91,9 @@ class SeenSet:
         keys already; run it again.
         """
         numbers = self._shards.numbers()
-        keys = self._by_shard(rows.select(_key(rows, column, numbers).alias(_KEY)))
+        keys = self._by_shard(
+            rows.select(_key(rows, column, self._shards.form, numbers).alias(_KEY))
+        )
         task = functools.partial(_record, self._shards, numbers == "none")
         done = keys.sortWithinPartitions(_SHARD).mapInArrow(task, "nothing int")
         done.write.format("noop").mode("overwrite").save()
@@ -91,6 +103,9 @@ class SeenSet:
         count = self._shards.count
         shard = functions.pmod(functions.xxhash64(_KEY), functions.lit(count)).cast("int")
         keyed = keyed.withColumn(_SHARD, shard)
+        if self._shards.form.hex and keyed.schema[_KEY].dataType == types.BinaryType():
+            # The shard's filter has the form too, and would decode a key that looks like digits.
+            keyed = keyed.withColumn(_KEY, functions.hex(_KEY))
         if _PLACES_PARTITIONS:
             return keyed.repartitionById(count, _SHARD)
         return keyed.repartition(count, _SHARD)
@@ -100,7 +115,7 @@ class SeenSet:
         return f"SeenSet({location!r}, shards={shards.count}, fp_rate={shards.fp_rate})"
 
 
-def _key(rows: DataFrame, column: str | Sequence[str], numbers: str) -> Column:
+def _key(rows: DataFrame, column: str | Sequence[str], form: KeyForm, numbers: str) -> Column:
     """Bytes or 64-bit integers, for both of which Spark's hash is that of the key's bytes."""
     names = [column] if isinstance(column, str) else column
     if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
@@ -108,12 +123,13 @@ def _key(rows: DataFrame, column: str | Sequence[str], numbers: str) -> Column:
     fields = [_field(rows, name) for name in names]
     if len(fields) > 1:
         # This is the command line's key for the same fields, and in a file a number is text.
-        texts = [key.cast("string").cast("binary") if is_int else key for key, is_int in fields]
+        texts = [_bytes(key.cast("string") if is_int else key, form) for key, is_int in fields]
         return functions.concat(*(part for text in texts for part in [_length(text), text]))
     [(key, is_integer)] = fields
     problem = f"the seen-set holds whole numbers as {numbers}, so those of {names[0]!r} would all "
     if is_integer and numbers == "text":
         raise MismatchError(problem + "look new; read the column as strings")
+    key = key.cast("long") if is_integer else _bytes(key, form)
     if not is_integer and numbers == "integers":
         is_number = key.cast("string").rlike(_NUMBER)
         return _refusing(key, is_number, problem + "look new; cast the column to long")
@@ -121,7 +137,7 @@ def _key(rows: DataFrame, column: str | Sequence[str], numbers: str) -> Column:
 
 
 def _field(rows: DataFrame, name: str) -> tuple[Column, bool]:
-    """A column as bytes or 64-bit integers, and whether it is the latter."""
+    """A column that has no null, and whether it holds integers."""
     quoted = "`" + name.replace("`", "``") + "`"
     field = functions.col(quoted if name in rows.columns else name)
     kind = rows.select(field).schema[0].dataType
@@ -129,10 +145,22 @@ def _field(rows: DataFrame, name: str) -> tuple[Column, bool]:
         raise TypeError(
             f"keys must be strings, binary or integers, and {name!r} is {kind.simpleString()}"
         )
-    is_integer = isinstance(kind, types.IntegralType)
-    field = field.cast("long" if is_integer else "binary")
     problem = f"the key column {name!r} holds a null; drop the nulls first"
-    return _refusing(field, field.isNull(), problem), is_integer
+    return _refusing(field, field.isNull(), problem), isinstance(kind, types.IntegralType)
+
+
+def _bytes(field: Column, form: KeyForm) -> Column:
+    """Spark's own `trim` and `lower` have other rules than a filter's, so the library does it."""
+    if not any(form):
+        return field.cast("binary")
+
+    def formed(keys: pd.Series) -> pd.Series:
+        return pd.Series(_native.formed(keys.tolist(), **form._asdict()), dtype=object)
+
+    # pyspark's stubs lack this form of the call, which is the one that it documents.
+    make_udf: Any = pandas_udf
+    key: Column = make_udf(formed, "binary")(field)
+    return key
 
 
 def _refusing(key: Column, is_bad: Column, problem: str) -> Column:

@@ -17,7 +17,7 @@ mod _native {
     #[pymodule_export]
     use crate::api::backup::{backup, backup_versions, restore};
     #[pymodule_export]
-    use crate::api::filter::Filter;
+    use crate::api::filter::{Filter, formed};
     #[pymodule_export]
     use crate::api::open_stores::{close_all, flush_all, open_paths};
     #[pymodule_export]

@@ -230,6 +230,36 @@ def test_a_tuple_a_uuid_and_a_void_have_the_keys_of_other_doors(keys):
     assert not any(keys.contains_many([("an", "n-7"), ("ann", 2**64 - 7), np.void(b"a")]))
 
 
+@pytest.mark.parametrize("column", TEXT_COLUMNS, ids=kind_of)
+def test_a_key_form_applies_to_every_column_of_text(store, column):
+    keys = store.filter("keys", trim=True, lowercase=True)
+    assert keys.add_many(column).tolist() == [True] * 7 + [False] * 2
+    assert all(
+        keys.contains_many([text if "\0" in text else f"\t{text.upper()}" for text in TEXTS])
+    )
+
+
+@pytest.mark.parametrize("form", [list, *FORMS])
+def test_a_key_form_leaves_integers_alone(store, form):
+    upper, lower = (int.from_bytes(letters * 8) for letters in [b"A", b"a"])
+    for option in ["lowercase", "hex"]:
+        keys = store.filter(option, **{option: True})
+        assert list(keys.add_many(form([upper, lower]))) == [True, True]
+        assert (upper in keys, "aaaaaaaa" in keys) == (True, option == "lowercase")
+
+
+@pytest.mark.parametrize("form", [list, *FORMS])
+def test_a_hexadecimal_filter_takes_digits_or_bytes_and_no_other_text(store, form):
+    keys = store.filter("keys", hex=True)
+    with pytest.raises(ValueError, match=r"(?s)hex=True.*at index 1"):
+        keys.add_many(form(["00ff", "0x1f"]))
+    assert list(keys.commit(form(["00FF", "3132", "7879"]))) == [True] * 3
+    assert list(keys.contains_many(form([b"\0\xff", b"xy", b"\x12"]))) == [True, True, False]
+    assert store.commit({keys: ["00ff", "12"]}) == {keys: [False, True]}
+    with pytest.raises(everbloom.MismatchError):
+        store.filter("keys", hex=False)
+
+
 def read(text, **options):
     return pd.read_csv(io.StringIO("id,other\n" + text.replace(" ", ",x\n")), **options)["id"]
 

@@ -3,6 +3,7 @@
 import http.server
 import multiprocessing
 import os
+import pkgutil
 import re
 import signal
 import threading
@@ -10,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import scrapy
 
 import everbloom
 
@@ -27,7 +29,11 @@ JOBS = [{}, {"JOBDIR": "job"}]
 
 # Importing Scrapy takes longer than a crawl, so each crawl is forked from a process that has.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["scrapy.cmdline", "scrapy.core.engine", "scrapy.linkextractors"])
+PARTS = ["commands", "core", "downloadermiddlewares", "extensions", "spidermiddlewares", "spiders"]
+MODULES = (module.name for module in pkgutil.walk_packages(scrapy.__path__, "scrapy."))
+PROCESSES.set_forkserver_preload(
+    ["scrapy.cmdline", *(name for name in MODULES if name.split(".")[1] in PARTS)]
+)
 RUN = """
 import os, sys, scrapy.cmdline
 os.chdir(directory)

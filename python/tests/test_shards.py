@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import everbloom
-from everbloom._shards import Place, Shards
+from everbloom._shards import KeyForm, Place, Shards
 
 
 def shards_at(url, options=None, keep=3600, **settings):
@@ -32,6 +32,13 @@ def test_settings_are_stored_and_a_mismatch_is_refused(location):
 def test_shards_get_no_capacity_unless_one_was_given(location):
     shards_at(*location)
     assert shards_at(*location, capacity=10).shard_capacity is None
+
+
+def test_the_key_form_is_stored(location):
+    shards_at(*location, form=KeyForm(lowercase=True))
+    assert shards_at(*location).form == (False, True, False)
+    with pytest.raises(everbloom.MismatchError, match="has hex=False, but True"):
+        shards_at(*location, form=KeyForm(hex=True))
 
 
 def test_the_first_kind_of_number_is_stored(location):

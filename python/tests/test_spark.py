@@ -163,3 +163,26 @@ def test_numbers_that_turn_into_text_or_back_are_refused(spark, tmp_path, kinds)
         with pytest.raises(Exception, match="would all look new"):
             use(later, "id")
     assert seen._shards.newest_versions() == versions
+
+
+@pytest.mark.parametrize(
+    ("form", "recorded", "asked", "new"),
+    [
+        ({"trim": True, "lowercase": True}, "ÉTÉ\u2003", [" été", "Neu", "NEU"], ["NEU"]),
+        ({"hex": True}, "31326162", ["31326162", "12ab", "12AB"], ["12AB"]),
+    ],
+)
+def test_the_key_form_comes_before_the_shard(spark, tmp_path, form, recorded, asked, new):
+    seen = seen_set(tmp_path / "seen", **form)
+    first, later = (
+        spark.createDataFrame([[k, 10] for k in ks], "a string, b int")
+        for ks in [[recorded], asked]
+    )
+    for key in ["a", ["a", "b"]]:
+        seen.record(first, key)
+        assert [row.a for row in seen.unseen(later, key).collect()] == new
+    found = []
+    for shard, version in enumerate(seen._shards.newest_versions()):
+        with seen._shards.read(shard, version) as keys:
+            found += [key for key in [recorded, (recorded, 10)] if keys and key in keys]
+    assert len(found) == 2

@@ -1,10 +1,7 @@
 """Filters, their options, and the store around them."""
 
 import errno
-import json
 import pickle
-import shutil
-import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -34,23 +31,6 @@ def test_single_adds_go_on_through_growth(store):
     assert all(keys.add(key) for key in range(5000))
     assert not any(keys.add(key) for key in range(5000))
     assert len(keys.stats()["layers"]) > 1
-
-
-@pytest.mark.skipif(not shutil.which("everbloom"), reason="the command is not installed")
-def test_the_command_line_has_the_same_keys(path):
-    def command(verb, *arguments, text=""):
-        line = ["everbloom", verb, path, *arguments]
-        return subprocess.run(line, input=text.encode(), capture_output=True, check=True).stdout
-
-    command("add", "keys", "--fp-rate", "1e-12", text="naïve\n")
-    command("add", "keys", "--hex", text="feffffffffffffff\n")
-    with everbloom.open(path) as store:
-        keys = store.open_filter("keys")
-        assert keys.add_many(["naïve", -2, "日本", 258]) == [False, False, True, True]
-        stats = keys.stats()
-    assert command("check", "keys", text="日本\nother\n") == "日本\n".encode()
-    assert command("check", "keys", "--hex", text="0201000000000000\n") == b"0201000000000000\n"
-    assert json.loads(command("inspect", "--json"))["filters"][0]["seed"] == stats["seed"]
 
 
 @pytest.mark.parametrize(
@@ -251,7 +231,7 @@ def test_a_far_smaller_replacement_must_be_asked_for(store, keys, tmp_path):
 def test_a_handle_follows_its_name_to_another_stores_export(tmp_path, use):
     def ship(key):
         with everbloom.open(tmp_path / key) as store:
-            store.filter("keys").add(key)
+            store.filter("keys", lowercase=key == "second").add(key)
             store.filter("keys").export(tmp_path / "keys.ebf")
 
     ship("first")
@@ -260,6 +240,7 @@ def test_a_handle_follows_its_name_to_another_stores_export(tmp_path, use):
         for key in ["second", "third"]:
             ship(key)
             reader.refresh()
+            assert use(keys, key.upper()) == (key == "second")
             assert (use(keys, key), use(keys, "first"), len(keys)) == (True, False, 1)
 
 

@@ -32,7 +32,7 @@ class Crawl:
     def _resume(self, job: Path) -> None:
         job.mkdir(parents=True, exist_ok=True)
         if (job / RUNNING).exists():
-            # A kill leaves Scrapy's queue out of step with its own index, and it then fails for ever.
+            # A kill leaves Scrapy's queue out of step with its index, and the crawl would hang.
             if (job / "requests.queue").exists():
                 shutil.rmtree(job / "requests.queue")
         elif (job / QUEUED).exists():

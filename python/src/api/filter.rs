@@ -1,14 +1,15 @@
 //! `everbloom.Filter`.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use everbloom::{Error, ExportOptions};
+use everbloom::{Error, ExportOptions, KeyForm};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::handle::{Effect, Handle};
+use super::handle::{Effect, Handle, Target};
 use super::open_stores::Opened;
 use crate::interop::errors::{detached, exception};
 use crate::interop::values::{Cursors, Deadline, Moment, report};
@@ -28,7 +29,7 @@ pub struct Filter(Handle);
 
 impl Filter {
     pub fn new(opened: &Arc<Opened>, inner: everbloom::Filter) -> Self {
-        Self(Handle::new(opened, inner))
+        Self(Handle::new(opened, &inner))
     }
 
     /// Releasing the GIL costs as much as the call, and up to 5 ms more if another thread takes it.
@@ -44,7 +45,7 @@ impl Filter {
         let py = value.py();
         let mut filter = self.0.last(py)?;
         loop {
-            let answer = with_key(value, Origin::Program, |key| {
+            let answer = with_key(value, Origin::Program, filter.form(), |key| {
                 self.0.admit_key(py, key, effect)?;
                 Ok(match at_once(&filter, key.as_ref()).transpose() {
                     Some(answer) => answer,
@@ -58,6 +59,12 @@ impl Filter {
         }
     }
 
+    /// The filter that has the name now, and a batch in its form.
+    pub fn gather<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<(Cow<'_, Target>, Keys<'py>)> {
+        let filter = self.0.present(keys.py())?;
+        Keys::gather(keys, filter.form()).map(|keys| (filter, keys))
+    }
+
     fn for_many<'py>(
         &self,
         keys: &Bound<'py, PyAny>,
@@ -66,12 +73,12 @@ impl Filter {
         call: impl Fn(&everbloom::Filter, Rows<'_>) -> everbloom::Result<Vec<bool>> + Sync,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
-        let (mut filter, keys) = (self.0.present(py)?, Keys::gather(keys)?);
+        let (mut filter, keys) = self.gather(keys)?;
         if let Some(share) = overlap {
-            *filter.to_mut() = filter.with_overlap(share).map_err(|error| exception(py, error))?;
+            filter = Cow::Owned(filter.with_overlap(share).map_err(|error| exception(py, error))?);
         }
         let answers = keys.with_rows(|mut rows| {
-            self.0.admit_rows(&keys, &rows, effect)?;
+            self.0.admit_rows(&filter, &keys, &rows, effect)?;
             let mut answers = Vec::with_capacity(rows.len());
             loop {
                 let part =
@@ -96,19 +103,19 @@ impl Filter {
     pub fn fill<B: Send>(
         &self,
         mut batch: B,
+        filter: &Target,
         keys: &Keys<'_>,
-        add: impl Fn(B, &everbloom::Filter, Rows<'_>) -> B + Sync,
+        add: impl Fn(B, Rows<'_>) -> B + Sync,
     ) -> PyResult<B> {
-        let filter = self.0.present(keys.py())?;
         keys.with_rows(|mut rows| {
             if rows.len() > COMMIT_KEYS_MAX {
                 let problem = format!("a commit may hold at most {COMMIT_KEYS_MAX} keys; split it");
                 return Err(PyValueError::new_err(problem));
             }
-            self.0.admit_rows(keys, &rows, Effect::Adds)?;
+            self.0.admit_rows(filter, keys, &rows, Effect::Adds)?;
             while rows.len() > 0 {
                 let part = rows.split_off(PART_KEYS);
-                batch = keys.py().detach(|| add(batch, &filter, part));
+                batch = keys.py().detach(|| add(batch, part));
                 keys.py().check_signals()?;
             }
             Ok(batch)
@@ -181,9 +188,9 @@ impl Filter {
         cursors: Option<Cursors>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
-        let (filter, keys) = (self.0.present(py)?, Keys::gather(keys)?);
+        let (filter, keys) = self.gather(keys)?;
         let mut batch =
-            self.fill(everbloom::Batch::new(), &keys, |batch, _, rows| batch.keys(rows))?;
+            self.fill(everbloom::Batch::new(), &filter, &keys, |batch, rows| batch.keys(rows))?;
         for (name, value) in cursors.unwrap_or_default().0 {
             batch = batch.cursor(name, value);
         }
@@ -243,4 +250,17 @@ impl Filter {
     fn __repr__(&self) -> String {
         format!("<everbloom.Filter {:?} in {:?}>", self.0.name(), self.0.opened().path())
     }
+}
+
+/// What a filter with these settings makes of each key, for choosing the key's shard.
+#[pyfunction]
+#[pyo3(signature = (keys, *, trim, lowercase, hex))]
+pub fn formed(
+    keys: &Bound<'_, PyAny>,
+    trim: bool,
+    lowercase: bool,
+    hex: bool,
+) -> PyResult<Vec<Vec<u8>>> {
+    let keys = Keys::gather(keys, KeyForm { trim, lowercase, hex })?;
+    keys.with_rows(|rows| Ok(rows.map(|key| key.as_ref().to_vec()).collect()))
 }

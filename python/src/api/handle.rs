@@ -1,12 +1,13 @@
 //! The filter that has a name now, and whether it will take some keys.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use everbloom::internal::Numbers;
-use everbloom::{Batch, Error, Filter};
+use everbloom::{Batch, Error, Filter, KeyForm};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -21,18 +22,50 @@ pub enum Effect {
     Removes,
 }
 
+/// A filter that takes keys as they are, and the form that they must be put in first.
+#[derive(Clone)]
+pub struct Target {
+    filter: Filter,
+    form: KeyForm,
+}
+
+impl Target {
+    fn new(filter: &Filter) -> Self {
+        Self { filter: filter.verbatim(), form: filter.key_form() }
+    }
+
+    #[inline]
+    pub fn form(&self) -> KeyForm {
+        self.form
+    }
+
+    pub fn with_overlap(&self, share: f64) -> everbloom::Result<Self> {
+        Ok(Self { filter: self.filter.with_overlap(share)?, form: self.form })
+    }
+}
+
+impl Deref for Target {
+    type Target = Filter;
+
+    #[inline]
+    fn deref(&self) -> &Filter {
+        &self.filter
+    }
+}
+
 /// The library's handle ends when a filter with another seed takes its name. This one follows.
 pub struct Handle {
     opened: Arc<Opened>,
-    first: Filter,
+    first: Target,
     /// Locked only under the GIL, so `os.fork` never finds it held.
-    later: OnceLock<Mutex<Filter>>,
+    later: OnceLock<Mutex<Target>>,
     /// For each kind of single key and call, the store's count of changes when it was admitted.
     admitted: [[AtomicU64; 2]; 3],
 }
 
 impl Handle {
-    pub fn new(opened: &Arc<Opened>, first: Filter) -> Self {
+    pub fn new(opened: &Arc<Opened>, first: &Filter) -> Self {
+        let first = Target::new(first);
         let admitted = [(); 3].map(|()| [u64::MAX; 2].map(AtomicU64::new));
         Self { opened: opened.clone(), first, later: OnceLock::new(), admitted }
     }
@@ -47,7 +80,7 @@ impl Handle {
 
     /// The filter as it was last found. It may have gone since.
     #[inline(always)]
-    pub fn last(&self, py: Python<'_>) -> PyResult<Cow<'_, Filter>> {
+    pub fn last(&self, py: Python<'_>) -> PyResult<Cow<'_, Target>> {
         self.opened.store(py)?;
         Ok(match self.later.get() {
             None => Cow::Borrowed(&self.first),
@@ -56,13 +89,14 @@ impl Handle {
     }
 
     /// The library shows a filter that was dropped or closed as empty, where Python should raise.
-    pub fn present(&self, py: Python<'_>) -> PyResult<Cow<'_, Filter>> {
+    pub fn present(&self, py: Python<'_>) -> PyResult<Cow<'_, Target>> {
         let last = self.last(py)?;
         match last.expiry() {
             Ok(_) => Ok(last),
             Err(Error::FilterNotFound(_)) => {
                 let found = self.opened.store(py)?.open_filter(self.name());
-                let found = found.map_err(|error| exception(py, error))?.succeeding(&self.first);
+                let found = found.map_err(|error| exception(py, error))?;
+                let found = Target::new(&found.succeeding(&self.first));
                 let later = self.later.get_or_init(|| Mutex::new(found.clone()));
                 *later.lock().unwrap_or_else(PoisonError::into_inner) = found.clone();
                 self.opened.note_change();
@@ -90,22 +124,27 @@ impl Handle {
     }
 
     /// Like [`admit_key`](Self::admit_key), for a batch.
-    pub fn admit_rows(&self, keys: &Keys<'_>, rows: &Rows<'_>, effect: Effect) -> PyResult<()> {
+    pub fn admit_rows(
+        &self,
+        filter: &Target,
+        keys: &Keys<'_>,
+        rows: &Rows<'_>,
+        effect: Effect,
+    ) -> PyResult<()> {
         if rows.len() == 0 {
             return Ok(());
         }
-        let (py, filter) = (keys.py(), self.present(keys.py())?);
         if filter.takes_documents() {
             return check_text(keys.has_integers(rows));
         }
-        let matters = |given| !matches!(new_cursor(&filter, given, effect), Ok(None));
-        self.admit(py, &filter, keys.numbers(rows, matters), effect)
+        let matters = |given| !matches!(new_cursor(filter, given, effect), Ok(None));
+        self.admit(keys.py(), filter, keys.numbers(rows, matters), effect)
     }
 
     fn admit(
         &self,
         py: Python<'_>,
-        filter: &Filter,
+        filter: &Target,
         given: Numbers,
         effect: Effect,
     ) -> PyResult<()> {
@@ -133,12 +172,13 @@ fn check_text(has_integer: bool) -> PyResult<()> {
 
 /// What the filter must remember before it takes such keys, if anything.
 fn new_cursor(
-    filter: &Filter,
+    filter: &Target,
     given: Numbers,
     effect: Effect,
 ) -> everbloom::Result<Option<Vec<u8>>> {
     let cursor = filter.cursor(Numbers::CURSOR)?;
-    if cursor.is_none() && effect != Effect::Adds {
+    // Bytes that were decoded from hexadecimal spell a number only by chance.
+    if filter.form.hex || cursor.is_none() && effect != Effect::Adds {
         return Ok(None);
     }
     let value = given.admit(filter.name(), cursor.as_deref(), || filter.stats().count == 0)?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use everbloom::{CompactOptions, Durability, Error, ImportOptions, Options, StoreBatch};
+use everbloom::{CompactOptions, Durability, Error, ImportOptions, KeyForm, Options, StoreBatch};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyTuple};
 
@@ -94,6 +94,8 @@ impl Store {
     /// similar: keys are documents, and one is seen if an earlier one is so alike, such as 0.8.
     /// ngrams: keys are documents, and one is seen if enough of its runs of so many words are.
     /// overlap: with `ngrams`, the share that is enough, by default 0.8. It may differ between calls.
+    /// trim, lowercase: strip each key that is text of its outer white space, or lower its case.
+    /// hex: take each key that is text for the bytes that its hexadecimal digits spell.
     /// growth, seed, layout, hashing, bits, hashes: as on the command line.
     #[pyo3(signature = (name, **options))]
     fn filter(
@@ -136,7 +138,7 @@ impl Store {
             options = options.source(source.parse().map_err(|error| exception(py, error))?);
         }
         if let Some(keys) = expect {
-            options = Keys::gather(keys)?
+            options = Keys::gather(keys, KeyForm::default())?
                 .with_rows(|rows| Ok(rows.fold(options, ImportOptions::expect)))?;
         }
         Ok(Filter::new(&self.0, self.call(py, |store| store.import(name, path, &options))?))
@@ -164,12 +166,12 @@ impl Store {
         let (py, mut batch, mut given) = (batches.py(), StoreBatch::new(), Vec::new());
         for item in batches.items()? {
             let (handle, given_keys): (Bound<'py, Filter>, Bound<'py, PyAny>) = item.extract()?;
-            let keys = Keys::gather(&given_keys)?;
+            let (filter, keys) = handle.get().gather(&given_keys)?;
             let count;
             (batch, count) =
-                handle.get().fill((batch, 0), &keys, |(batch, count), filter, rows| {
+                handle.get().fill((batch, 0), &filter, &keys, |(batch, count), rows| {
                     let count = count + rows.len();
-                    (batch.keys(filter, rows), count)
+                    (batch.keys(&**filter, rows), count)
                 })?;
             given.push((handle, keys, count));
         }

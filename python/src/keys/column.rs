@@ -141,6 +141,11 @@ impl<'a> Rows<'a> {
         Self { columns, row: 0, left: columns.iter().map(|column| column.len).sum() }
     }
 
+    /// The columns of one batch are all of one type.
+    pub fn are_integers(&self) -> bool {
+        self.clone().next().is_some_and(Key::is_integer)
+    }
+
     /// Takes the first rows off, at most so many.
     pub fn split_off(&mut self, count: usize) -> Self {
         let first = Self { left: count.min(self.left), ..self.clone() };

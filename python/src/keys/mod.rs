@@ -5,12 +5,14 @@
 mod arrow;
 mod buffer;
 mod column;
+mod form;
 mod key;
 mod object;
 mod packed;
 
 use buffer::Buffer;
 pub use column::Rows;
+use everbloom::KeyForm;
 use everbloom::internal::Numbers;
 pub use key::Key;
 pub use object::{Origin, with_key};
@@ -40,25 +42,36 @@ enum Source<'py> {
 }
 
 impl<'py> Keys<'py> {
-    pub fn gather(keys: &Bound<'py, PyAny>) -> PyResult<Self> {
+    /// The keys come out in the form, and a filter must take them as they are.
+    pub fn gather(keys: &Bound<'py, PyAny>, form: KeyForm) -> PyResult<Self> {
         let py = keys.py();
         if keys.is_exact_instance_of::<PyList>() || keys.is_exact_instance_of::<PyTuple>() {
-            let source = Source::Packed(Packed::from_objects(keys, Origin::Program)?);
+            let source = Source::Packed(Packed::from_objects(keys, Origin::Program, form)?);
             return Ok(Self { py, source, origin: Origin::Program, to_mask: None });
         }
         let prepare = py.import("everbloom._keys")?.getattr("prepare")?;
         let (keys, is_column, to_mask): (Bound<'py, PyAny>, bool, _) =
             call(&prepare, &[keys])?.extract()?;
         let origin = if is_column { Origin::Column } else { Origin::Program };
-        let source = if keys.is_instance_of::<PyMemoryView>() {
+        let (source, is_str) = if keys.is_instance_of::<PyMemoryView>() {
             let buffer = Buffer::copy(&keys)?;
-            buffer.text(py)?.map_or(Source::Buffer(buffer), Source::Packed)
+            let text = buffer.text(py)?;
+            text.map_or((Source::Buffer(buffer), false), |text| (Source::Packed(text), true))
         } else if let Some((schema, chunks)) = arrow::import(&keys)? {
-            Source::Arrow(schema, chunks)
+            let is_str = schema.holds_strings();
+            (Source::Arrow(schema, chunks), is_str)
         } else {
-            Source::Packed(Packed::from_objects(&keys, origin)?)
+            let source = Source::Packed(Packed::from_objects(&keys, origin, form)?);
+            return Ok(Self { py, source, origin, to_mask });
         };
-        Ok(Self { py, source, origin, to_mask })
+        let mut keys = Self { py, source, origin, to_mask };
+        if !form.is_plain() {
+            let formed = keys.with_rows(|rows| {
+                (!rows.are_integers()).then(|| Packed::formed(py, rows, form, is_str)).transpose()
+            })?;
+            keys.source = formed.map_or(keys.source, Source::Packed);
+        }
+        Ok(keys)
     }
 
     pub fn py(&self) -> Python<'py> {
@@ -91,7 +104,7 @@ impl<'py> Keys<'py> {
         };
         let (text, integers) = match &self.source {
             Source::Packed(packed) => packed.numbers(),
-            _ if rows.clone().next().is_some_and(Key::is_integer) => (false, true),
+            _ if rows.are_integers() => (false, true),
             _ => {
                 let has_one = || rows.clone().any(Key::is_number_in_text);
                 (matters(numbers(true, false)) && self.py.detach(has_one), false)
@@ -103,7 +116,7 @@ impl<'py> Keys<'py> {
     pub fn has_integers(&self, rows: &Rows<'_>) -> bool {
         match &self.source {
             Source::Packed(packed) => packed.numbers().1,
-            _ => rows.clone().next().is_some_and(Key::is_integer),
+            _ => rows.are_integers(),
         }
     }
 

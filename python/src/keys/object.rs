@@ -1,9 +1,12 @@
 //! From one Python object to its key.
 
+use everbloom::KeyForm;
+use everbloom::internal::append_part;
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyFloat, PyMemoryView, PyString, PyTuple};
 
+use super::form::append_formed;
 use super::key::{Key, whole};
 use crate::interop::callbacks::call;
 
@@ -20,67 +23,72 @@ pub enum Origin {
 pub fn with_key<T>(
     value: &Bound<'_, PyAny>,
     origin: Origin,
+    form: KeyForm,
     with: impl FnOnce(Key<'_>) -> PyResult<T>,
 ) -> PyResult<T> {
-    let other;
-    with(if let Ok(text) = value.cast_exact::<PyString>() {
-        Key::Bytes(text.to_str()?.as_bytes())
-    } else if let Ok(bytes) = value.cast::<PyBytes>() {
-        Key::Bytes(bytes.as_bytes())
-    } else {
-        other = convert(value, origin)?;
-        match &other {
-            Converted::Integer(number) => Key::Integer((*number as u64).to_le_bytes()),
-            Converted::Bytes(bytes) => Key::Bytes(bytes),
-        }
+    let mut made = Vec::new();
+    with(match (value.cast_exact::<PyString>(), value.cast::<PyBytes>()) {
+        (Ok(text), _) if form.is_plain() => Key::Bytes(text.to_str()?.as_bytes()),
+        (_, Ok(bytes)) if form.is_plain() => Key::Bytes(bytes.as_bytes()),
+        _ => match append_key(value, origin, form, &mut made)? {
+            Some(number) => Key::Integer((number as u64).to_le_bytes()),
+            None => Key::Bytes(&made),
+        },
     })
 }
 
-enum Converted {
-    Integer(i128),
-    Bytes(Vec<u8>),
-}
-
-fn convert(value: &Bound<'_, PyAny>, origin: Origin) -> PyResult<Converted> {
-    let Ok(tuple) = value.cast::<PyTuple>() else { return field(value, origin) };
+/// Gives an integer, and appends any other key.
+fn append_key(
+    value: &Bound<'_, PyAny>,
+    origin: Origin,
+    form: KeyForm,
+    out: &mut Vec<u8>,
+) -> PyResult<Option<i128>> {
+    let Ok(tuple) = value.cast::<PyTuple>() else { return append_field(value, origin, form, out) };
     match tuple.len() {
         0 => return Err(PyTypeError::new_err("an empty tuple is no key")),
-        1 => return field(&tuple.get_item(0)?, origin),
+        1 => return append_field(&tuple.get_item(0)?, origin, form, out),
         _ => {}
     }
     // The key is the command line's for the same fields, and in a file a number is text.
-    let fields = tuple.iter().map(|value| {
-        Ok(match field(&value, origin)? {
-            Converted::Integer(number) => number.to_string().into_bytes(),
-            Converted::Bytes(bytes) => bytes,
-        })
-    });
-    let joined: everbloom::Key = fields.collect::<PyResult<_>>()?;
-    Ok(Converted::Bytes(joined.as_ref().to_vec()))
+    for field in tuple {
+        append_part(out, |out| match append_field(&field, origin, form, out)? {
+            Some(number) => append_formed(form, number.to_string().as_bytes(), true, out),
+            None => Ok(()),
+        })?;
+    }
+    Ok(None)
 }
 
-fn field(value: &Bound<'_, PyAny>, origin: Origin) -> PyResult<Converted> {
+/// Like [`append_key`], for what is not a tuple.
+fn append_field(
+    value: &Bound<'_, PyAny>,
+    origin: Origin,
+    form: KeyForm,
+    out: &mut Vec<u8>,
+) -> PyResult<Option<i128>> {
     let py = value.py();
     if let Ok(text) = value.cast::<PyString>() {
-        return Ok(Converted::Bytes(text.to_str()?.into()));
+        return append_formed(form, text.to_str()?.as_bytes(), true, out).map(|()| None);
     }
     if let Ok(bytes) = value.cast::<PyBytes>() {
-        return Ok(Converted::Bytes(bytes.as_bytes().into()));
+        return append_formed(form, bytes.as_bytes(), false, out).map(|()| None);
     }
     if value.is_exact_instance_of::<PyByteArray>() || value.is_instance_of::<PyMemoryView>() {
-        return field(&py.get_type::<PyBytes>().call1((value,))?, origin);
+        return append_field(&py.get_type::<PyBytes>().call1((value,))?, origin, form, out);
     }
     if let Some(number) = integer(value)? {
-        return Ok(Converted::Integer(number));
+        return Ok(Some(number));
     }
     if origin == Origin::Column
         && let Ok(float) = value.cast::<PyFloat>()
     {
         let number = whole(float.value(), f64::MANTISSA_DIGITS);
         let refuse = |problem| PyTypeError::new_err(format!("the key {problem}"));
-        return number.map(|number| Converted::Integer(number.into())).map_err(refuse);
+        return number.map(|number| Some(number.into())).map_err(refuse);
     }
-    field(&call(&py.import("everbloom._keys")?.getattr("text_or_bytes")?, &[value])?, origin)
+    let plain = call(&py.import("everbloom._keys")?.getattr("text_or_bytes")?, &[value])?;
+    append_field(&plain, origin, form, out)
 }
 
 /// `None` if the value is no integer.

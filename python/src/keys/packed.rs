@@ -1,8 +1,12 @@
-//! Keys that had to be copied one by one: from Python objects, or from numpy's 32-bit characters.
+//! Keys that had to be copied one by one: from Python objects or numpy's 32-bit characters, or to
+//! put them in a filter's form.
 
+use everbloom::KeyForm;
 use pyo3::prelude::*;
 
-use super::column::{Column, IntegerType, Integers, Values};
+use super::PART_KEYS;
+use super::column::{Column, IntegerType, Integers, Rows, Values};
+use super::form::append_formed;
 use super::key::Key;
 use super::object::{Origin, with_key};
 use crate::interop::callbacks::next;
@@ -23,23 +27,42 @@ impl Packed {
         Self { offsets, data: Vec::new(), has_integers: false, has_numbers_in_text: false }
     }
 
-    pub fn from_objects(keys: &Bound<'_, PyAny>, origin: Origin) -> PyResult<Self> {
+    pub fn from_objects(keys: &Bound<'_, PyAny>, origin: Origin, form: KeyForm) -> PyResult<Self> {
         let (py, mut packed) = (keys.py(), Self::new());
         let keys = keys.try_iter()?;
         while let Some(key) = next(&keys)? {
             let index = packed.offsets.len() - 1;
-            let pushed = with_key(&key, origin, |key| {
+            let pushed = with_key(&key, origin, form, |key| {
                 packed.push(key);
                 Ok(())
             });
-            if let Err(error) = pushed {
-                error.add_note(py, format!("at index {index} of the batch"))?;
-                return Err(error);
-            }
+            pushed.map_err(|error| at_index(py, error, index))?;
             if (index + 1).is_multiple_of(KEYS_PER_PAUSE) {
                 py.detach(|| ());
                 py.check_signals()?;
             }
+        }
+        Ok(packed)
+    }
+
+    /// A column's strings or bytes, in a filter's form.
+    pub fn formed(
+        py: Python<'_>,
+        mut rows: Rows<'_>,
+        form: KeyForm,
+        is_str: bool,
+    ) -> PyResult<Self> {
+        let (mut packed, mut formed) = (Self::new(), Vec::new());
+        while rows.len() > 0 {
+            let mut part = rows.split_off(PART_KEYS);
+            let push = |key: Key<'_>| {
+                formed.clear();
+                append_formed(form, key.as_ref(), is_str, &mut formed)
+                    .map(|()| packed.push(Key::Bytes(&formed)))
+            };
+            py.detach(|| part.try_for_each(push))
+                .map_err(|error| at_index(py, error, packed.offsets.len() - 1))?;
+            py.check_signals()?;
         }
         Ok(packed)
     }
@@ -62,4 +85,8 @@ impl Packed {
         let values = Values::Ranges { offsets, data: &self.data };
         Column { len: self.offsets.len() - 1, values, codes: None }
     }
+}
+
+fn at_index(py: Python<'_>, error: PyErr, index: usize) -> PyErr {
+    error.add_note(py, format!("at index {index} of the batch")).err().unwrap_or(error)
 }

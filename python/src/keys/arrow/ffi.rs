@@ -132,6 +132,10 @@ impl Schema {
         unsafe { CStr::from_ptr(self.format) }.to_str().unwrap_or_default()
     }
 
+    pub fn holds_strings(&self) -> bool {
+        matches!(self.dictionary().unwrap_or(self).format(), "u" | "U" | "vu")
+    }
+
     fn is_table(&self) -> bool {
         self.format() == "+s"
     }
