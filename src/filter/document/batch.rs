@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 use std::thread;
 
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 
 use super::Documents;
@@ -19,6 +19,8 @@ use crate::filter::{Digest, Hasher, Makeup};
 const PIECE_BYTES: usize = 64 << 10;
 /// What a document costs however short it is, as bytes of text.
 const DOCUMENT_BYTES: usize = 128;
+/// The length of a usual word, with its space.
+const WORD_BYTES: usize = 6;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
@@ -193,33 +195,26 @@ impl Reader {
     fn keys(&mut self, texts: &[&[u8]]) -> DocumentKeys {
         let (mut keys, hasher) = (DocumentKeys::empty(self.documents), self.hasher);
         for text in texts {
-            let start = keys.digests.len();
-            let take = |key: &[u8]| keys.digests.push(hasher.digest(key));
             match &mut self.method {
                 Method::Bands(minhash) => {
                     let n = Documents::SIMILAR_WORDS;
                     self.words.for_each_ngram(text, n, |ngram| minhash.add(ngram));
-                    minhash.finish(take);
+                    minhash.finish(|key| keys.digests.push(hasher.digest(key)));
                 }
                 Method::Ngrams(n) => {
-                    self.words.for_each_ngram(text, *n, take);
-                    drop_repeats(&mut keys.digests, start);
+                    // With its repeats, a document would match itself. Sorting would find them too,
+                    // but digests in order would crowd a growing layer's first pages.
+                    let mut met = HashSet::with_capacity(text.len() / WORD_BYTES);
+                    self.words.for_each_ngram(text, *n, |ngram| {
+                        let digest = hasher.digest(ngram);
+                        if met.insert(digest) {
+                            keys.digests.push(digest);
+                        }
+                    });
                 }
             }
             keys.extents.ends.push(keys.digests.len());
         }
         keys
     }
-}
-
-/// Keeps the first of each digest from `start` on, or a document that repeats itself would match
-/// itself. Sorting would do too, but digests in order would crowd a growing layer's first pages.
-fn drop_repeats(digests: &mut Vec<Digest>, start: usize) {
-    let mut met = HashSet::with_capacity_and_hasher(digests.len() - start, Default::default());
-    let mut kept = start;
-    for index in start..digests.len() {
-        digests[kept] = digests[index];
-        kept += usize::from(met.insert(digests[index]));
-    }
-    digests.truncate(kept);
 }
