@@ -37,6 +37,7 @@ fn the_overlap_may_differ_from_one_call_to_the_next() {
     dir.run("dedupe s f --jsonl text --overlap 0 --dry-run train").ok().prints("");
     dir.pipe("add s f --jsonl text --overlap 0", &quoting).ok().says("0 new, 1 seen");
     dir.pipe("dedupe s f --jsonl text --overlap 0", record("t", 70..150)).ok().prints("");
+    dir.pipe("dedupe s f --jsonl text --overlap 0 --job j", record("t", 130..250)).ok().prints("");
     assert_eq!(dir.filter("s")["overlap"], 0.8);
 
     dir.pipe("add s f --jsonl text --replace", &tests).ok().says("holds 38 n-grams");

@@ -64,9 +64,7 @@ fn insert(
     config: FilterConfig,
     mut keys: Keys,
 ) -> Result<(Tally, Summary)> {
-    let mut filter = editor.apply(name, Edit::Open(config.clone()))?;
-    // An overlap that is given holds for this call.
-    filter.config = config.or(filter.config);
+    let filter = editor.apply(name, Edit::Open(config))?;
     keys.read_for(&filter);
     let mut tally = Tally::default();
     let input = keys

@@ -99,7 +99,9 @@ impl Session {
             Edit::Open(config) => {
                 if let Ok(slot) = named(&name) {
                     config.check(&name, slot.view()?.head().settings())?;
-                    return Ok((summary(&slot), None));
+                    // As with a handle, an overlap that is given holds for this asker.
+                    let found = summary(&slot);
+                    return Ok((FilterSummary { config: config.or(found.config), ..found }, None));
                 }
                 let creation = engine.create_filter(&name, &config)?;
                 config.check(&name, creation.slot.view()?.head().settings())?;
