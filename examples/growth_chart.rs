@@ -1,4 +1,4 @@
-//! Draws the chart of growth in docs/performance.md from a benchmark's output.
+//! Draws the chart of growth in docs/sizing.md from a benchmark's output.
 //!
 //! `cargo bench --bench peers -- curves | cargo run --example growth_chart docs/growth.svg`
 
@@ -7,13 +7,8 @@ use std::error::Error;
 use plotters::prelude::*;
 
 const PANELS: [&str; 3] = ["Bits a key held", "Batch lookup, ns", "Single lookup, ns"];
-const CURVES: [(&str, &str, RGBColor); 3] = [
-    ("sized", "Sized for 18M", RGBColor(120, 120, 120)),
-    ("grown", "Grown", RGBColor(213, 94, 0)),
-    ("kept", "Grown, digests kept", RGBColor(0, 114, 178)),
-];
-/// A filter that is nearly empty has hundreds, which would flatten the other curves.
-const BITS_MAX: f64 = 60.0;
+const CURVES: [(&str, &str, RGBColor); 2] =
+    [("chain", "Bloom chain", RGBColor(213, 94, 0)), ("table", "Table", RGBColor(0, 114, 178))];
 
 struct Point {
     curve: String,
@@ -48,7 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     sheet.fill(&WHITE)?;
     for (panel, area) in sheet.split_evenly((1, PANELS.len())).iter().enumerate() {
         let highest = points.iter().map(|point| point.values[panel]).fold(0.0, f64::max);
-        let top = if panel == 0 { BITS_MAX } else { highest * 1.1 };
+        let top = highest * 1.1;
         let mut chart = ChartBuilder::on(area)
             .caption(PANELS[panel], ("sans-serif", 20))
             .margin(10)
@@ -65,7 +60,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             .x_desc("Million keys held")
             .draw()?;
         for (curve, label, colour) in CURVES {
-            let shown = points.iter().filter(|p| p.curve == curve && p.values[panel] <= top);
+            let shown = points.iter().filter(|p| p.curve == curve);
             let (line, style) =
                 (shown.map(|p| (p.millions, p.values[panel])), colour.stroke_width(2));
             chart
@@ -76,7 +71,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         if panel == 0 {
             chart
                 .configure_series_labels()
-                .position(SeriesLabelPosition::UpperRight)
+                .position(SeriesLabelPosition::LowerRight)
                 .label_font(("sans-serif", 15))
                 .background_style(WHITE)
                 .draw()?;

@@ -116,7 +116,7 @@ fn plot_rates(store: &Store, path: &Path) -> Result<()> {
     let mut all =
         vec![Series { name: "Predicted", points: vec![(0.8, 1.0), (6.2, 1.0)], dots: false }];
     for (name, config) in [
-        ("Blocked", FilterConfig::default()),
+        ("Blocked", FilterConfig::default().layout(Layout::Blocked)),
         ("Classic, enhanced double", FilterConfig::default().hashing(Hashing::EnhancedDouble)),
         ("Classic, triple", FilterConfig::default().hashing(Hashing::Triple)),
     ] {

@@ -80,7 +80,7 @@ pub use engine::report::{
 };
 pub use error::{Damage, Error, Result};
 pub use filter::{
-    FilterConfig, Hashing, ImportSource, Key, KeyForm, Layout, Plan, Projection, plan,
+    FilterConfig, Hashing, ImportSource, Key, KeyForm, LayerKind, Layout, Plan, Projection, plan,
 };
 pub use health::Health;
 #[cfg(feature = "server")]

@@ -56,7 +56,7 @@ fn dedupe_beside_sort(bench: &Bench, output: &str) {
     let urls = inputs::urls(10 * MILLION);
     let rounds = [(); 3].map(|()| {
         bench.clear();
-        let ours = bench.run(&format!("everbloom dedupe s.db f --capacity 10M {urls} {output}"));
+        let ours = bench.run(&format!("everbloom dedupe s.db f {urls} {output}"));
         bench.clear();
         (ours, bench.run(&format!("sort -u {urls} {output}")))
     });

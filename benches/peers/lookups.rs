@@ -33,7 +33,7 @@ pub fn one_by_one<K: AsRef<[u8]>>(filter: &Filter, probes: &[K]) -> usize {
 
 pub fn row(name: &str, seconds: f64, hits: usize, of: usize, bits_a_key: f64) {
     let (nanos, rate) = (seconds * 1e9 / PROBES as f64, hits as f64 / of as f64);
-    println!("  {name:<28} {nanos:>7.1} ns   rate {rate:.2e}   {bits_a_key:.1} bits a key");
+    println!("  {name:<32} {nanos:>7.1} ns   rate {rate:.2e}   {bits_a_key:.1} bits a key");
 }
 
 /// Seconds for all probes.

@@ -67,7 +67,7 @@ class _FilterOptions(TypedDict, total=False):
     hex: bool | None
     growth: int | None
     seed: int | None
-    layout: Literal["blocked", "classic"] | None
+    layout: Literal["table", "blocked", "classic"] | None
     hashing: str | None
     bits: int | None
     hashes: int | None

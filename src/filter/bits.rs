@@ -1,12 +1,11 @@
 //! A layer's bits in memory, of any kind.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::kernel::{self, Blocks, CHAIN, CHUNK, Kernel};
-use super::memory::{Line, Lines};
-use super::{Digest, Hash, Hasher, Kind, LINE_WORDS, Mark, Page, Shape, dispatch};
+use super::memory::{Idleness, Line, Lines};
+use super::{BloomShape, Digest, Hash, Hasher, Kind, LINE_WORDS, Mark, Page, dispatch};
 
 /// With fewer digests than this, setting up a batch costs more than it saves.
 const DIGESTS_MIN: usize = 8;
@@ -14,24 +13,22 @@ const DIGESTS_MIN: usize = 8;
 /// Any number of threads may read while one writes. Bits are only ever set.
 pub(crate) struct Bits {
     lines: Lines,
-    shape: Shape,
+    shape: BloomShape,
     kernel: Kernel,
-    idle_ticks: AtomicU32,
+    idleness: Idleness,
 }
 
 impl Bits {
-    /// Marks the bits as in use, without making threads fight over the cache line.
     #[inline(always)]
-    pub fn touch(&self) -> &Self {
-        if self.idle_ticks.load(Relaxed) != 0 {
-            self.idle_ticks.store(0, Relaxed);
-        }
-        self
+    pub fn idleness(&self) -> &Idleness {
+        &self.idleness
     }
 
-    /// Counts one more tick since the last [`Bits::touch`], and gives the total.
-    pub fn age(&self) -> u32 {
-        self.idle_ticks.fetch_add(1, Relaxed).saturating_add(1)
+    /// Marks the bits as in use.
+    #[inline(always)]
+    pub fn touch(&self) -> &Self {
+        self.idleness.touch();
+        self
     }
 
     #[inline(always)]
@@ -80,7 +77,7 @@ impl Bits {
     pub fn any_has(layers: &[Arc<Self>], digest: Digest) -> bool {
         let Some(oldest) = layers.first() else { return false };
         // They age together, so one look tells whether any needs a touch.
-        if oldest.idle_ticks.load(Relaxed) != 0 {
+        if oldest.idleness.is_idle() {
             for bits in layers {
                 bits.touch();
             }
@@ -214,13 +211,13 @@ pub(crate) struct BitsMut(Arc<Bits>);
 
 impl BitsMut {
     /// `None` if the system has no such memory to give.
-    pub fn zeroed(shape: Shape) -> Option<Self> {
+    pub fn zeroed(shape: BloomShape) -> Option<Self> {
         Self::with_kernel(shape, Kernel::chosen())
     }
 
-    fn with_kernel(shape: Shape, kernel: Kernel) -> Option<Self> {
+    fn with_kernel(shape: BloomShape, kernel: Kernel) -> Option<Self> {
         let lines = Lines::zeroed(shape.pages())?;
-        Some(Self(Arc::new(Bits { lines, shape, kernel, idle_ticks: 0.into() })))
+        Some(Self(Arc::new(Bits { lines, shape, kernel, idleness: Idleness::default() })))
     }
 
     #[inline(always)]
@@ -307,7 +304,7 @@ mod tests {
         fn every_kernel_gives_the_bits_of_the_definition(
             unfolded_pages in 1..6u32, folds in 0..3u8, lines in 1..=Blocked::LINES_MAX, seed: u64,
         ) {
-            let shape = Shape::from(Blocked { unfolded_pages, folds, lines });
+            let shape = BloomShape::from(Blocked { unfolded_pages, folds, lines });
             let mut rng = fastrand::Rng::with_seed(seed);
             let count = 6000 / usize::from(lines);
             let pool: Vec<_> =

@@ -6,14 +6,19 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{
+    BloomShape, GrowsBy, Hash, Hashing, ImportSource, KeyForm, Layout, Settings, Window, classic,
+};
 use super::{DocumentOptions, with_overlap};
-use super::{Hash, Hashing, ImportSource, KeyForm, Layout, Settings, Shape, Window, classic};
 use crate::{Error, Result};
 
-const CAPACITY_DEFAULT: u64 = 100_000;
+/// A table grows to this size so quickly that it makes no room for it ahead.
+pub(super) const CAPACITY_DEFAULT: u64 = 100_000;
 /// So strict that no one who names no rate loses a record to it.
 const FP_RATE_DEFAULT: f64 = 1e-12;
 const GROWTH_DEFAULT: u32 = 2;
+/// From this rate down, a table is smaller than a Bloom layer that was told its size.
+const TABLE_RATE_MAX: f64 = 1e-9;
 
 pub(super) const CAPACITY_MAX: u64 = 1 << 40;
 const FP_RATE_MIN: f64 = 1e-15;
@@ -59,8 +64,8 @@ impl FilterConfig {
         Self::default().capacity(capacity).fp_rate(fp_rate)
     }
 
-    /// The keys to make room for, in all or in each window: 1 to 2^40, by default 100,000.
-    /// An existing filter ignores it.
+    /// The keys to make room for, in all or in each window: 1 to 2^40. None is needed, but at a
+    /// loose rate it makes a filter smaller and faster. An existing filter ignores it.
     pub fn capacity(self, capacity: u64) -> Self {
         Self { capacity: Some(capacity), ..self }
     }
@@ -98,7 +103,7 @@ impl FilterConfig {
         Self { renew: Some(renew), ..self }
     }
 
-    /// How many times the keys of the last layer each new one takes: 1 to 32,768, by default 2.
+    /// Asks for a chain of Bloom layers, each for this many times the keys of the last: 1 to 32,768.
     /// From 32 layers on, 1 counts as 2.
     pub fn growth(self, growth: u32) -> Self {
         Self { growth: Some(growth), ..self }
@@ -109,7 +114,8 @@ impl FilterConfig {
         Self { seed: Some(seed), ..self }
     }
 
-    /// Where a key's bits go. The default is blocked, unless `hashing` or `bits` is given.
+    /// Asks for a table alone, or for a chain of Bloom layers. By default a filter is one table;
+    /// with a capacity and a loose rate, a blocked layer comes first.
     pub fn layout(self, layout: Layout) -> Self {
         Self { layout: Some(layout), ..self }
     }
@@ -179,8 +185,14 @@ impl FilterConfig {
 
     /// Takes from `other` whatever is not given here.
     pub fn or(self, mut other: Self) -> Self {
-        if self.layout == Some(Layout::Blocked) {
+        if let Some(Layout::Blocked | Layout::Table) = self.layout {
             (other.hashing, other.bits, other.hashes) = (None, None, None);
+        }
+        if self.layout == Some(Layout::Table) {
+            other.growth = None;
+        }
+        if self.asks_for_chain() {
+            other.layout = other.layout.filter(|&layout| layout != Layout::Table);
         }
         Self {
             capacity: self.capacity.or(other.capacity),
@@ -201,6 +213,55 @@ impl FilterConfig {
             hex: self.hex.or(other.hex),
             command_form: self.command_form.or(other.command_form),
             documents: self.documents.or(other.documents),
+        }
+    }
+
+    /// For a replacement: takes from the old filter whatever is not given here, but for a chain
+    /// that nobody asked for.
+    pub(crate) fn replacing(self, old: &Settings) -> Self {
+        let mut inherited = Self::from(old);
+        if old.grows_by == GrowsBy::FormerDefault {
+            let is_plain = self.capacity.is_none()
+                && !self.fixed.unwrap_or(old.fixed)
+                && !self.keep_digests.unwrap_or(old.keep_digests);
+            (inherited.layout, inherited.growth) = (is_plain.then_some(Layout::Table), None);
+        }
+        self.or(inherited)
+    }
+
+    /// Gives a capacity for reports to show if there is none, without letting it choose the layers.
+    #[cfg(feature = "server")]
+    pub(crate) fn or_nominal_capacity(self, capacity: u64) -> Self {
+        // With explicit bits, the capacity chooses the number of hashes.
+        if self.capacity.is_some() || self.bits.is_some() {
+            return self;
+        }
+        let table = Some(self.layers().0).filter(|&layout| layout == Layout::Table);
+        Self { capacity: Some(capacity), layout: self.layout.or(table), ..self }
+    }
+
+    fn asks_for_chain(&self) -> bool {
+        self.growth.is_some() || self.hashing.is_some() || self.bits.is_some()
+    }
+
+    /// The first layer of a new filter, and what follows it.
+    fn layers(&self) -> (Layout, GrowsBy) {
+        let is_strict = self.fp_rate.unwrap_or(FP_RATE_DEFAULT) <= TABLE_RATE_MAX;
+        // Such a filter is always one layer of the right size, or soon is again.
+        let fits_itself = self.fixed == Some(true) || self.keep_digests == Some(true);
+        match self.layout {
+            Some(Layout::Table) => (Layout::Table, GrowsBy::Table),
+            Some(layout) => (layout, GrowsBy::Chain),
+            None if self.hashing.is_some() || self.bits.is_some() => {
+                (Layout::Classic, GrowsBy::Chain)
+            }
+            None if self.growth.is_some() || (fits_itself && !is_strict) => {
+                (Layout::Blocked, GrowsBy::Chain)
+            }
+            None if is_strict || self.capacity.is_none() || self.window.is_some() => {
+                (Layout::Table, GrowsBy::Table)
+            }
+            None => (Layout::Blocked, GrowsBy::Table),
         }
     }
 
@@ -251,8 +312,11 @@ impl FilterConfig {
         let fp_rate = self.fp_rate.unwrap_or(FP_RATE_DEFAULT);
         let event_time = self.event_time.unwrap_or(false);
         let wants_classic = self.hashing.is_some() || self.bits.is_some();
-        let implied_layout = if wants_classic { Layout::Classic } else { Layout::Blocked };
-        let layout = self.layout.unwrap_or(implied_layout);
+        let (layout, grows_by) = self.layers();
+        refuse(
+            self.growth.is_some() && layout == Layout::Table,
+            "a table grows in place, and has no growth factor; leave out the layout or the growth",
+        )?;
         refuse(
             wants_classic && layout != Layout::Classic,
             "hashing, bits and hashes are settings of the classic layout; choose it or leave them out",
@@ -275,10 +339,11 @@ impl FilterConfig {
             growth: self.growth.unwrap_or(GROWTH_DEFAULT),
             seed: self.seed.unwrap_or(random_seed),
             hash: match layout {
-                Layout::Blocked => Hash::Xxh3,
+                Layout::Blocked | Layout::Table => Hash::Xxh3,
                 Layout::Classic => Hash::Murmur3,
             },
             layout,
+            grows_by,
             hashing: self.hashing.unwrap_or_default(),
             explicit: self.bits.map(|bits| (bits, hashes_for(bits))),
             window: self.window.map(|window| Window {
@@ -308,7 +373,7 @@ impl FilterConfig {
         let shown =
             |window| humantime::Duration::from(Duration::from_micros(window_micros(window)));
         same(name, "false-positive rate", has.fp_rate, fp_rate)?;
-        same(name, "layout", has.layout, self.layout)?;
+        same(name, "layout", Some(settings.layout), self.layout)?;
         same(name, "hashing", has.hashing, self.hashing)?;
         same(name, "bits", has.bits, self.bits)?;
         same(name, "hashes", has.hashes, self.hashes)?;
@@ -325,13 +390,14 @@ impl FilterConfig {
         if let Some(overlap) = self.documents.overlap {
             with_overlap(settings.documents, overlap)?;
         }
-        same(name, "growth", has.growth, self.growth)?;
+        same(name, "growth", Some(settings.growth), self.growth)?;
         same(name, "seed", has.seed, self.seed)
     }
 }
 
 impl From<&Settings> for FilterConfig {
     fn from(settings: &Settings) -> Self {
+        let is_chain = settings.grows_by != GrowsBy::Table;
         Self {
             capacity: Some(settings.capacity),
             fp_rate: Some(settings.fp_rate),
@@ -340,10 +406,10 @@ impl From<&Settings> for FilterConfig {
             window: settings.window.map(|window| Duration::from_micros(window.micros)),
             event_time: Some(settings.window.is_some_and(|window| window.event_time)),
             renew: Some(settings.renews()),
-            growth: Some(settings.growth),
+            growth: is_chain.then_some(settings.growth),
             // An imported filter has none to pass on.
             seed: settings.imported_from().is_none().then_some(settings.seed),
-            layout: Some(settings.layout),
+            layout: Some(settings.layout).filter(|&layout| is_chain || layout == Layout::Table),
             hashing: (settings.layout == Layout::Classic).then_some(settings.hashing),
             bits: settings.explicit.map(|(bits, _)| bits),
             hashes: settings.explicit.map(|(_, hashes)| hashes),
@@ -367,7 +433,7 @@ impl Settings {
         let growth = growth.filter(|&growth| growth > 0).unwrap_or(GROWTH_DEFAULT.into());
         let config = FilterConfig::new(capacity.clamp(1, CAPACITY_MAX), fp_rate.max(FP_RATE_MIN))
             .growth(growth.min(GROWTH_MAX.into()) as u32);
-        Ok(Self { hash: Hash::Imported(source), ..config.resolve(0)? })
+        Ok(Self { hash: Hash::Imported(source), grows_by: GrowsBy::Table, ..config.resolve(0)? })
     }
 
     /// Whether settings that were read from a file may be used.
@@ -380,8 +446,12 @@ impl Settings {
         check_fp_rate(self.fp_rate)?;
         check_fp_rate(self.created_fp_rate)?;
         in_range("growth", self.growth, 1..=GROWTH_MAX)?;
+        refuse(
+            self.layout == Layout::Table && self.grows_by != GrowsBy::Table,
+            "a chain cannot be made of tables",
+        )?;
         if let Some((bits, hashes)) = self.explicit {
-            in_range("bits", bits, 1..=Shape::BITS_MAX)?;
+            in_range("bits", bits, 1..=BloomShape::BITS_MAX)?;
             in_range("hashes", hashes, 1..=classic::HASHES_MAX)?;
             refuse(
                 !self.fixed || self.layout != Layout::Classic,

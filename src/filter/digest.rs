@@ -30,6 +30,20 @@ pub(crate) struct Digest {
     pub low: u64,
 }
 
+impl From<Digest> for u128 {
+    #[inline(always)]
+    fn from(digest: Digest) -> Self {
+        Self::from(digest.high) << 64 | Self::from(digest.low)
+    }
+}
+
+impl From<u128> for Digest {
+    #[inline(always)]
+    fn from(bits: u128) -> Self {
+        Self { high: (bits >> 64) as u64, low: bits as u64 }
+    }
+}
+
 /// From key to digest. Any hash can feed any kind of layer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Hash {
@@ -93,8 +107,7 @@ impl Hasher {
 
 #[inline(always)]
 pub(super) fn xxh3(key: &[u8], seed: u64) -> Digest {
-    let hash = xxhash_rust::xxh3::xxh3_128_with_seed(key, seed);
-    Digest { high: (hash >> 64) as u64, low: hash as u64 }
+    xxhash_rust::xxh3::xxh3_128_with_seed(key, seed).into()
 }
 
 /// MurmurHash3 x64-128. Its seed has 32 bits, so the halves of ours are folded together.

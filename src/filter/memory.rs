@@ -1,8 +1,10 @@
 //! The memory behind a resident layer.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -82,5 +84,69 @@ impl Deref for Lines {
         // SAFETY: the lines are aligned, lie within `owner`, which neither moves nor frees its
         // memory before `self` is dropped, and began as zeros, which are valid atomics.
         unsafe { self.lines.as_ref() }
+    }
+}
+
+/// Hands out the pages of a layer that grows, from chunks that are a small part of its size.
+#[derive(Default)]
+pub(crate) struct PagePool {
+    /// The address of the next page, in a chunk that someone else owns.
+    next: AtomicPtr<PageLines>,
+    left: u32,
+    taken: u64,
+}
+
+impl PagePool {
+    /// `None` if the system has no such memory to give. `own` must keep the chunk.
+    pub fn reserve(&mut self, pages: u32, own: impl FnOnce(Lines)) -> Option<()> {
+        let chunk = Lines::zeroed(pages)?;
+        (self.next, self.left) = (chunk.as_ptr().cast_mut().into(), pages);
+        own(chunk);
+        Some(())
+    }
+
+    /// A page of zeros, which lives as long as `own` keeps the chunks.
+    pub fn take(&mut self, own: impl FnOnce(Lines)) -> *const PageLines {
+        const HUGE_PAGES: u32 = (HUGE_PAGE_BYTES / PAGE_BYTES) as u32;
+        if self.left == 0 {
+            let pages = (self.taken / 16 + 1) as u32;
+            let is_large = self.taken >= u64::from(HUGE_PAGES);
+            let pages = if is_large { pages.next_multiple_of(HUGE_PAGES) } else { pages };
+            if self.reserve(pages, own).is_none() {
+                handle_alloc_error(Layout::new::<PageLines>());
+            }
+        }
+        (self.left, self.taken) = (self.left - 1, self.taken + 1);
+        let next = self.next.get_mut();
+        std::mem::replace(next, next.wrapping_add(1)).cast_const()
+    }
+
+    #[inline]
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+}
+
+/// How long a layer's memory has gone unused.
+#[derive(Default)]
+pub(crate) struct Idleness(AtomicU32);
+
+impl Idleness {
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.0.load(Relaxed) != 0
+    }
+
+    /// Marks the memory as in use, without making threads fight over the cache line.
+    #[inline(always)]
+    pub fn touch(&self) {
+        if self.is_idle() {
+            self.0.store(0, Relaxed);
+        }
+    }
+
+    /// Counts one more tick since the last [`Idleness::touch`], and gives the total.
+    pub fn age(&self) -> u32 {
+        self.0.fetch_add(1, Relaxed).saturating_add(1)
     }
 }

@@ -1,17 +1,17 @@
 //! A layer's false-positive rate, from the bits that are really set.
 
-use super::{Kind, PAGE_BITS, Page, Shape, dispatch};
+use super::{BloomShape, Kind, PAGE_BITS, Page, dispatch};
 
 /// Takes a layer's pages one at a time, in any order. Those never added count as zero.
 pub(crate) struct RateMeter {
-    shape: Shape,
+    shape: BloomShape,
     set_bits: u64,
     /// For a kind whose pages each add to the rate.
     page_rates: Option<f64>,
 }
 
 impl RateMeter {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: BloomShape) -> Self {
         Self { shape, set_bits: 0, page_rates: None }
     }
 

@@ -10,6 +10,7 @@ mod kernel;
 mod key;
 mod key_form;
 mod kind;
+mod layer;
 mod memory;
 mod meter;
 mod model;
@@ -20,6 +21,7 @@ mod plan;
 mod settings;
 mod shortcut;
 mod sizing;
+pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 
@@ -38,13 +40,18 @@ pub(crate) use kind::blocked::Blocked;
 pub(crate) use kind::classic::{self, Classic};
 pub(crate) use kind::guava::Guava;
 pub(crate) use kind::redisbloom::RedisBloom;
-pub(crate) use kind::{Kind, LayerSpec, Shape, dispatch};
+pub(crate) use kind::{BloomShape, Kind, dispatch};
+pub use layer::LayerKind;
+pub(crate) use layer::{LayerSpec, Shape};
+pub(crate) use memory::Idleness;
 pub(crate) use meter::RateMeter;
 pub(crate) use model::{expected_fill, expected_rate, keys_for_fill};
 pub use numbers::Numbers;
 pub(crate) use page::{LINE_WORDS, Mark, PAGE_BITS, PAGE_BYTES, PAGE_LINES, PAGE_WORDS, Page};
 pub use plan::{Plan, Projection, plan};
+pub(crate) use settings::{GrowsBy, Settings, Window};
 pub use settings::{Hashing, ImportSource, Layout};
-pub(crate) use settings::{Settings, Window};
 pub(crate) use shortcut::{Shortcut, ViewNumber};
-pub(crate) use sizing::{REBUILT_AT_ONCE_BYTES, Room, folded, next_layer, rebuilt_layer};
+pub(crate) use sizing::{
+    REBUILT_AT_ONCE_BYTES, Room, folded, growing_table, next_layer, rebuilt_layer,
+};

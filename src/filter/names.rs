@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
-use super::{Hashing, ImportSource, Layout};
+use super::{Hashing, ImportSource, LayerKind, Layout};
 use crate::{Error, Result};
 
 /// Borrows the names that serde derives, so that flags and JSON cannot disagree.
@@ -30,5 +30,6 @@ macro_rules! named_by_serde {
 }
 
 named_by_serde!(Layout);
+named_by_serde!(LayerKind);
 named_by_serde!(Hashing);
 named_by_serde!(ImportSource);

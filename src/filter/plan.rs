@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::{Digest, Documents, FilterConfig, LayerSpec, Layout, Settings, classic, model, sizing};
+use super::{
+    BloomShape, Digest, Documents, FilterConfig, LayerSpec, Layout, Settings, classic, model,
+    sizing,
+};
 use crate::Result;
 
 /// The multiples of the capacity that a plan looks ahead to.
@@ -26,7 +29,7 @@ pub struct Plan {
     pub fp_rate: f64,
     /// The bits that keys can land on.
     pub bits: u64,
-    /// The bits that one key sets in the first layer.
+    /// The bits that one key sets in the first layer, or 1 for its entry in a table.
     pub hashes: u32,
     /// The memory that the bits take, in whole pages.
     pub bytes: u64,
@@ -36,7 +39,7 @@ pub struct Plan {
     pub expected_fp_rate: f64,
     /// What m = -n ln p / (ln 2)² gives, which no Bloom filter beats.
     pub textbook_bits: u64,
-    /// Where a key's bits go.
+    /// How the first layer holds its keys.
     pub layout: Layout,
     /// Whether the filter never adds a layer.
     pub fixed: bool,
@@ -45,7 +48,7 @@ pub struct Plan {
     /// How long keys stay, if they expire.
     #[serde(rename = "window_seconds", serialize_with = "as_secs")]
     pub window: Option<Duration>,
-    /// The layers in use: one, or one for each generation of a window.
+    /// The layers in use: one, or in a chain with a window, one for each generation.
     pub layers: u64,
     /// The filter at 10, 100 and 1,000 times its capacity, as far as it would take those keys.
     pub growth: Vec<Projection>,
@@ -101,7 +104,7 @@ pub fn plan(config: &FilterConfig) -> Result<Plan> {
         unit: Documents::unit(settings.documents),
         fp_rate,
         bits: full.bits,
-        hashes: first.shape.hashes(),
+        hashes: first.shape.bloom().map_or(1, BloomShape::hashes),
         bytes: full.bytes,
         disk_bytes: full.disk_bytes,
         expected_fp_rate: full.expected_fp_rate,
@@ -118,8 +121,9 @@ pub fn plan(config: &FilterConfig) -> Result<Plan> {
 /// The chain that `keys` keys grow, or `None` if the filter would refuse them.
 fn chain_for(settings: &Settings, first: LayerSpec, keys: u64) -> Option<Vec<LayerSpec>> {
     let (mut chain, keys) = (vec![first], keys.saturating_mul(settings.keys_each()));
-    while chain.iter().map(|layer| layer.capacity).sum::<u64>() < sizing::per_chain(settings, keys)
-    {
+    let held =
+        |chain: &[LayerSpec]| chain.iter().map(|layer| layer.capacity).fold(0, u64::saturating_add);
+    while held(&chain) < sizing::per_chain(settings, keys) {
         chain.push(sizing::next_layer(settings, &chain).ok()??);
     }
     Some(chain)
@@ -127,27 +131,27 @@ fn chain_for(settings: &Settings, first: LayerSpec, keys: u64) -> Option<Vec<Lay
 
 fn project(settings: &Settings, chain: &[LayerSpec], keys: u64) -> Projection {
     let chains = sizing::chains(settings);
-    let total = |of: fn(&LayerSpec) -> u64| chains * chain.iter().map(of).sum::<u64>();
     let held = keys.saturating_mul(settings.keys_each());
     let mut left = sizing::per_chain(settings, held);
-    let mut rate = 0.0;
+    let (mut rate, mut bytes, mut bits) = (0.0, 0, 0);
     for layer in chain {
         let count = left.min(layer.capacity);
         left -= count;
-        let layer_rate = match settings.explicit {
-            Some(_) => model::mean_rate(layer.shape, count as f64),
-            None => model::expected_rate(layer.shape, count),
+        let layer_rate = match settings.explicit.and(layer.shape.bloom()) {
+            Some(shape) => model::mean_rate(shape, count as f64),
+            None => layer.rate_at(count),
         };
         for _ in 0..chains {
             rate += (1.0 - rate) * layer_rate;
         }
+        bytes += chains * layer.bytes_at(count);
+        bits += chains * layer.shape.bloom().map_or(layer.bytes_at(count) * 8, BloomShape::bits);
     }
-    let bytes = total(|layer| layer.shape.bytes());
     let stored = bytes + if settings.keep_digests { held * size_of::<Digest>() as u64 } else { 0 };
     Projection {
         keys,
-        layers: total(|_| 1),
-        bits: total(|layer| layer.shape.bits()),
+        layers: chains * chain.len() as u64,
+        bits,
         bytes,
         disk_bytes: stored + stored / DISK_BYTES_PER_OVERHEAD_BYTE,
         expected_fp_rate: settings.rate_from(rate),

@@ -4,16 +4,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{Documents, Hash, Hasher, KeyForm};
 
-/// Where a key's bits go.
+/// How a filter holds its keys.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Layout {
-    /// A few cache lines of one page. The fastest, and it works from disk.
-    #[default]
+    /// Bloom bits in a few cache lines of one page. The fastest at a loose rate and a known size.
     Blocked,
-    /// Anywhere in the layer. The smallest, and it must fit in memory.
+    /// Bloom bits anywhere in the layer. The smallest at a loose rate, and it must fit in memory.
     Classic,
+    /// A prefix of each key's digest, in one table that grows in place. It needs no capacity, and
+    /// is the smallest and the fastest at a strict rate.
+    #[default]
+    Table,
 }
 
 /// How the classic layout derives its probes from one digest.
@@ -57,6 +60,17 @@ impl Window {
     pub const GENERATIONS_MAX: u64 = Self::PARTS + 1;
 }
 
+/// What takes the keys that a filter's first layer has no room for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum GrowsBy {
+    /// One table, unless that is the first layer.
+    Table,
+    /// Ever larger Bloom layers.
+    Chain,
+    /// The same, which it got without asking when there were no tables.
+    FormerDefault,
+}
+
 /// A filter's settings, all decided.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
@@ -70,8 +84,9 @@ pub(crate) struct Settings {
     pub growth: u32,
     pub seed: u64,
     pub hash: Hash,
-    /// The kind of the layers that it grows by.
+    /// Of its first layer, unless that was imported, and of those of a chain.
     pub layout: Layout,
+    pub grows_by: GrowsBy,
     pub hashing: Hashing,
     /// Bits and hashes given outright: one classic layer, with no key limit and no promised rate.
     pub explicit: Option<(u64, u32)>,

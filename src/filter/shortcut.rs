@@ -13,37 +13,41 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
 use super::digest::xxh3;
 use super::kernel::{Blocks, Kernel};
 use super::memory::PageLines;
+use super::table::{Generation, Table};
 use super::{Bits, Blocked, Chain, Digest, Hash, Hasher};
 
 /// Filters that share a place take turns, which costs time only.
 const PLACES: usize = 16;
 
-/// A view that is one blocked layer under XXH3, with all that a lookup needs in one cache line.
+/// A view that is one blocked layer or one table under XXH3, with all that a lookup needs in one
+/// cache line.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Direct {
     number: u64,
     seed: u64,
-    bits: *const Bits,
-    pages: *const [PageLines],
-    shape: Blocked,
-    kernel: Kernel,
+    layer: DirectLayer,
+}
+
+#[derive(Clone, Copy)]
+enum DirectLayer {
+    Blocked { bits: *const Bits, pages: *const [PageLines], shape: Blocked, kernel: Kernel },
+    Table { table: *const Table, live: Generation },
 }
 
 impl Direct {
-    const EMPTY: Self = Self {
-        number: 0,
-        seed: 0,
-        bits: std::ptr::null(),
-        pages: &[],
-        shape: Blocked { unfolded_pages: 0, folds: 0, lines: 0 },
-        kernel: Kernel::Portable,
-    };
+    const EMPTY: Self =
+        Self { number: 0, seed: 0, layer: DirectLayer::Table { table: std::ptr::null(), live: 0 } };
 
     fn new(ViewNumber(number): ViewNumber, hasher: Hasher, chain: &Chain) -> Option<Self> {
-        let bits = chain.only_layer().filter(|_| hasher.hash == Hash::Xxh3)?;
-        let Blocks { pages, shape } = bits.blocks()?;
-        Some(Self { number, seed: hasher.seed, bits, pages, shape, kernel: bits.kernel() })
+        let blocked = || {
+            let bits = chain.only_bloom()?;
+            let Blocks { pages, shape } = bits.blocks()?;
+            Some(DirectLayer::Blocked { bits, pages, shape, kernel: bits.kernel() })
+        };
+        let table = chain.only_table().map(|(table, live)| DirectLayer::Table { table, live });
+        let layer = table.or_else(blocked).filter(|_| hasher.hash == Hash::Xxh3)?;
+        Some(Self { number, seed: hasher.seed, layer })
     }
 }
 
@@ -104,15 +108,18 @@ impl Shortcut {
             return None;
         }
         let digest = xxh3(key, direct.seed);
-        // SAFETY: a number is never 0, so the place is not empty, and this thread's `HOLDS` has the
-        // `Arc` that both point into. Whoever lets go of that changes the place first.
-        let (bits, pages) = unsafe { (&*direct.bits, &*direct.pages) };
-        bits.touch();
-        let found = match direct.shape {
-            shape @ Blocked { lines: 1, .. } => {
-                direct.kernel.has_line(Blocks { pages, shape }, digest, 0)
+        let found = match direct.layer {
+            DirectLayer::Blocked { bits, pages, shape, kernel } => {
+                // SAFETY: a number is never 0, so the place is not empty, and this thread's `HOLDS`
+                // has the `Arc` that both point into. Whoever lets go of that changes the place first.
+                let (bits, pages) = unsafe { ((*bits).touch(), &*pages) };
+                match shape.lines {
+                    1 => kernel.has_line(Blocks { pages, shape }, digest, 0),
+                    _ => bits.contains_in_steps(digest),
+                }
             }
-            _ => bits.contains_in_steps(digest),
+            // SAFETY: as for a blocked layer.
+            DirectLayer::Table { table, live } => unsafe { &*table }.touch().contains(digest, live),
         };
         fence(Acquire);
         (self.number.load(Relaxed) == number).then_some(found)

@@ -106,13 +106,14 @@ impl ServerOptions {
     pub async fn bind(mut self, address: &str) -> Result<Server> {
         self.validate()?;
         self.connections_max = self.connections_max.min(spare_descriptors());
-        // With explicit bits, the capacity only chooses the number of hashes.
-        if self.filter_config.resolve(0)?.explicit.is_none() {
-            self.filter_config = self.filter_config.or(FilterConfig::default().capacity(100));
-        }
         let tls = self.tls.clone().map(Tls::new).transpose()?;
         let listener = Listener::bind(address, self.passwords.write.is_some(), tls).await?;
         Ok(Server { listener, options: self, remote: None, clients: None })
+    }
+
+    /// What a client asked for, with the server's defaults. Clients expect RedisBloom's capacity.
+    pub(super) fn new_filter(&self, asked: FilterConfig) -> FilterConfig {
+        asked.over(self.filter_config.clone()).or_nominal_capacity(100)
     }
 
     fn validate(&self) -> Result<()> {

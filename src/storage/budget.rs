@@ -187,6 +187,12 @@ impl Charge {
         self.bytes = bytes;
     }
 
+    /// Takes over another charge of the same kind.
+    pub fn join(&mut self, mut other: Self) {
+        assert_eq!(std::mem::discriminant(&self.payer), std::mem::discriminant(&other.payer));
+        self.bytes += std::mem::take(&mut other.bytes);
+    }
+
     pub fn add(&mut self, bytes: u64) {
         self.set(self.bytes + bytes);
     }

@@ -113,10 +113,20 @@ pub(crate) fn put_section(out: &mut Vec<u8>, tag: u32, parts: &[&[u8]]) {
 }
 
 /// Makes the section at the start of `bytes` reach to their end, which is a multiple of 8 away.
-#[inline]
-pub(crate) fn extend_section(bytes: &mut [u8]) {
+pub(crate) fn close_section(bytes: &mut [u8]) {
     let len = (bytes.len() - 8) as u32;
     bytes[4..8].copy_from_slice(&len.to_le_bytes());
+}
+
+/// Adds to the last section of `out`, which begins at `start`.
+#[inline]
+pub(crate) fn extend_section(out: &mut Vec<u8>, start: usize, more: &[u8]) {
+    let len = &mut out[start + 4..start + 8];
+    let before = bytemuck::pod_read_unaligned::<u32>(len);
+    len.copy_from_slice(&(before + more.len() as u32).to_le_bytes());
+    out.truncate(start + 8 + before as usize);
+    out.extend_from_slice(more);
+    out.resize(out.len().next_multiple_of(8), 0);
 }
 
 /// Appends a section that holds one value.

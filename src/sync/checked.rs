@@ -26,6 +26,13 @@ pub fn switch_point() {
     }
 }
 
+/// Lets another thread run, which this one is waiting for.
+pub fn give_way() {
+    if INTERLEAVING.get() {
+        shuttle::thread::yield_now();
+    }
+}
+
 /// `None` outside [`interleave`].
 fn take_turns<G>(mut attempt: impl FnMut() -> Option<G>) -> Option<G> {
     switch_point();

@@ -10,7 +10,7 @@ use crate::options::parse;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter")]
 pub struct FilterOptions {
-    /// Keys to make room for at first, such as 10M [default: 100,000]
+    /// Keys to make room for at first, such as 10M; none is needed
     #[arg(long, value_name = "N", value_parser = parse::count, allow_negative_numbers = true)]
     capacity: Option<u64>,
 
@@ -46,7 +46,7 @@ pub struct FilterOptions {
     #[arg(long, value_name = "SHARE", value_parser = parse::share, allow_negative_numbers = true)]
     overlap: Option<f64>,
 
-    /// How many times larger each new layer is [default: 2]
+    /// Grow by a chain of Bloom layers, each this many times larger
     #[arg(long, value_name = "N", hide_short_help = true)]
     growth: Option<u32>,
 
@@ -54,7 +54,8 @@ pub struct FilterOptions {
     #[arg(long, value_name = "N", hide_short_help = true)]
     seed: Option<u64>,
 
-    /// Where a key's bits go [default: blocked]
+    /// A table alone, or a chain of Bloom layers [default: a table, after a blocked layer if there is
+    /// a capacity and a loose rate]
     #[arg(long, hide_short_help = true)]
     layout: Option<LayoutName>,
 
@@ -73,9 +74,11 @@ pub struct FilterOptions {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LayoutName {
-    /// A few cache lines of one page: the fastest
+    /// Grows in place. The smallest and fastest at a strict rate
+    Table,
+    /// Bloom bits in a few cache lines of one page: the fastest at a loose rate
     Blocked,
-    /// Anywhere in the layer: the smallest, and it must fit in memory
+    /// Bloom bits anywhere in the layer: the smallest at a loose rate, and it must fit in memory
     Classic,
 }
 
@@ -110,6 +113,7 @@ impl FilterOptions {
             value.into_iter().fold(config, setter)
         }
         let layout = self.layout.map(|name| match name {
+            LayoutName::Table => Layout::Table,
             LayoutName::Blocked => Layout::Blocked,
             LayoutName::Classic => Layout::Classic,
         });

@@ -1,6 +1,6 @@
 //! `everbloom plan`
 
-use everbloom::Plan;
+use everbloom::{Layout, Plan};
 
 use crate::console::failure::{Outcome, Result};
 use crate::console::output::Format;
@@ -42,9 +42,11 @@ fn summary(plan: &Plan) -> String {
     let mut rows = vec![
         ("Layout", format!("{}, {kind}", plan.layout)),
         ("Capacity", text::counted(plan.capacity, plan.unit) + &per_window.unwrap_or_default()),
-        ("Hashes", plan.hashes.to_string()),
-        ("Bits", bits(plan.bits)),
     ];
+    if plan.layout != Layout::Table {
+        rows.push(("Hashes", plan.hashes.to_string()));
+    }
+    rows.push(("Bits", bits(plan.bits)));
     if plan.explicit {
         rows.push(("Rate", "not promised, since the bits were given".to_owned()));
     } else {

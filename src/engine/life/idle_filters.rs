@@ -59,5 +59,5 @@ pub(in crate::engine) fn shelve(journal: &Journal, directory: &Directory, listed
 
 fn is_small(view: &View) -> bool {
     let resident = view.all_layers().iter().filter(|layer| layer.is_resident());
-    resident.map(|layer| layer.shape().bytes()).sum::<u64>() <= RESIDENT_BYTES_MAX
+    resident.map(|layer| layer.bytes()).sum::<u64>() <= RESIDENT_BYTES_MAX
 }

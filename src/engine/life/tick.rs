@@ -67,7 +67,7 @@ fn evict_idle(engine: &Engine, slot: &Slot, idle_ticks: u32) {
 fn expire(engine: &Engine, slot: &Slot) -> Result<()> {
     let view = slot.last_view();
     let Some(now) = view.head().now() else { return Ok(()) };
-    if view.all_layers().first().map(LayerView::expiry).is_none_or(|expiry| expiry > now) {
+    if view.all_layers().first().map(LayerView::first_expiry).is_none_or(|expiry| expiry > now) {
         return Ok(());
     }
     match engine.expire_generations(slot) {

@@ -9,7 +9,9 @@ use super::tombstones::StoredTombstones;
 use super::{FilterHead, Removed};
 use crate::error::Result;
 use crate::storage::jobs::StoredJobs;
-use crate::storage::pages::{FileKind, Files, FilterEntry, PageFile, PageMap, PageWriter};
+use crate::storage::pages::{
+    FileKind, Files, FilterEntry, LayerEntry, PageFile, PageMap, PageWriter,
+};
 use crate::storage::runs::DigestList;
 
 /// The page files that one version adds.
@@ -51,15 +53,16 @@ impl FrozenFilter {
         head: &Arc<FilterHead>,
         staged: bool,
         next_layer: u32,
-        layers: Vec<FrozenLayer>,
+        layers: Vec<(LayerEntry, FrozenLayer)>,
     ) -> Self {
+        let (entries, layers) = layers.into_iter().unzip();
         let digests = (head.kept().now(), head.tombstones().now());
         let entry = FilterEntry {
             lossy: head.is_lossy(),
             digests_incomplete: head.has_lost_digests(),
             time_micros: head.logged_time(),
             next_layer,
-            layers: layers.iter().map(FrozenLayer::entry).collect(),
+            layers: entries,
             cursors: head.cursors(),
             expiry_micros: head.expiry_micros(),
             removals: head.removals().to_entry(),
@@ -95,9 +98,7 @@ impl FrozenFilter {
 
     pub fn save(&mut self, out: &mut Outputs) -> Result<()> {
         for (layer, entry) in self.layers.iter().zip(&mut self.entry.layers) {
-            let page_map = layer.save(&mut out.bits)?;
-            entry.page_map.clone_from(&page_map.spec);
-            self.page_maps.push(page_map);
+            self.page_maps.push(layer.save(entry, &mut out.bits)?);
         }
         let kept = self.digests.0.save(self.head.context(), &mut out.digests)?;
         let tombstones = self.digests.1.save(&mut out.digests)?;
@@ -115,7 +116,7 @@ impl FrozenFilter {
     pub fn save_whole(&mut self, out: &mut PageWriter, with_digests: bool) -> Result<()> {
         let (entry, (kept, tombstones)) = (&mut self.entry, &self.digests);
         for (layer, entry) in self.layers.iter().zip(&mut entry.layers) {
-            entry.page_map.clone_from(&layer.save(out)?.spec);
+            layer.save(entry, out)?;
         }
         entry.tombstones = tombstones.save(out)?.list().entry();
         if with_digests {
@@ -136,9 +137,9 @@ impl FrozenFilter {
             .flat_map(|page_map| page_map.files.clone())
     }
 
-    /// Each saved layer's number and page map.
-    pub(super) fn layer_page_maps(&self) -> impl Iterator<Item = (u32, &Arc<PageMap>)> {
-        self.entry.layers.iter().map(|layer| layer.definition.number).zip(&self.page_maps)
+    /// Each saved layer's entry and page map.
+    pub(super) fn layer_page_maps(&self) -> impl Iterator<Item = (&LayerEntry, &Arc<PageMap>)> {
+        self.entry.layers.iter().zip(&self.page_maps)
     }
 
     pub(super) fn thaw_digests(&self) {

@@ -11,7 +11,7 @@ use super::tombstones::Tombstones;
 use crate::filter::{Settings, Window};
 use crate::storage::budget::Account;
 use crate::storage::context::{Context, YEAR_9999};
-use crate::storage::pages::{Cursors, Files, FilterDefinition, FilterEntry, LayerDefinition};
+use crate::storage::pages::{Cursors, Files, FilterDefinition, FilterEntry};
 use crate::sync::Mutex;
 
 /// Stands for a window's time before any was logged, and for no expiry.
@@ -161,9 +161,9 @@ impl FilterHead {
         self.cursors.lock().insert(name.into(), value.into());
     }
 
-    /// When a layer's keys are gone, or `u64::MAX` for never.
-    pub(super) fn expiry(&self, layer: &LayerDefinition) -> u64 {
-        let both = self.settings().window.zip(layer.end_micros);
+    /// When the keys of a generation with this end are gone, or `u64::MAX` for never.
+    pub(super) fn expiry(&self, end_micros: Option<u64>) -> u64 {
+        let both = self.settings().window.zip(end_micros);
         both.map_or(u64::MAX, |(window, end)| end.saturating_add(window.micros))
     }
 

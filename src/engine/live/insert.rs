@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::layer::{Layer, Placement};
+use super::layer::{Layer, Logged, Placement};
 use super::{LayerView, Writer};
 use crate::error::{Error, Result};
 use crate::filter::{Digest, LayerSpec, next_layer};
@@ -14,6 +14,8 @@ use crate::storage::pages::LayerDefinition;
 /// A batch that is prepared.
 pub(crate) struct Insertion<'w, 'd> {
     writer: &'w mut Writer,
+    /// By the filter's clock, if it has one.
+    now: Option<u64>,
     /// Only those that fit, for a partial batch.
     digests: &'d [Digest],
     /// For each digest, whether an earlier generation has it. Empty if there is none.
@@ -67,7 +69,7 @@ pub(crate) struct Applied {
     filter: u64,
     new: Vec<bool>,
     layers: Vec<LayerDefinition>,
-    inserted: Vec<(u32, Vec<Digest>)>,
+    inserted: Vec<Logged>,
     repeats: Vec<Digest>,
 }
 
@@ -76,26 +78,37 @@ impl<'w, 'd> Insertion<'w, 'd> {
     /// overfills a fixed filter is cut short instead of refused.
     pub fn prepare(writer: &'w mut Writer, digests: &'d [Digest], partial: bool) -> Result<Self> {
         writer.use_layers(digests.len());
-        let now = writer.head().now().unwrap_or(0);
+        let now = writer.head().now();
         let (newest, older) =
             writer.layers().split_last().expect("the opening records add a layer");
-        let (earlier, sealed) = generations(older, newest, now);
+        let (earlier, sealed) = generations(older, newest, now.unwrap_or(0));
+        // A table renews whatever it is given, so a key that must not be renewed is kept from it.
+        let renews = writer.head().settings().renews();
+        let own = newest.as_table().filter(|_| !renews).map(|_| newest);
+        let stays_earlier = !renews && (!earlier.is_empty() || own.is_some());
 
         let mut seen_earlier = Vec::new();
-        if !earlier.is_empty() {
-            seen_earlier = any_contains(earlier, digests)?;
+        if !earlier.is_empty() || own.is_some() {
+            seen_earlier = any_contains(earlier.iter().chain(own), now, digests)?;
             writer.head().removals().mask(digests, &mut seen_earlier);
         }
         let mut open = Open { digests: Cow::Borrowed(digests), places: None };
-        let stays_earlier = !earlier.is_empty() && !writer.head().settings().renews();
         if !sealed.is_empty() || stays_earlier {
-            let mut held = any_contains(sealed, digests)?;
+            let mut held = any_contains(sealed.iter(), now, digests)?;
             if stays_earlier {
                 for (held, &seen) in held.iter_mut().zip(&seen_earlier) {
                     *held |= seen;
                 }
             }
             open = Open::without(digests, &held);
+        }
+
+        if newest.as_table().map_or(Ok(false), |table| table.refuses(&open.digests))? {
+            return Err(Error::Invalid(format!(
+                "too many keys of filter {:?} have digests that begin alike, which happens only to \
+                 keys that were chosen for its seed; leave them out, or use a filter with a random seed",
+                writer.head().name()
+            )));
         }
 
         let settings = writer.head().settings();
@@ -132,19 +145,24 @@ impl<'w, 'd> Insertion<'w, 'd> {
         }
         let (growth, removed) =
             (chain.split_off(existing), writer.head().tombstones().which(digests)?);
-        Ok(Self { writer, digests, seen_earlier, removed, open, rehearsed, growth })
+        Ok(Self { writer, now, digests, seen_earlier, removed, open, rehearsed, growth })
     }
 
     pub fn apply(self) -> Applied {
-        let Self { writer, digests, seen_earlier, removed, mut open, mut rehearsed, growth } = self;
+        let Self { writer, now, digests, seen_earlier, removed, mut open, mut rehearsed, growth } =
+            self;
         let mut applied = Applied { filter: writer.id(), ..Applied::default() };
         let (mut set_a_bit, mut growth) = (vec![false; digests.len()], growth.into_iter());
+        let mut seen_in_table = Vec::new();
         loop {
             let layer = newest_mut(writer);
-            let (definition, outcome) =
-                (*layer.definition(), layer.insert(&open.digests, rehearsed));
+            let definition = *layer.definition();
+            let outcome = layer.insert(&open.digests, now, rehearsed, &mut applied.inserted);
             open.spread(&outcome.new, &mut set_a_bit);
-            applied.inserted.push((definition.number, chosen(&open.digests, &outcome.new, true)));
+            if !outcome.seen_earlier.is_empty() {
+                seen_in_table.resize(digests.len(), false);
+                open.spread(&outcome.seen_earlier, &mut seen_in_table);
+            }
             if outcome.overflow.is_empty() {
                 break;
             }
@@ -162,12 +180,14 @@ impl<'w, 'd> Insertion<'w, 'd> {
         if writer.head().settings().keep_digests {
             applied.repeats = chosen(digests, &set_a_bit, false);
         } else {
-            let unlogged = (0..lifted.len()).filter(|&place| lifted[place] && !set_a_bit[place]);
+            // A table logs only a prefix, and a removal is lifted by the whole digest.
+            let is_logged = |place: usize| set_a_bit[place] && seen_in_table.is_empty();
+            let unlogged = (0..lifted.len()).filter(|&place| lifted[place] && !is_logged(place));
             applied.repeats = unlogged.map(|place| digests[place]).collect();
         }
         applied.new = set_a_bit;
-        for (new, seen) in applied.new.iter_mut().zip(seen_earlier) {
-            *new &= !seen;
+        for seen in [seen_earlier, seen_in_table] {
+            applied.new.iter_mut().zip(seen).for_each(|(new, seen)| *new &= !seen);
         }
         for (new, lifted) in applied.new.iter_mut().zip(lifted) {
             *new |= lifted;
@@ -178,50 +198,58 @@ impl<'w, 'd> Insertion<'w, 'd> {
     /// Both steps for one digest, with nothing allocated. Tells whether it is new, and gives `log`
     /// what it must say. `None`, with nothing changed, if it needs the disk, a new layer or a removal.
     #[inline]
-    pub fn one(
-        writer: &mut Writer,
-        digest: &'d [Digest; 1],
-        log: impl FnOnce(Record<'d>),
-    ) -> Option<bool> {
+    pub fn one(writer: &mut Writer, digest: Digest, log: impl FnOnce(Record)) -> Option<bool> {
         let (layers, head) = writer.layers_mut();
         let (newest, older) = layers.split_last_mut()?;
-        newest.view().bits()?;
         let now = head.now();
-        let generation_is_open = now < newest.definition().end_micros && now.is_some();
-        if newest.room() == 0
-            || head.tombstones().has_in_memory(digest[0]) != Some(false)
+        let generation_is_open = now < newest.end_micros() && now.is_some();
+        if !newest.view().is_resident()
+            || newest.room() == 0
+            || head.tombstones().has_in_memory(digest) != Some(false)
             || (head.settings().window.is_some()
-                && (!generation_is_open || head.removals().contains(&digest[0])))
+                && (!generation_is_open || head.removals().contains(&digest)))
         {
             return None;
         }
         let (mut seen_earlier, mut held) = (false, false);
+        if let Layer::Table(table) = newest {
+            table.view().prefetch(digest);
+            held = !head.settings().renews() && table.view().contains(digest, now)?;
+        }
         if !older.is_empty() {
             let (earlier, sealed) = generations(older, newest, now.unwrap_or(0));
-            for layer in earlier.iter().chain(sealed) {
-                layer.view().bits()?.prefetch(digest[0]);
+            for layer in earlier.iter().chain(sealed).map(Layer::view) {
+                layer.is_resident().then(|| layer.prefetch(digest))?;
             }
-            let has = |layer: &Layer| {
-                layer.view().bits().is_some_and(|bits| bits.touch().contains(digest[0]))
-            };
-            (seen_earlier, held) = (earlier.iter().any(has), sealed.iter().any(has));
-            held |= seen_earlier && !head.settings().renews();
+            let has = |layer: &Layer| layer.view().contains(digest, now) == Some(true);
+            seen_earlier = earlier.iter().any(has);
+            held |= sealed.iter().any(has) || (seen_earlier && !head.settings().renews());
         }
 
-        let (filter, layer, mut set_a_bit) = (head.id(), newest.definition().number, [false]);
-        if !held {
-            newest.insert_in_memory(digest, &mut set_a_bit);
+        let (filter, keeps, digests) = (head.id(), head.settings().keep_digests, &[digest]);
+        let (bytes, mut record) = (u128::from(digest).to_be_bytes(), None);
+        match newest {
+            _ if held => {}
+            Layer::Bloom(bloom) => {
+                let (layer, mut set_a_bit) = (bloom.view().definition().number, [false]);
+                bloom.insert_in_memory(digests, &mut set_a_bit);
+                record = set_a_bit[0].then_some(Record::Insert { filter, layer, digests });
+            }
+            Layer::Table(table) => {
+                let (outcome, kind) = table.insert_one(digest, now)?;
+                let entries = &bytes[..kind.bytes()];
+                seen_earlier |= outcome.seen;
+                record = outcome.entered.then_some(Record::Enter { filter, kind, entries });
+            }
         }
-        let keeps = head.settings().keep_digests;
         if keeps {
-            writer.keep(digest, Vec::new());
+            writer.keep(digests, Vec::new());
         }
-        if set_a_bit[0] {
-            log(Record::Insert { filter, layer, digests: digest });
-        } else if keeps {
-            log(Record::Keep { filter, digests: digest });
+        let is_new = record.is_some() && !seen_earlier;
+        if let Some(record) = record.or(keeps.then_some(Record::Keep { filter, digests })) {
+            log(record);
         }
-        Some(set_a_bit[0] && !seen_earlier)
+        Some(is_new)
     }
 }
 
@@ -242,9 +270,13 @@ fn newest_mut(writer: &mut Writer) -> &mut Layer {
     writer.layers_mut().0.last_mut().expect("the opening records add a layer")
 }
 
-fn any_contains(layers: &[Layer], digests: &[Digest]) -> Result<Vec<bool>> {
+fn any_contains<'a>(
+    layers: impl DoubleEndedIterator<Item = &'a Layer> + Clone,
+    now: Option<u64>,
+    digests: &[Digest],
+) -> Result<Vec<bool>> {
     let mut found = vec![false; digests.len()];
-    LayerView::any_contains(layers.iter().map(Layer::view), digests, &mut found)?;
+    LayerView::any_contains(layers.map(Layer::view), now, digests, &mut found)?;
     Ok(found)
 }
 
@@ -286,10 +318,8 @@ impl Applied {
 
     pub fn digest_records(&self) -> impl Iterator<Item = Record<'_>> {
         let filter = self.filter;
-        let inserts = self.inserted.iter().filter(|(_, digests)| !digests.is_empty());
         let repeats = (!self.repeats.is_empty()).then_some(self.repeats.as_slice());
-        inserts
-            .map(move |(layer, digests)| Record::Insert { filter, layer: *layer, digests })
+        (self.inserted.iter().filter_map(move |logged| logged.record(filter)))
             .chain(repeats.map(|digests| Record::Keep { filter, digests }))
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use head::FilterHead;
 pub(crate) use insert::{Applied, Insertion};
 pub(crate) use jobs::Piece;
 pub(crate) use kept::KeptDigests;
-pub(crate) use layer::LayerView;
+pub(crate) use layer::{BloomView, Body, LayerView, TableReader, TableView, TableWriter};
 pub(crate) use tombstones::Removed;
 pub(crate) use view::View;
 pub(crate) use writer::Writer;

@@ -93,7 +93,9 @@ impl View {
 
     /// The keys that it holds, as far as they were told apart.
     pub fn count(&self) -> u64 {
-        let inserted = self.layers().iter().map(LayerView::count).fold(0, u64::saturating_add);
+        let now = self.head.now();
+        let inserted =
+            self.layers().iter().map(|layer| layer.count_at(now)).fold(0, u64::saturating_add);
         inserted.saturating_sub(self.head.tombstones().len() + self.head.removals().len())
     }
 
@@ -105,11 +107,11 @@ impl View {
     pub fn chain(&self) -> Option<&Arc<Chain>> {
         let make = || {
             let layers = &self.layers[self.expired..];
-            let bits = layers.iter().map(|layer| layer.bits().cloned()).collect::<Option<_>>()?;
             let on_clock = self.head.settings().window.is_some_and(|window| !window.event_time);
-            let oldest = layers.first().filter(|_| on_clock).map(LayerView::expiry);
-            let until_micros = oldest.into_iter().chain(self.head.expiry_micros()).min();
-            (!self.had_removals).then(|| Arc::new(Chain::new(bits, until_micros)))
+            let oldest = layers.first().filter(|_| on_clock).map(LayerView::first_expiry);
+            let mut chain = Chain::until(oldest.into_iter().chain(self.head.expiry_micros()).min());
+            layers.iter().try_for_each(|layer| layer.add_to(&mut chain))?;
+            (!self.had_removals).then(|| Arc::new(chain))
         };
         self.chain.get_or_init(make).as_ref()
     }
@@ -117,14 +119,14 @@ impl View {
     /// `None` if the answer needs the disk.
     #[inline]
     pub fn contains_in_memory(&self, digest: Digest) -> Option<bool> {
-        let layers = self.layers();
-        // Newest first, which is also largest first.
-        let mut resident = layers.iter().rev().filter_map(LayerView::bits);
+        let now = self.head.now();
+        let layers = &self.layers[expired_by(&self.layers, now)..];
         // So that a chain's cache misses overlap.
-        for bits in resident.clone() {
-            bits.prefetch(digest);
+        for layer in layers {
+            layer.prefetch(digest);
         }
-        if resident.any(|bits| bits.touch().contains(digest)) {
+        // Newest first, which is also largest first.
+        if layers.iter().rev().any(|layer| layer.contains(digest, now) == Some(true)) {
             let has_tombstone = self.head.tombstones().has_in_memory(digest)?;
             return Some(!has_tombstone && !self.head.removals().contains(&digest));
         }
@@ -155,7 +157,12 @@ impl View {
             count
         } else {
             let count = hasher.fill(&mut keys, digests);
-            LayerView::any_contains(layers.iter(), &digests[..count], &mut found[..count])?;
+            LayerView::any_contains(
+                layers.iter(),
+                self.head.now(),
+                &digests[..count],
+                &mut found[..count],
+            )?;
             count
         };
         let is_whole = self.head.tombstones().mask(&digests[..count], &mut found, may_read)?;
@@ -167,7 +174,7 @@ impl View {
     /// Tells for each digest whether the filter reports it. May read pages.
     pub fn contains_many(&self, digests: &[Digest]) -> Result<Vec<bool>> {
         let mut found = vec![false; digests.len()];
-        LayerView::any_contains(self.layers().iter(), digests, &mut found)?;
+        LayerView::any_contains(self.layers().iter(), self.head.now(), digests, &mut found)?;
         self.head.tombstones().mask(digests, &mut found, true)?;
         self.head.removals().mask(digests, &mut found);
         Ok(found)

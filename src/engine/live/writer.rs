@@ -6,10 +6,10 @@ use super::insert::chosen;
 use super::layer::Layer;
 use super::{FilterHead, FrozenFilter, Removed, View};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, LayerSpec, Window, next_layer};
+use crate::filter::{Digest, LayerSpec, Layout, Window, growing_table, next_layer};
 use crate::storage::budget::Account;
 use crate::storage::context::Context;
-use crate::storage::log::Record;
+use crate::storage::log::{EntryKind, Record};
 use crate::storage::pages::{Files, FilterEntry, LayerDefinition, LayerEntry};
 
 /// The last layer that may start a generation. It leaves that generation numbers to grow into.
@@ -56,8 +56,19 @@ impl Writer {
         self.layers.len()
     }
 
-    pub fn has_layer(&self, number: u32) -> bool {
-        self.layers.iter().any(|layer| layer.definition().number == number)
+    /// Whether it has the layer that an insert or its entries went into, of the right kind.
+    pub fn has_place_for(&self, record: &Record) -> bool {
+        self.layers.iter().any(|held| match (record, held) {
+            (Record::Insert { layer, .. }, Layer::Bloom(_)) => held.definition().number == *layer,
+            (Record::Enter { kind, .. }, Layer::Table(table)) => {
+                held.definition().number == kind.layer && table.allows(*kind)
+            }
+            _ => false,
+        })
+    }
+
+    fn layer_mut(&mut self, number: u32) -> Option<&mut Layer> {
+        self.layers.iter_mut().rfind(|held| held.definition().number == number)
     }
 
     pub(super) fn layers(&self) -> &[Layer] {
@@ -94,19 +105,39 @@ impl Writer {
             Record::Time { micros, .. } => {
                 self.head.advance_logged_time(*micros);
                 self.layers.retain(|layer| layer.view().expiry() > *micros);
+                for layer in &mut self.layers {
+                    if let Layer::Table(table) = layer {
+                        table.expire(*micros);
+                    }
+                }
                 self.head.removals().expire(*micros);
             }
             Record::Cursor { name, value, .. } => self.head.set_cursor(name, value),
+            Record::AddGeneration { layer, number, end_micros, .. } => {
+                let head = self.head.clone();
+                if let Some(Layer::Table(table)) = self.layer_mut(*layer) {
+                    table.add_generation(&head, *number, *end_micros);
+                }
+            }
+            Record::Insert { .. } | Record::Enter { .. } if !self.has_place_for(record) => {
+                let problem = format!("the log fills a layer that {:?} lacks", self.head.name());
+                return Err(Error::corrupt(self.head.context().dir.path(), 0, problem));
+            }
             Record::Insert { layer, digests, .. } => {
-                let mut layers = self.layers.iter_mut();
-                let Some(layer) = layers.rfind(|held| held.definition().number == *layer) else {
-                    let problem =
-                        format!("the log fills a layer that {:?} lacks", self.head.name());
-                    return Err(Error::corrupt(self.head.context().dir.path(), 0, problem));
-                };
                 let removed = self.head.tombstones().which(digests)?;
-                layer.replay(digests);
+                if let Some(Layer::Bloom(layer)) = self.layer_mut(*layer) {
+                    layer.replay(digests);
+                }
                 self.keep(digests, removed);
+            }
+            Record::Enter { kind, entries, .. } => {
+                let digests = kind.digests(entries);
+                let removed =
+                    kind.whole.then(|| self.head.tombstones().which(&digests)).transpose()?;
+                if let Some(Layer::Table(table)) = self.layer_mut(kind.layer) {
+                    table.replay(*kind, &digests);
+                }
+                removed.map(|removed| self.keep(&digests, removed));
             }
             Record::Keep { digests, .. } => {
                 self.keep(digests, self.head.tombstones().which(digests)?);
@@ -128,6 +159,32 @@ impl Writer {
         Ok(())
     }
 
+    /// Counts a record's entries in their table's figures, and does nothing else.
+    pub fn count_entries(&mut self, kind: EntryKind, entries: &[u8]) {
+        if let Some(Layer::Table(table)) = self.layer_mut(kind.layer) {
+            table.count(kind, entries.len() / kind.bytes());
+        }
+    }
+
+    /// Puts entries whose table or generation is lost in the newest, as if they came now. The
+    /// [`Writer::opening_records`] have been applied.
+    pub fn enter_anew(&mut self, kind: EntryKind, entries: &[u8]) -> Result<()> {
+        let chain: Vec<_> = self.layers.iter().map(|layer| layer.definition().spec).collect();
+        if let Some(Layer::Bloom(_)) = self.layers.last()
+            && let Some(spec) = next_layer(self.head.settings(), &chain)?
+        {
+            self.add_layer(self.define_layer(None, spec));
+        }
+        if let Some(Layer::Table(table)) = self.layers.last_mut() {
+            let (layer, generation) = (table.view().definition().number, table.newest().number);
+            let anew = EntryKind { layer, generation, renewed_by: 0, ..kind };
+            if table.allows(anew) {
+                table.replay(anew, &kind.digests(entries));
+            }
+        }
+        Ok(())
+    }
+
     /// Applies records that hold no digests, which need no page.
     pub fn apply_own(&mut self, records: &[Record]) {
         for record in records {
@@ -138,7 +195,7 @@ impl Writer {
     /// Adds a layer, unless this one was added before.
     pub(super) fn add_layer(&mut self, definition: LayerDefinition) {
         if definition.number >= self.next_layer {
-            let entry = LayerEntry { definition, count: 0, page_map: Default::default() };
+            let entry = LayerEntry::new(definition);
             self.layers.push(Layer::open(&self.head, &self.account, entry, &Files::new()));
             self.next_layer = definition.number + 1;
         }
@@ -151,7 +208,7 @@ impl Writer {
     /// What must be logged and applied before an insert: the first layer, or a new generation's.
     pub fn opening_records(&self) -> Result<Vec<Record<'static>>> {
         let settings = self.head.settings();
-        let newest = self.layers.last().map(Layer::definition);
+        let newest = self.layers.last();
         let (filter, mut records, mut end_micros) = (self.id(), Vec::new(), None);
         if let Some(window) = settings.window {
             let micros = self.head.now().ok_or_else(|| {
@@ -160,7 +217,7 @@ impl Writer {
                     self.head.name()
                 ))
             })?;
-            if newest.is_some_and(|layer| layer.end_micros > Some(micros)) {
+            if newest.is_some_and(|layer| layer.end_micros() > Some(micros)) {
                 return Ok(records);
             }
             if self.next_layer > GENERATION_LAYER_MAX {
@@ -171,7 +228,11 @@ impl Writer {
                 )));
             }
             records.push(Record::Time { filter, micros });
-            end_micros = Some(micros.saturating_add(window.micros / Window::PARTS));
+            let end = *end_micros.insert(micros.saturating_add(window.micros / Window::PARTS));
+            if settings.layout == Layout::Table {
+                records.push(self.next_generation(micros, end)?);
+                return Ok(records);
+            }
         } else if newest.is_some() {
             return Ok(records);
         }
@@ -179,6 +240,18 @@ impl Writer {
             records.push(Record::AddLayer { filter, layer: self.define_layer(end_micros, spec) });
         }
         Ok(records)
+    }
+
+    /// What begins a generation in a window of tables.
+    fn next_generation(&self, now: u64, end_micros: u64) -> Result<Record<'static>> {
+        let (filter, mut tables) = (self.id(), self.layers.iter().filter_map(Layer::as_table));
+        let spent = tables.clone().map(|table| table.rate(now)).sum();
+        if let Some(table) = tables.next_back().filter(|table| table.takes_next_generation(now)) {
+            let (layer, number) = (table.view().definition().number, table.newest().number + 1);
+            return Ok(Record::AddGeneration { filter, layer, number, end_micros });
+        }
+        let spec = growing_table(self.head.settings(), spent)?;
+        Ok(Record::AddLayer { filter, layer: self.define_layer(Some(end_micros), spec) })
     }
 
     /// Notes that these were inserted, of which those that `removed` flags had tombstones. Tells for
@@ -248,7 +321,7 @@ impl Writer {
         let budget = self.account.budget();
         let small_bytes = budget.parts(1).filter(|_| !newest.view().is_resident());
         for layer in older.iter_mut().filter(|layer| layer.view().expiry() > now) {
-            if small_bytes.is_none_or(|small| layer.view().shape().bytes() <= small) {
+            if small_bytes.is_none_or(|small| layer.view().bytes() <= small) {
                 layer.use_for(digests);
             } else if budget.buffered() > budget.buffered_max() / 2 {
                 layer.evict();
@@ -269,7 +342,7 @@ impl Writer {
         let mut all = true;
         for layer in &mut self.layers {
             layer.take_loaded();
-            if layer.view().bits().is_some_and(|bits| bits.age() >= idle_ticks) {
+            if layer.view().idleness().is_some_and(|idleness| idleness.age() >= idle_ticks) {
                 all &= layer.evict();
             }
         }
@@ -277,7 +350,7 @@ impl Writer {
     }
 
     /// Takes over the memory of the same filter in an earlier version of one epoch, within which a
-    /// layer only ever gains bits.
+    /// layer only ever gains keys.
     pub fn adopt(&mut self, earlier: Self) -> Result<()> {
         for old in earlier.layers {
             let same = self.layers.iter_mut().find(|layer| layer.definition() == old.definition());
@@ -299,10 +372,10 @@ impl Writer {
     /// Forgets the changes that `saved` has stored. It must follow the latest freeze.
     pub fn thaw(&mut self, saved: &FrozenFilter) {
         assert!(saved.is_of(&self.head), "another filter was frozen");
-        for (number, page_map) in saved.layer_page_maps() {
+        for (entry, page_map) in saved.layer_page_maps() {
             // It may have expired meanwhile.
-            if let Some(layer) = self.layers.iter_mut().find(|l| l.definition().number == number) {
-                layer.thaw(page_map);
+            if let Some(layer) = self.layer_mut(entry.definition.number) {
+                layer.thaw(entry, page_map);
             }
         }
         saved.thaw_digests();

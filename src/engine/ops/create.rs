@@ -33,11 +33,11 @@ pub(in crate::engine) fn define_filter(
     check_name("filter", name)?;
     let settings = config.resolve((context.env.random)()?)?;
     let bytes_max = context.budget.layer_bytes_max();
-    if let Some(first) = next_layer(&settings, &[])?
-        && !first.shape.is_page_local()
-        && first.shape.bytes() > bytes_max
+    if let Some(first) = next_layer(&settings, &[])?.and_then(|first| first.shape.bloom())
+        && !first.is_page_local()
+        && first.bytes() > bytes_max
     {
-        let [bytes, bytes_max] = [first.shape.bytes(), bytes_max].map(bytesize::ByteSize);
+        let [bytes, bytes_max] = [first.bytes(), bytes_max].map(bytesize::ByteSize);
         return Err(Error::OutOfMemory(format!(
             "a classic filter must fit in memory, but needs {bytes} where the limit leaves \
              {bytes_max} for layers; raise the limit, or use the blocked layout"

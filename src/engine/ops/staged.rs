@@ -54,7 +54,7 @@ impl Staged {
             let old = engine.directory().get(name).and_then(|slot| slot.view()).ok();
             let old = old.as_ref().map(|view| view.head());
             let config =
-                config.clone().or(old.map(|old| old.settings().into()).unwrap_or_default());
+                old.map_or_else(|| config.clone(), |old| config.clone().replacing(old.settings()));
             engine.check_writable()?;
             let definition = define_filter(engine.context(), name, &config)?;
             let (claimed, _) = engine.submit_claim(Pace::AfterCheckpoints, |pass| {

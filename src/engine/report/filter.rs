@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{FilterStats, LayerStats};
-use crate::engine::live::{LayerView, View};
+use crate::engine::live::{Body, LayerView, View};
 use crate::error::Result;
-use crate::filter::{DocumentOptions, Numbers, expected_fill, expected_rate};
+use crate::filter::{DocumentOptions, GrowsBy, Numbers, expected_fill, expected_rate};
 use crate::health::Health;
 use crate::storage::context::system_time;
 
@@ -21,20 +21,37 @@ pub(crate) fn filter_health(view: &View) -> Health {
     }
 }
 
-/// Fill and rate as the load model expects them.
+/// Fill and rate as the load model expects them of a Bloom layer, and as a table has counted them.
 fn layer_stats(view: &View, layer: &LayerView) -> LayerStats {
-    let (spec, shape, count) = (layer.definition().spec, layer.shape(), layer.count());
-    let saturated = (f64::from(layer.saturated_pages()) / f64::from(shape.pages())).min(1.0);
-    let with_saturated = |share: f64| share + saturated * (1.0 - share);
-    let explicit = view.head().settings().explicit.is_some();
+    let (spec, now) = (layer.definition().spec, view.head().now());
+    let (count, settings) = (layer.count_at(now), view.head().settings());
+    let (mut capacity, mut bits, mut hashes) = (spec.capacity, layer.bytes() * 8, 1);
+    let (fill, rate) = match layer.body() {
+        Body::Bloom(bloom) => {
+            (bits, hashes) = (bloom.shape().bits(), bloom.shape().hashes());
+            capacity = settings.explicit.map_or(capacity, |_| settings.capacity);
+            (expected_fill(bloom.shape(), count), expected_rate(bloom.shape(), count))
+        }
+        Body::Table(table) => {
+            if spec.is_growing_table() {
+                capacity = table.capacity(layer.pages()).max(count);
+            }
+            (
+                count as f64 / capacity.max(1) as f64,
+                table.sum(now, |generation| generation.rate).min(1.0),
+            )
+        }
+    };
+    let with_lost = |share: f64| share + layer.lost_share() * (1.0 - share);
     LayerStats {
+        kind: spec.shape.kind(),
         count,
-        capacity: if explicit { view.head().settings().capacity } else { spec.capacity },
-        bytes: shape.bytes(),
-        bits: shape.bits(),
-        hashes: shape.hashes(),
-        fill: with_saturated(expected_fill(shape, count)),
-        estimated_fp_rate: with_saturated(expected_rate(shape, count)),
+        capacity,
+        bytes: layer.bytes(),
+        bits,
+        hashes,
+        fill: with_lost(fill),
+        estimated_fp_rate: with_lost(rate),
         budget: spec.budget,
         resident: layer.is_resident(),
         saturated_pages: layer.saturated_pages(),
@@ -46,12 +63,20 @@ pub(crate) fn filter_stats(view: &View) -> FilterStats {
     summed(view, view.layers().iter().map(|layer| layer_stats(view, layer)).collect())
 }
 
-/// With fill and rate from the bits that are set.
+/// With fill and rate from the bits that are set, or the entries that are there.
 pub(crate) fn measured_stats(view: &View) -> Result<FilterStats> {
     let measure = |layer: &LayerView| {
-        let (stats, meter) = (layer_stats(view, layer), layer.measure()?);
-        let fill = (meter.set_bits() as f64 / stats.bits as f64).min(1.0);
-        Ok(LayerStats { fill, estimated_fp_rate: meter.rate(), ..stats })
+        let stats = layer_stats(view, layer);
+        Ok(match layer.body() {
+            Body::Bloom(bloom) => {
+                let meter = bloom.measure()?;
+                let fill = (meter.set_bits() as f64 / stats.bits as f64).min(1.0);
+                LayerStats { fill, estimated_fp_rate: meter.rate(), ..stats }
+            }
+            Body::Table(table) => {
+                LayerStats { estimated_fp_rate: table.measure(view.head().now())?, ..stats }
+            }
+        })
     };
     Ok(summed(view, view.layers().iter().map(measure).collect::<Result<_>>()?))
 }
@@ -84,6 +109,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
         imported_from: settings.imported_from(),
         layout: settings.layout,
         hashing: settings.hashing,
+        chained: settings.grows_by != GrowsBy::Table,
         growth: settings.growth,
         seed: settings.seed,
         initial_capacity: settings.capacity,

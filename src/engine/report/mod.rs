@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Serialize, Serializer};
 
 use crate::error::Damage;
-use crate::filter::{Hashing, ImportSource, KeyForm, Layout};
+use crate::filter::{Hashing, ImportSource, KeyForm, LayerKind, Layout};
 use crate::health::Health;
 use crate::storage::context::system_time;
 use crate::storage::jobs::JobHead;
@@ -70,8 +70,8 @@ pub struct StoreStats {
 pub struct FilterStats {
     /// The filter's name.
     pub name: String,
-    /// The keys that were new, less those removed. With a window, a key counts once for each
-    /// generation that it was inserted in.
+    /// The keys that were new, less those removed. In a window that is a Bloom chain, a key
+    /// counts once for each generation that it was inserted in.
     pub count: u64,
     /// The keys that its layers hold together.
     pub capacity: u64,
@@ -79,7 +79,7 @@ pub struct FilterStats {
     pub fp_rate: f64,
     /// The false-positive rate that it has now.
     pub estimated_fp_rate: f64,
-    /// The size of its bit arrays.
+    /// The size of its layers.
     pub bytes: u64,
     /// The part of `bytes` that is in memory.
     pub memory_bytes: u64,
@@ -109,11 +109,13 @@ pub struct FilterStats {
     pub overlap: Option<f64>,
     /// The library whose filter it began as. It hashes keys as that does, with no seed.
     pub imported_from: Option<ImportSource>,
-    /// Where a key's bits go.
+    /// How its first layer holds its keys, unless that was imported.
     pub layout: Layout,
     /// How a classic filter derives its probes.
     pub hashing: Hashing,
-    /// How many times the keys of the last layer each new one takes.
+    /// Whether it grows by a chain of Bloom layers, and not by a table.
+    pub chained: bool,
+    /// How many times the keys of the last layer each new one of a chain takes.
     pub growth: u32,
     /// The hash seed. Serialized as a string, since many JSON readers round large numbers.
     #[serde(serialize_with = "as_text")]
@@ -156,17 +158,20 @@ pub struct FilterStats {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct LayerStats {
-    /// The inserts that set a bit in it.
+    /// How it holds its keys.
+    pub kind: LayerKind,
+    /// The keys that it took as new.
     pub count: u64,
-    /// The count at which it is sealed. For explicit bits, which have no limit, the filter's.
+    /// The count at which it is sealed, or about that at which a table next grows. For explicit
+    /// bits, which have no limit, the filter's.
     pub capacity: u64,
     /// The size of its pages.
     pub bytes: u64,
     /// The bits that keys can land on.
     pub bits: u64,
-    /// The bits that one key has.
+    /// The bits that one key has, or 1 for its entry in a table.
     pub hashes: u32,
-    /// The share of its bits that are set.
+    /// The share of its bits that are set, or of a table's capacity that is used.
     pub fill: f64,
     /// The false-positive rate that it has now.
     pub estimated_fp_rate: f64,

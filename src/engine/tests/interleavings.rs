@@ -85,7 +85,7 @@ impl Feed {
     }
 }
 
-/// One page a layer, so that a few keys make it grow.
+/// A table that begins as one page.
 fn tiny() -> FilterConfig {
     FilterConfig::new(1, 1e-12)
 }
@@ -96,11 +96,43 @@ fn a_cut_falls_between_writes_and_never_inside_one() {
         let rig = Rig::new(1);
         let store = rig.options().open(STORE).unwrap();
         let [a, b] = ["a", "b"].map(|name| Feed::new(&store, name, tiny()));
+        let chain = Feed::new(&store, "chain", tiny().growth(2));
         let checkpoints = with(&store, |store| (0..2).for_each(|_| store.checkpoint().unwrap()));
-        together([a.writer(), b.writer(), checkpoints, a.reader()]);
+        together([a.writer(), b.writer(), chain.writer(), checkpoints, a.reader(), chain.reader()]);
         // A write on both sides of a cut would be counted twice.
         assert_eq!(a.check_after_power_cut(&rig).stats().count, 42);
-        b.check_in(&rig.options().open_read_only(STORE).unwrap().open_filter("b").unwrap());
+        let reader = rig.options().open_read_only(STORE).unwrap();
+        for feed in [b, chain] {
+            feed.check_in(&reader.open_filter(feed.filter.name()).unwrap());
+        }
+    });
+}
+
+#[test]
+fn no_lookup_misses_a_key_while_a_table_is_repacked_and_doubles() {
+    explore(|| {
+        let rig = Rig::new(10);
+        let store = rig.options().open(STORE).unwrap();
+        let feed = Feed::new(&store, "f", tiny().seed(1));
+        // With this seed, that is less than 300 keys short of doubling.
+        feed.insert(3900);
+        assert_eq!(feed.filter.stats().bytes, 8 << 12);
+        let writer =
+            with(&feed, |feed| [1, 150, 1, 150].into_iter().for_each(|count| feed.insert(count)));
+        let reader = || {
+            with(&feed, |feed| {
+                for start in (0..3600).step_by(300) {
+                    assert_eq!(held(&feed.filter, start..start + 20), 20);
+                    assert!(feed.filter.contains((start as u64).to_le_bytes()).unwrap());
+                }
+            })
+        };
+        together([writer, reader(), reader(), with(&store, |store| store.checkpoint().unwrap())]);
+        assert!(feed.filter.stats().bytes > 8 << 12);
+        assert_eq!(
+            feed.check_after_power_cut(&rig).stats().count,
+            feed.acknowledged.load(SeqCst) as u64
+        );
     });
 }
 

@@ -94,7 +94,7 @@ fn a_merge_a_replacement_or_a_restore_waits_for_a_rebuild_that_nobody_asked_for(
     for work in works {
         let rig = Rig::new(5);
         let store = rig.options().open(STORE).unwrap();
-        let config = FilterConfig::new(10, 1e-9).keep_digests(true).seed(1);
+        let config = FilterConfig::new(10, 1e-9).growth(2).keep_digests(true).seed(1);
         for name in ["f", "other"] {
             let count = if name == "f" { 10_000 } else { 1 };
             store.filter(name, config.clone()).unwrap().insert_many(keys(0..count)).unwrap();

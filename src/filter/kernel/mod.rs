@@ -1,4 +1,5 @@
-//! Testing and setting a blocked layer's lines, with the best instructions that the CPU has.
+//! Testing and changing a blocked layer's lines or a table's buckets, with the best instructions
+//! that the CPU has.
 //!
 //! Every kernel gives the same bits. Lookups may run beside one writer; two writers at once
 //! could lose each other's bits, which `BitsMut` rules out.
@@ -7,17 +8,21 @@
 mod arm;
 mod jobs;
 mod minimums;
+mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicU64;
 
 use jobs::{AnyHas, Has, Insert, TestChain, TestKeys, TestLines};
 pub(crate) use minimums::MINIMUMS;
 
+pub(super) use portable::Portable;
+
 use super::kind::blocked::Probe;
 use super::memory::{Line, PageLines};
+use super::table::SharedPage;
 use super::{Blocked, Digest};
 
 /// How many digests a batch works on at a time. They fit the first-level cache.
@@ -54,45 +59,33 @@ pub(crate) fn prefetch(_line: *const Line) {
 }
 
 /// An instruction set. A value proves that this CPU has it.
-trait Lanes: Copy {
+pub(super) trait Lanes: Copy {
     /// Whether the line has all eight of the probe's bits.
     fn has(self, line: &Line, probe: Probe) -> bool;
+
     /// Sets the probe's bits, and tells whether any was clear.
     fn set(self, line: &Line, probe: Probe) -> bool;
-}
 
-#[derive(Debug, Clone, Copy)]
-struct Portable;
+    /// The number of the one that has `rank` ones below it, or 64 if there is none.
+    fn select(self, word: u64, rank: u32) -> u32;
 
-impl Portable {
-    /// Out of line like the others, so that it does not crowd a caller's registers.
-    #[inline(never)]
-    fn run<J: Job>(self, job: J) -> J::Output {
-        job.run(self)
-    }
-}
+    /// A bit for each of the four slots from `bit` on that is a prefix of `print`. If they have
+    /// tags, those under `dead` do not count.
+    fn covering(
+        self,
+        page: &SharedPage,
+        bit: usize,
+        width: u32,
+        print: u64,
+        dead: Option<u64>,
+    ) -> u32;
 
-impl Lanes for Portable {
-    #[inline(always)]
-    fn has(self, line: &Line, probe: Probe) -> bool {
-        let words = line.0.iter().enumerate();
-        words.fold(1, |all, (w, word)| all & (word.load(Relaxed) >> probe.bit(w))) == 1
-    }
-
-    #[inline(always)]
-    fn set(self, line: &Line, probe: Probe) -> bool {
-        let mut clear = 0;
-        for (w, word) in line.0.iter().enumerate() {
-            let (old, bit) = (word.load(Relaxed), 1 << probe.bit(w));
-            word.store(old | bit, Relaxed);
-            clear |= bit & !old;
-        }
-        clear != 0
-    }
+    /// Moves a bucket's bits from `bit` on up by `width`, and puts `value` in the gap.
+    fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64);
 }
 
 /// Work that is compiled once for each instruction set.
-trait Job {
+pub(super) trait Job {
     type Output;
     fn run(self, lanes: impl Lanes) -> Self::Output;
 }
@@ -165,7 +158,7 @@ impl Kernel {
     }
 
     #[inline(always)]
-    fn run<J: Job>(self, job: J) -> J::Output {
+    pub(super) fn run<J: Job>(self, job: J) -> J::Output {
         match self {
             Self::Portable => Portable.run(job),
             #[cfg(target_arch = "x86_64")]

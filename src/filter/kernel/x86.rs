@@ -5,11 +5,18 @@
 //! keeps one bit of each word, and a bit cannot tear: it equals eight relaxed atomic loads. The
 //! store, by the only writer, changes at most one bit of each word: it equals eight relaxed atomic
 //! stores. Lookups therefore take no lock, in batches either.
+//!
+//! A table's words change by more than a bit, and its lookups throw away whatever they read during
+//! a change. There a load or a store equals a relaxed atomic one of each word, whose value may be
+//! any at all until the region's state has vouched for it.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
+use std::sync::atomic::AtomicU64;
 
 use super::{Job, Lanes, Line, Probe};
+use crate::filter::PAGE_WORDS;
+use crate::filter::table::{SharedPage, TAGS};
 
 #[inline(always)]
 pub(super) fn prefetch(line: *const Line) {
@@ -41,8 +48,8 @@ macro_rules! instruction_set {
     };
 }
 
-instruction_set!(Avx2, "avx2", "bmi2");
-instruction_set!(Avx512, "avx512f", "bmi2");
+instruction_set!(Avx2, "avx2", "bmi1", "bmi2", "lzcnt", "popcnt");
+instruction_set!(Avx512, "avx512f", "bmi1", "bmi2", "lzcnt", "popcnt");
 
 /// For the line's first four words and its last four, the probe with that word's bit number lowest.
 #[inline]
@@ -102,6 +109,74 @@ fn set_256(line: &Line, probe: Probe) -> bool {
     !had
 }
 
+/// Brings each slot's two words into a lane of its own, and tests the four lanes as one.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn covering_256(page: &SharedPage, bit: usize, width: u32, print: u64, dead: Option<u64>) -> u32 {
+    let all = |value: u64| _mm256_set1_epi64x(value as i64);
+    let words = &page[(bit / 64).min(PAGE_WORDS - 5)..][..5];
+    let (low, high): (__m256i, __m256i);
+    // SAFETY: reads the five `words` as the module's comment describes.
+    unsafe {
+        asm!(
+            "vmovdqu {low}, [{words}]",
+            "vmovdqu {high}, [{words} + 8]",
+            low = out(ymm_reg) low, high = out(ymm_reg) high, words = in(reg) words.as_ptr(),
+            options(readonly, nostack, preserves_flags),
+        );
+    }
+    let starts = _mm256_mul_epu32(all(width.into()), _mm256_setr_epi64x(0, 1, 2, 3));
+    let starts = _mm256_add_epi64(starts, all(bit as u64 % 64));
+    // The two halves of the word that each slot begins in.
+    let halves = _mm256_shuffle_epi32::<0b1010_0000>(_mm256_srli_epi64::<6>(starts));
+    let halves = _mm256_add_epi32(_mm256_add_epi32(halves, halves), all(1 << 32));
+    let shifts = _mm256_and_si256(starts, all(63));
+    let low = _mm256_srlv_epi64(_mm256_permutevar8x32_epi32(low, halves), shifts);
+    let high = _mm256_permutevar8x32_epi32(high, halves);
+    let slots = _mm256_or_si256(low, _mm256_sllv_epi64(high, _mm256_sub_epi64(all(64), shifts)));
+    let tags = _mm256_and_si256(slots, all(if dead.is_some() { TAGS } else { 0 }));
+    let (slots, zero) = (_mm256_xor_si256(slots, tags), _mm256_setzero_si256());
+    let prefixes = _mm256_xor_si256(slots, _mm256_sub_epi64(zero, slots));
+    let differ = _mm256_and_si256(_mm256_xor_si256(slots, all(print)), prefixes);
+    let mut alike = _mm256_cmpeq_epi64(_mm256_sllv_epi64(differ, all((64 - width).into())), zero);
+    if let Some(dead) = dead {
+        alike = _mm256_andnot_si256(_mm256_cmpgt_epi64(all(dead), tags), alike);
+    }
+    _mm256_movemask_pd(_mm256_castsi256_pd(alike)) as u32
+}
+
+/// Rewrites the whole bucket, which costs less than a branch on where the gap is. A shift by 64 or
+/// more, or by less than 0, gives zeros.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn open_256(bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
+    let all = |value: u64| _mm256_set1_epi64x(value as i64);
+    let (zero, width, value) = (_mm256_setzero_si256(), all(width.into()), all(value));
+    let from = |bits| _mm256_sllv_epi64(all(u64::MAX), _mm256_max_epi32(bits, zero));
+    let mut gap = _mm256_sub_epi64(all(bit as u64), _mm256_setr_epi64x(0, 64, 128, 192));
+    let mut turned_before = zero;
+    for words in bucket.as_chunks::<4>().0 {
+        // SAFETY: these are 32 bytes, and only this thread writes to them.
+        let old = unsafe { _mm256_loadu_si256(words.as_ptr().cast()) };
+        let turned = _mm256_permute4x64_epi64::<0b1001_0011>(old);
+        let below = _mm256_blend_epi32::<0b11>(turned, turned_before);
+        let carried = _mm256_srlv_epi64(below, _mm256_sub_epi64(all(64), width));
+        let moved = _mm256_or_si256(_mm256_sllv_epi64(old, width), carried);
+        let moved = _mm256_and_si256(moved, from(_mm256_add_epi64(gap, width)));
+        let upper = _mm256_srlv_epi64(value, _mm256_sub_epi64(zero, gap));
+        let put = _mm256_or_si256(_mm256_sllv_epi64(value, gap), upper);
+        let new = _mm256_or_si256(_mm256_andnot_si256(from(gap), old), _mm256_or_si256(moved, put));
+        // SAFETY: writes the four `words`, which are atomics, as the module's comment describes.
+        unsafe {
+            asm!(
+                "vmovdqu [{words}], {new}",
+                new = in(ymm_reg) new, words = in(reg) words, options(nostack, preserves_flags),
+            );
+        }
+        (gap, turned_before) = (_mm256_sub_epi64(gap, all(256)), turned);
+    }
+}
+
 impl Lanes for Avx2 {
     #[inline(always)]
     fn has(self, line: &Line, probe: Probe) -> bool {
@@ -113,6 +188,31 @@ impl Lanes for Avx2 {
     fn set(self, line: &Line, probe: Probe) -> bool {
         // SAFETY: `self` proves that the CPU has AVX2.
         unsafe { set_256(line, probe) }
+    }
+
+    #[inline(always)]
+    fn select(self, word: u64, rank: u32) -> u32 {
+        // SAFETY: `self` proves that the CPU has BMI2.
+        unsafe { _pdep_u64(1u64.wrapping_shl(rank), word) }.trailing_zeros()
+    }
+
+    #[inline(always)]
+    fn covering(
+        self,
+        page: &SharedPage,
+        bit: usize,
+        width: u32,
+        print: u64,
+        dead: Option<u64>,
+    ) -> u32 {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { covering_256(page, bit, width, print, dead) }
+    }
+
+    #[inline(always)]
+    fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { open_256(bucket, bit, width, value) }
     }
 }
 
@@ -158,6 +258,36 @@ fn set_512(line: &Line, probe: Probe) -> bool {
     !had
 }
 
+/// As [`open_256`] does, a line at a time.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn open_512(bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
+    let all = |value: u64| _mm512_set1_epi64(value as i64);
+    let (zero, width, value) = (_mm512_setzero_si512(), all(width.into()), all(value));
+    let from = |bits| _mm512_sllv_epi64(all(u64::MAX), _mm512_max_epi64(bits, zero));
+    let starts = _mm512_setr_epi64(0, 64, 128, 192, 256, 320, 384, 448);
+    let (mut gap, mut before) = (_mm512_sub_epi64(all(bit as u64), starts), zero);
+    for words in bucket.as_chunks::<8>().0 {
+        // SAFETY: these are 64 bytes, and only this thread writes to them.
+        let old = unsafe { _mm512_loadu_si512(words.as_ptr().cast()) };
+        let below = _mm512_alignr_epi64::<7>(old, before);
+        let carried = _mm512_srlv_epi64(below, _mm512_sub_epi64(all(64), width));
+        let moved = _mm512_or_si512(_mm512_sllv_epi64(old, width), carried);
+        let moved = _mm512_and_si512(moved, from(_mm512_add_epi64(gap, width)));
+        let upper = _mm512_srlv_epi64(value, _mm512_sub_epi64(zero, gap));
+        let put = _mm512_or_si512(_mm512_sllv_epi64(value, gap), upper);
+        let new = _mm512_or_si512(_mm512_andnot_si512(from(gap), old), _mm512_or_si512(moved, put));
+        // SAFETY: writes the eight `words`, which are atomics, as the module's comment describes.
+        unsafe {
+            asm!(
+                "vmovdqu64 [{words}], {new}",
+                new = in(zmm_reg) new, words = in(reg) words, options(nostack, preserves_flags),
+            );
+        }
+        (gap, before) = (_mm512_sub_epi64(gap, all(512)), old);
+    }
+}
+
 impl Lanes for Avx512 {
     #[inline(always)]
     fn has(self, line: &Line, probe: Probe) -> bool {
@@ -169,5 +299,30 @@ impl Lanes for Avx512 {
     fn set(self, line: &Line, probe: Probe) -> bool {
         // SAFETY: `self` proves that the CPU has AVX-512F.
         unsafe { set_512(line, probe) }
+    }
+
+    #[inline(always)]
+    fn select(self, word: u64, rank: u32) -> u32 {
+        // SAFETY: `self` proves that the CPU has BMI2.
+        unsafe { _pdep_u64(1u64.wrapping_shl(rank), word) }.trailing_zeros()
+    }
+
+    #[inline(always)]
+    fn covering(
+        self,
+        page: &SharedPage,
+        bit: usize,
+        width: u32,
+        print: u64,
+        dead: Option<u64>,
+    ) -> u32 {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { covering_256(page, bit, width, print, dead) }
+    }
+
+    #[inline(always)]
+    fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
+        // SAFETY: `self` proves that the CPU has AVX-512F.
+        unsafe { open_512(bucket, bit, width, value) }
     }
 }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, MARGIN_SIGMAS, Shape, fill_after};
+use super::{BloomShape, Kind, MARGIN_SIGMAS, fill_after};
 use crate::filter::Digest;
 use crate::filter::digest::mix;
 use crate::filter::page::{LINE_WORDS, Mark, PAGE_BITS, PAGE_LINES, Page};
@@ -16,7 +16,7 @@ pub(crate) struct Blocked {
     pub lines: u8,
 }
 
-impl From<Blocked> for Shape {
+impl From<Blocked> for BloomShape {
     fn from(kind: Blocked) -> Self {
         Self::Blocked(kind)
     }

@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Shape};
+use super::{BloomShape, Kind};
 use crate::filter::digest::mix;
 use crate::filter::page::Mark;
 use crate::filter::{Digest, Hashing};
@@ -17,7 +17,7 @@ pub(crate) struct Classic {
     pub hashing: Hashing,
 }
 
-impl From<Classic> for Shape {
+impl From<Classic> for BloomShape {
     fn from(kind: Classic) -> Self {
         Self::Classic(kind)
     }
@@ -27,7 +27,7 @@ pub(crate) const HASHES_MAX: u32 = 128;
 
 impl Kind for Classic {
     fn is_valid(self) -> bool {
-        (1..=Shape::BITS_MAX).contains(&self.bits) && (1..=HASHES_MAX).contains(&self.hashes)
+        (1..=BloomShape::BITS_MAX).contains(&self.bits) && (1..=HASHES_MAX).contains(&self.hashes)
     }
 
     fn bits(self) -> u64 {

@@ -1,12 +1,12 @@
 //! What other libraries' layers have in common: plain double hashing over one array.
 
-use super::{Kind, Shape};
+use super::{BloomShape, Kind};
 
 /// RedisBloom adds a hash with each layer, until the layer's rate is too small for an `f64`.
 const HASHES_MAX: u32 = 2048;
 
 pub(super) fn is_valid(kind: impl Kind) -> bool {
-    (1..=Shape::BITS_MAX).contains(&kind.bits()) && (1..=HASHES_MAX).contains(&kind.hashes())
+    (1..=BloomShape::BITS_MAX).contains(&kind.bits()) && (1..=HASHES_MAX).contains(&kind.hashes())
 }
 
 /// The textbook's rate, and the keys whose step is so near a fraction of the array that they probe

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Shape, foreign};
+use super::{BloomShape, Kind, foreign};
 use crate::filter::Digest;
 use crate::filter::page::Mark;
 
@@ -15,7 +15,7 @@ pub(crate) struct Guava {
     pub narrow: bool,
 }
 
-impl From<Guava> for Shape {
+impl From<Guava> for BloomShape {
     fn from(kind: Guava) -> Self {
         Self::Guava(kind)
     }

@@ -1,6 +1,6 @@
-//! The kinds of layer: how a digest becomes bits. Each kind is one file.
+//! The kinds of Bloom layer: how a digest becomes bits. Each kind is one file.
 //!
-//! To add one, implement [`Kind`], and give it a variant of [`Shape`] and an arm in `dispatch`. The
+//! To add one, implement [`Kind`], and give it a variant of [`BloomShape`] and an arm in `dispatch`. The
 //! order of the variants, and of each kind's fields, is part of the file format.
 
 pub(crate) mod blocked;
@@ -16,8 +16,8 @@ use classic::Classic;
 use guava::Guava;
 use redisbloom::RedisBloom;
 
-use super::Digest;
 use super::page::{Mark, PAGE_BITS, PAGE_BYTES, Page};
+use super::{Digest, LayerKind};
 
 /// A layer's geometry. A digest is present if all its marks are set, so for every kind a page of
 /// ones can stand in for a lost one.
@@ -90,9 +90,9 @@ fn fill_after(keys: f64, hashes: u32, bits: u64) -> f64 {
     -(-keys * f64::from(hashes) / bits as f64).exp_m1()
 }
 
-/// A layer of any kind.
+/// A Bloom layer of any kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Shape {
+pub(crate) enum BloomShape {
     Blocked(Blocked),
     Classic(Classic),
     RedisBloom(RedisBloom),
@@ -103,16 +103,16 @@ pub(crate) enum Shape {
 macro_rules! dispatch {
     ($shape:expr, $kind:ident => $body:expr) => {
         match $shape {
-            $crate::filter::Shape::Blocked($kind) => $body,
-            $crate::filter::Shape::Classic($kind) => $body,
-            $crate::filter::Shape::RedisBloom($kind) => $body,
-            $crate::filter::Shape::Guava($kind) => $body,
+            $crate::filter::BloomShape::Blocked($kind) => $body,
+            $crate::filter::BloomShape::Classic($kind) => $body,
+            $crate::filter::BloomShape::RedisBloom($kind) => $body,
+            $crate::filter::BloomShape::Guava($kind) => $body,
         }
     };
 }
 pub(crate) use dispatch;
 
-impl Shape {
+impl BloomShape {
     pub const BITS_MAX: u64 = u32::MAX as u64 * PAGE_BITS;
 
     pub fn is_valid(self) -> bool {
@@ -143,23 +143,16 @@ impl Shape {
         dispatch!(self, kind => kind.page_of(Digest::default()).is_some())
     }
 
+    pub fn kind(self) -> LayerKind {
+        match self {
+            Self::Blocked(_) => LayerKind::Blocked,
+            Self::Classic(_) => LayerKind::Classic,
+            Self::RedisBloom(_) => LayerKind::RedisBloom,
+            Self::Guava(_) => LayerKind::Guava,
+        }
+    }
+
     pub fn halved(self) -> Option<Self> {
         dispatch!(self, kind => kind.halved().map(Self::from))
-    }
-}
-
-/// A layer as it was planned.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LayerSpec {
-    pub shape: Shape,
-    /// The new keys it takes before it is sealed; `u64::MAX` for no limit.
-    pub capacity: u64,
-    /// Its share of the filter's false-positive rate.
-    pub budget: f64,
-}
-
-impl LayerSpec {
-    pub fn is_valid(&self) -> bool {
-        self.shape.is_valid() && self.capacity > 0 && self.budget > 0.0 && self.budget <= 1.0
     }
 }

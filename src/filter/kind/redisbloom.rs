@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Shape, foreign};
+use super::{BloomShape, Kind, foreign};
 use crate::filter::Digest;
 use crate::filter::page::Mark;
 
@@ -13,7 +13,7 @@ pub(crate) struct RedisBloom {
     pub hashes: u32,
 }
 
-impl From<RedisBloom> for Shape {
+impl From<RedisBloom> for BloomShape {
     fn from(kind: RedisBloom) -> Self {
         Self::RedisBloom(kind)
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::settings;
-use crate::filter::{FilterConfig, Hashing, Layout, Settings, Window};
+use crate::filter::{FilterConfig, GrowsBy, Hashing, Layout, Settings, Window};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -12,8 +12,8 @@ fn config() -> FilterConfig {
 #[test]
 fn nothing_given_means_the_defaults_and_the_random_seed() {
     let got = config().resolve(7).unwrap();
-    assert_eq!((got.capacity, got.fp_rate, got.growth, got.seed), (100_000, 0.001, 2, 7));
-    assert_eq!((got.layout, got.fixed, got.keep_digests), (Layout::Blocked, false, false));
+    assert_eq!((got.capacity, got.fp_rate, got.growth, got.seed), (100_000, 1e-12, 2, 7));
+    assert_eq!((got.layout, got.fixed, got.keep_digests), (Layout::Table, false, false));
     assert_eq!(config().seed(1).resolve(7).unwrap().seed, 1);
 }
 
@@ -25,6 +25,7 @@ fn impossible_settings_are_refused_with_the_reason() {
         (config().capacity(0), "capacity must be from 1 to 1099511627776"),
         (config().capacity(u64::MAX), "capacity must be from 1 to"),
         (config().growth(0), "growth must be from 1 to 32768"),
+        (config().growth(2).layout(Layout::Table), "no growth factor"),
         (config().bits(0), "bits must be from 1 to"),
         (config().bits(64).hashes(0), "hashes must be from 1 to 128"),
         (config().hashes(7), "hashes needs bits"),
@@ -41,6 +42,38 @@ fn impossible_settings_are_refused_with_the_reason() {
         let error = config.resolve(0).unwrap_err().to_string();
         assert!(error.contains(reason), "{config:?}: {error}");
     }
+}
+
+#[test]
+fn only_an_option_that_was_given_chooses_the_chain() {
+    let (loose, sized) = (|| config().fp_rate(0.01), || FilterConfig::new(1000, 0.01));
+    let (table, chain) = ((Layout::Table, GrowsBy::Table), (Layout::Blocked, GrowsBy::Chain));
+    for (config, layers) in [
+        (loose(), table),
+        (config().capacity(1000), table),
+        (config().fixed(true), table),
+        (config().keep_digests(true), table),
+        (sized().window(HOUR), table),
+        (sized().layout(Layout::Table).keep_digests(true), table),
+        (sized(), (Layout::Blocked, GrowsBy::Table)),
+        (loose().keep_digests(true), chain),
+        (config().growth(2), chain),
+        (config().layout(Layout::Blocked).window(HOUR), chain),
+        (config().hashing(Hashing::Triple), (Layout::Classic, GrowsBy::Chain)),
+    ] {
+        let got = settings(config.clone());
+        assert_eq!((got.layout, got.grows_by), layers, "{config:?}");
+    }
+}
+
+#[test]
+fn a_replacement_keeps_a_chain_only_if_that_was_asked_for() {
+    let asked = settings(FilterConfig::new(1000, 0.01).growth(2));
+    let former = Settings { grows_by: GrowsBy::FormerDefault, ..asked.clone() };
+    assert_eq!(settings(config().replacing(&asked)), asked);
+    assert_eq!(settings(config().replacing(&former)).layout, Layout::Table);
+    assert_eq!(settings(config().growth(4).replacing(&former)).grows_by, GrowsBy::Chain);
+    assert_eq!(settings(config().or((&former).into())).grows_by, GrowsBy::Chain);
 }
 
 #[test]
@@ -85,7 +118,8 @@ fn only_given_settings_are_compared_and_capacity_never() {
 fn a_filter_like_another_has_its_settings_except_those_given() {
     let array = settings(config().bits(99).hashing(Hashing::Triple).keep_digests(true).seed(3));
     let windowed = settings(FilterConfig::new(5, 0.2).window(HOUR).event_time(true).growth(3));
-    for original in [&array, &windowed] {
+    let (table, outgrown) = (settings(config().fp_rate(0.1)), settings(FilterConfig::new(5, 0.1)));
+    for original in [&array, &windowed, &table, &outgrown] {
         assert_eq!(&config().or(original.into()).resolve(9).unwrap(), original);
     }
     let blocked = settings(config().layout(Layout::Blocked).or((&array).into()));

@@ -3,7 +3,7 @@
 //! formulas worked in Python, not from this crate.
 
 use super::{for_each_bit, settings};
-use crate::filter::{Blocked, Classic, Digest, FilterConfig, Hashing, Layout, Shape};
+use crate::filter::{Blocked, BloomShape, Classic, Digest, FilterConfig, Hashing, Layout};
 
 const SEED: u64 = 0x0123_4567_89ab_cdef;
 const DIGEST: Digest = Digest { high: 0xfedc_ba98_7654_3210, low: 0x0f1e_2d3c_4b5a_6978 };
@@ -14,7 +14,7 @@ fn hash(layout: Layout, seed: u64, key: &[u8]) -> u128 {
     u128::from(digest.high) << 64 | u128::from(digest.low)
 }
 
-fn bits_in(shape: impl Into<Shape>) -> Vec<u64> {
+fn bits_in(shape: impl Into<BloomShape>) -> Vec<u64> {
     let mut bits = Vec::new();
     for_each_bit(shape.into(), DIGEST, |bit| bits.push(bit));
     bits

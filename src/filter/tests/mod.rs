@@ -5,8 +5,8 @@ mod golden;
 mod model;
 mod sizing;
 
+use super::{BloomShape, Kind, Settings, dispatch, next_layer};
 use super::{Digest, FilterConfig, LayerSpec, Layout, PAGE_WORDS, Page, RateMeter};
-use super::{Kind, Settings, Shape, dispatch, next_layer};
 
 const LAYOUTS: [Layout; 2] = [Layout::Blocked, Layout::Classic];
 
@@ -18,12 +18,16 @@ fn first_layer(config: FilterConfig) -> LayerSpec {
     next_layer(&settings(config), &[]).unwrap().unwrap()
 }
 
+fn bloom(layer: &LayerSpec) -> BloomShape {
+    layer.shape.bloom().unwrap()
+}
+
 fn random_digest(random: &mut fastrand::Rng) -> Digest {
     Digest { high: random.u64(..), low: random.u64(..) }
 }
 
 /// Calls `visit` with each of a digest's bits, numbered within the layer.
-pub(super) fn for_each_bit(shape: Shape, digest: Digest, mut visit: impl FnMut(u64)) {
+pub(super) fn for_each_bit(shape: BloomShape, digest: Digest, mut visit: impl FnMut(u64)) {
     dispatch!(shape, kind => for mark in kind.marks(digest) {
         mark.for_each_word(|word, mask| {
             visit((mark.line * 8 + word as u64) * 64 + u64::from(mask.trailing_zeros()));
@@ -33,13 +37,13 @@ pub(super) fn for_each_bit(shape: Shape, digest: Digest, mut visit: impl FnMut(u
 
 /// A layer that has taken a given count of random digests as new.
 struct Array {
-    shape: Shape,
+    shape: BloomShape,
     pages: Vec<Page>,
     offered: u64,
 }
 
 impl Array {
-    fn filled(shape: Shape, count: u64, seed: u64) -> Self {
+    fn filled(shape: BloomShape, count: u64, seed: u64) -> Self {
         let mut pages = vec![[0; PAGE_WORDS]; shape.pages() as usize];
         let words = pages.as_flattened_mut();
         let mut random = fastrand::Rng::with_seed(seed);

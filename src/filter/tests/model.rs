@@ -1,18 +1,18 @@
-use super::{Array, LAYOUTS, assert_close, first_layer, random_digest};
+use super::{Array, LAYOUTS, assert_close, bloom, first_layer, random_digest};
 use crate::filter::{Blocked, Classic};
-use crate::filter::{FilterConfig, Hashing, PAGE_WORDS, RateMeter, Shape};
+use crate::filter::{BloomShape, FilterConfig, Hashing, PAGE_WORDS, RateMeter};
 use crate::filter::{expected_fill, expected_rate, keys_for_fill};
 
 /// Three pages, the last of which takes a quarter of the keys of each other.
-const UNEVEN: Shape = Shape::Blocked(Blocked { unfolded_pages: 9, folds: 2, lines: 1 });
+const UNEVEN: BloomShape = BloomShape::Blocked(Blocked { unfolded_pages: 9, folds: 2, lines: 1 });
 
 #[test]
 fn the_model_predicts_fill_and_rate() {
     for layout in LAYOUTS {
         for rate in [0.4, 0.1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9] {
             let layer = first_layer(FilterConfig::new(200_000, rate).fixed(true).layout(layout));
-            let array = Array::filled(layer.shape, layer.capacity, 1);
-            let (meter, shape) = (array.meter(), layer.shape);
+            let array = Array::filled(bloom(&layer), layer.capacity, 1);
+            let (meter, shape) = (array.meter(), bloom(&layer));
             let fill = meter.set_bits() as f64 / shape.bits() as f64;
             let tolerance = if rate < 1e-4 { 0.15 } else { 0.03 };
             assert_close(expected_rate(shape, layer.capacity), meter.rate(), tolerance, shape);
@@ -33,8 +33,8 @@ fn the_model_minds_a_light_last_page() {
 #[test]
 fn the_meter_gives_the_rate_that_probes_meet() {
     const PROBES: usize = 400_000;
-    let two_lines = Shape::Blocked(Blocked { unfolded_pages: 2, folds: 0, lines: 2 });
-    let classic = |hashing| Shape::Classic(Classic { bits: 50_001, hashes: 5, hashing });
+    let two_lines = BloomShape::Blocked(Blocked { unfolded_pages: 2, folds: 0, lines: 2 });
+    let classic = |hashing| BloomShape::Classic(Classic { bits: 50_001, hashes: 5, hashing });
     for shape in [UNEVEN, two_lines, classic(Hashing::EnhancedDouble), classic(Hashing::Triple)] {
         let array = Array::filled(shape, 7_000, 3);
         let mut random = fastrand::Rng::with_seed(4);
@@ -46,8 +46,11 @@ fn the_meter_gives_the_rate_that_probes_meet() {
 
 #[test]
 fn a_saturated_page_counts_only_the_bits_of_its_layer() {
-    let mut meter =
-        RateMeter::new(Shape::Classic(Classic { bits: 70, hashes: 3, hashing: Hashing::Triple }));
+    let mut meter = RateMeter::new(BloomShape::Classic(Classic {
+        bits: 70,
+        hashes: 3,
+        hashing: Hashing::Triple,
+    }));
     meter.add(0, &[u64::MAX; PAGE_WORDS]);
     assert_eq!((meter.set_bits(), meter.rate()), (70, 1.0));
 
@@ -60,11 +63,14 @@ fn a_saturated_page_counts_only_the_bits_of_its_layer() {
 fn any_valid_shape_and_count_give_a_probability() {
     let mut shapes = Vec::new();
     for (unfolded_pages, folds) in [(1, 0), (1, 31), (u32::MAX, 0), (u32::MAX, 31)] {
-        shapes.extend([1, 8].map(|lines| Shape::Blocked(Blocked { unfolded_pages, folds, lines })));
+        shapes.extend(
+            [1, 8].map(|lines| BloomShape::Blocked(Blocked { unfolded_pages, folds, lines })),
+        );
     }
-    for bits in [1, 64, Shape::BITS_MAX] {
+    for bits in [1, 64, BloomShape::BITS_MAX] {
         let hashing = Hashing::Triple;
-        shapes.extend([1, 128].map(|hashes| Shape::Classic(Classic { bits, hashes, hashing })));
+        shapes
+            .extend([1, 128].map(|hashes| BloomShape::Classic(Classic { bits, hashes, hashing })));
     }
     for shape in shapes {
         assert_eq!((expected_rate(shape, 0), keys_for_fill(shape, 0)), (0.0, 0), "{shape:?}");

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
-use super::{Array, LAYOUTS, assert_close, first_layer, for_each_bit, random_digest, settings};
+use super::{
+    Array, LAYOUTS, assert_close, bloom, first_layer, for_each_bit, random_digest, settings,
+};
 use crate::filter::{Blocked, Classic};
-use crate::filter::{FilterConfig, Hashing, LayerSpec, Settings, Shape};
+use crate::filter::{BloomShape, FilterConfig, Hashing, LayerSpec, Settings};
 use crate::filter::{Room, expected_rate, folded, next_layer, plan, rebuilt_layer};
 
 fn chain_for(settings: &Settings, keys: u64) -> Vec<LayerSpec> {
@@ -24,7 +26,7 @@ fn budget(chain: &[LayerSpec]) -> f64 {
 #[track_caller]
 fn assert_meets_its_budget(layer: LayerSpec, seeds: u64) {
     for seed in 0..seeds {
-        let rate = Array::filled(layer.shape, layer.capacity, seed).meter().rate();
+        let rate = Array::filled(bloom(&layer), layer.capacity, seed).meter().rate();
         assert!(rate <= layer.budget, "{rate:e} with seed {seed} in {layer:?}");
     }
 }
@@ -55,15 +57,15 @@ fn small_layers_meet_their_budget_with_thousands_of_seeds() {
 fn a_fixed_filter_is_within_12_percent_of_the_textbook_size() {
     // Ten rates to a decade, from 1e-2 to 1e-9.
     for rate in (20..=90).map(|tenths| 10_f64.powf(-f64::from(tenths) / 10.0)) {
-        let plan = plan(&FilterConfig::new(1_000_000, rate).fixed(true)).unwrap();
+        let plan = plan(&FilterConfig::new(1_000_000, rate).fixed(true).growth(2)).unwrap();
         assert_close(plan.bits as f64, plan.textbook_bits as f64, 0.12, rate);
     }
 }
 
 #[test]
 fn a_chain_grown_a_thousandfold_takes_at_most_20_bits_a_key() {
-    let chain = chain_for(&settings(FilterConfig::new(10_000, 0.01)), 10_000_000);
-    let bits: u64 = chain.iter().map(|layer| layer.shape.bits()).sum();
+    let chain = chain_for(&settings(FilterConfig::new(10_000, 0.01).growth(2)), 10_000_000);
+    let bits: u64 = chain.iter().map(|layer| bloom(layer).bits()).sum();
     assert!(bits <= 20 * capacity(&chain), "{bits} bits for {} keys", capacity(&chain));
 }
 
@@ -83,7 +85,7 @@ fn growth_from_100_to_2_to_the_40_keys_stays_in_budget_and_then_ends_in_an_error
             assert!(budget(&chain) < rate);
             for layer in chain {
                 assert!(layer.is_valid(), "{layer:?}");
-                assert!(expected_rate(layer.shape, layer.capacity) <= layer.budget, "{layer:?}");
+                assert!(expected_rate(bloom(&layer), layer.capacity) <= layer.budget, "{layer:?}");
             }
         }
     }
@@ -92,7 +94,9 @@ fn growth_from_100_to_2_to_the_40_keys_stays_in_budget_and_then_ends_in_an_error
 #[test]
 fn a_chain_that_has_spent_its_budget_is_an_error() {
     let config = FilterConfig::new(100, 0.01);
-    for budget in [0.01, 1.0] {
+    for (budget, config) in
+        [(0.01, config.clone()), (0.01, config.clone().growth(2)), (1.0, config)]
+    {
         let layer = LayerSpec { budget, ..first_layer(config.clone()) };
         assert!(next_layer(&settings(config.clone()), &[layer]).is_err());
     }
@@ -101,8 +105,8 @@ fn a_chain_that_has_spent_its_budget_is_an_error() {
 #[test]
 fn keys_spread_evenly_over_2_to_the_34_bits() {
     const KEYS: u64 = 64_000;
-    let classic = |hashing| Shape::Classic(Classic { bits: 1 << 34, hashes: 8, hashing });
-    let blocked = Shape::Blocked(Blocked { unfolded_pages: 1 << 19, folds: 0, lines: 1 });
+    let classic = |hashing| BloomShape::Classic(Classic { bits: 1 << 34, hashes: 8, hashing });
+    let blocked = BloomShape::Blocked(Blocked { unfolded_pages: 1 << 19, folds: 0, lines: 1 });
     for shape in [blocked, classic(Hashing::EnhancedDouble), classic(Hashing::Triple)] {
         // Every four-bit slice of a bit's number must be uniform, from the lowest to the highest.
         let mut counts = [[0_u32; 16]; 31];
@@ -129,7 +133,8 @@ fn a_fixed_filter_has_one_layer_of_exactly_its_capacity() {
 
 #[test]
 fn five_generations_share_the_budget_and_each_starts_with_a_quarter_of_the_capacity() {
-    let settings = settings(FilterConfig::new(4_000_000, 0.01).window(Duration::from_secs(60)));
+    let settings =
+        settings(FilterConfig::new(4_000_000, 0.01).growth(2).window(Duration::from_secs(60)));
     let chain = chain_for(&settings, 1 << 32);
     assert_close(chain[0].capacity as f64, 1e6, 0.005, chain[0]);
     assert!(5.0 * budget(&chain) <= 0.01);
@@ -139,7 +144,7 @@ fn five_generations_share_the_budget_and_each_starts_with_a_quarter_of_the_capac
 fn a_rebuilt_layer_is_small_and_has_room_to_spare() {
     let settings = settings(FilterConfig::new(10_000, 0.01).keep_digests(true));
     let layer = rebuilt_layer(&settings, 10_000_000, Room::Little).unwrap();
-    assert!(layer.capacity >= 10_800_000 && layer.shape.bits() <= 135_000_000, "{layer:?}");
+    assert!(layer.capacity >= 10_800_000 && bloom(&layer).bits() <= 135_000_000, "{layer:?}");
     assert_eq!(layer.budget, 0.005);
     assert!(rebuilt_layer(&settings, 0, Room::Little).unwrap().is_valid());
     assert!(rebuilt_layer(&settings, u64::MAX, Room::Little).is_err());
@@ -150,7 +155,10 @@ fn a_layer_that_is_rebuilt_to_grow_takes_at_most_sixteen_bits_a_key() {
     let settings = settings(FilterConfig::new(10_000, 0.01).keep_digests(true));
     for keys in [1_000_000, 18_000_000, 1 << 32] {
         let layer = rebuilt_layer(&settings, keys, Room::ToGrow).unwrap();
-        assert!(layer.capacity >= keys + keys / 2 && layer.shape.bits() <= 16 * keys, "{layer:?}");
+        assert!(
+            layer.capacity >= keys + keys / 2 && bloom(&layer).bits() <= 16 * keys,
+            "{layer:?}"
+        );
         let next = next_layer(&settings, &[layer]).unwrap().unwrap();
         assert!(next.capacity < keys / 2 && layer.budget + next.budget < 0.01, "{next:?}");
     }
@@ -162,11 +170,11 @@ fn a_layer_folds_as_far_as_its_keys_allow() {
     for capacity in [8_000, 13_000, 25_000, 47_000, 100_000] {
         let layer = first_layer(FilterConfig::new(capacity, 0.01));
         assert_eq!(folded(&layer, layer.capacity), None);
-        assert_eq!(folded(&layer, 0).unwrap().shape.pages(), 1);
+        assert_eq!(bloom(&folded(&layer, 0).unwrap()).pages(), 1);
         for keys in [capacity / 3, capacity / 5, capacity / 11] {
             let small = folded(&layer, keys).unwrap();
             assert!((keys..layer.capacity).contains(&small.capacity), "{small:?}");
-            assert!(small.shape.pages() == 1 || small.capacity < keys * 5 / 2, "{small:?}");
+            assert!(bloom(&small).pages() == 1 || small.capacity < keys * 5 / 2, "{small:?}");
             assert_eq!(folded(&small, keys), None);
             assert_meets_its_budget(small, 3);
         }

@@ -18,7 +18,7 @@ pub fn config(context: &mut Context, request: &Request) -> Outcome {
 
 fn get(context: &Context, request: &Request) -> Outcome {
     let (options, opened_with) = (context.state().options(), context.store()?.opened_with());
-    let new_filter = options.filter_config.resolve(0)?;
+    let new_filter = options.new_filter(Default::default()).resolve(0)?;
     let sync = if opened_with.durability == Durability::Sync { "always" } else { "everysec" };
     let expansion = if new_filter.fixed { 0 } else { new_filter.growth };
     let settings = [

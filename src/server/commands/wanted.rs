@@ -89,7 +89,7 @@ impl Wanted {
             (false, Some(growth)) => config.fixed(false).growth(growth),
             (false, None) => config,
         };
-        let config = config.over(context.state().options().filter_config.clone());
+        let config = context.state().options().new_filter(config);
         if config.has_documents() {
             let (keys, max) =
                 (config.resolve(0)?.key_capacity(), context.state().options().capacity_max);

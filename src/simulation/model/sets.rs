@@ -12,10 +12,16 @@ const RATE: f64 = 1e-12;
 const WINDOW_SECONDS: u32 = 8;
 
 /// A filter's name decides its settings.
-pub(super) const NAMES: [&str; 10] = [
+pub(super) const NAMES: [&str; 16] = [
     "plain",
     "fixed",
     "large",
+    "outgrown",
+    "bulk",
+    "chain",
+    "chain-kept",
+    "chain-window",
+    "bulk-window",
     "kept",
     "classic",
     "classic-kept",
@@ -39,13 +45,17 @@ pub(super) fn config(name: &str) -> FilterConfig {
     let window = Duration::from_secs(WINDOW_SECONDS.into());
     match name.trim_start_matches("other-") {
         "classic" | "classic-kept" => small.layout(Layout::Classic),
+        "chain" | "chain-kept" => small.layout(Layout::Blocked),
+        "chain-window" => small.layout(Layout::Blocked).window(window),
+        // The strictest rate at which a Bloom layer comes before the table.
+        "outgrown" => small.fp_rate(1.1e-9),
         "fixed" => small.capacity(600).fixed(true),
         // More pages than one leaf of a page map holds.
-        "large" => small.capacity(130_000),
-        "large-kept" => small.capacity(10_000),
+        "large" => small.capacity(130_000).layout(Layout::Blocked),
+        "large-kept" => small.capacity(10_000).layout(Layout::Blocked),
         // Many inserts are false positives, which a rebuild must not lose.
         "crowded-kept" => small.bits(1000).hashes(2),
-        "window" => small.window(window),
+        "window" | "bulk-window" => small.window(window),
         "once-window" => small.window(window).renew(false),
         "event-window" => small.window(window).event_time(true),
         _ => small,

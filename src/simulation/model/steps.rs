@@ -97,7 +97,7 @@ impl Dealer {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         // Some schedules keep to filters whose bits can be united.
-        let (pool, least) = if rng.u8(..8) == 0 { (&NAMES[..3], 2) } else { (&NAMES[..], 1) };
+        let (pool, least) = if rng.u8(..8) == 0 { (&NAMES[..6], 2) } else { (&NAMES[..], 1) };
         let count = rng.usize(least..=3);
         Self {
             names: rng.choose_multiple(pool.iter().copied(), count),
@@ -199,7 +199,12 @@ impl Dealer {
             return Step::Remove(name, end.saturating_sub(self.rng.usize(1..200))..end);
         }
         // Each key of a large filter dirties a page of its own, which is slow to simulate.
-        let most = if name == "large" { 20 } else { self.pick(&[1, 8, 8, 40, 40, 600]) };
+        let most = match name {
+            "large" => 20,
+            // So that faults fall among a table's repacks and doublings.
+            "bulk" | "bulk-window" => self.pick(&[8, 600, 3000]),
+            _ => self.pick(&[1, 8, 8, 40, 40, 600]),
+        };
         Step::Insert(name, self.keys(most), self.rng.bool())
     }
 

@@ -13,17 +13,18 @@ use crate::{Batch, CompactOptions, Error, FilterConfig, Health, Layout, Result};
 
 const KEYS: usize = 1500;
 
-/// Both layouts, grown chains, digests, tombstones, a cursor and a snapshot. With `large`, a file
+/// Every layout, grown chains, digests, tombstones, a cursor and a snapshot. With `large`, a file
 /// has several parity groups.
 fn closed(large: bool) -> Rig {
     let rig = Rig::new(1);
     let store = rig.options().open(STORE).unwrap();
     let small = FilterConfig::new(if large { 20_000 } else { 100 }, 1e-12);
-    let kept = store.filter("kept", small.clone().keep_digests(true)).unwrap();
+    let kept = store.filter("kept", small.clone().growth(2).keep_digests(true)).unwrap();
     kept.commit(Batch::new().keys(keys(0..300)).cursor("offset", "300")).unwrap();
     store.create_snapshot("then").unwrap();
     kept.remove_many(keys(10..20)).unwrap();
     kept.insert_many(keys(300..600)).unwrap();
+    store.filter("table", small.clone()).unwrap().insert_many(keys(0..1200)).unwrap();
     let classic = store.filter("classic", small.layout(Layout::Classic)).unwrap();
     classic.insert_many(keys(0..1000)).unwrap();
     store.close().unwrap();

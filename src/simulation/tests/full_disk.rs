@@ -45,7 +45,7 @@ fn a_full_disk_stops_writes_only_until_there_is_room() {
 const KEYS: usize = 300;
 
 fn fill(store: &Store, name: &str, numbers: std::ops::Range<usize>) {
-    let filter = store.filter(name, FilterConfig::new(10_000, 1e-9)).unwrap();
+    let filter = store.filter(name, FilterConfig::new(10_000, 1e-9).growth(2)).unwrap();
     filter.insert_many(keys(numbers)).unwrap();
     store.flush().unwrap();
 }

@@ -21,7 +21,8 @@ fn keys_of(batch: usize) -> Range<usize> {
 }
 
 fn feed(store: &Store, name: &str, batch: usize) {
-    let config = FilterConfig::new(100, 1e-12).keep_digests(name == "late");
+    // One is a Bloom layer and then a table, and the other a chain.
+    let config = FilterConfig::new(100, 1.1e-9).seed(1).keep_digests(name == "late");
     let commit = Batch::new().keys(keys(keys_of(batch))).cursor("batch", [batch as u8]);
     store.filter(name, config).unwrap().commit(commit).unwrap();
 }
@@ -123,8 +124,10 @@ fn a_damaged_block_loses_only_the_batches_that_it_touches() {
                 lossy += 1;
             }
             rig.recover(true).unwrap();
-            let layers = |stats: &crate::StoreStats| -> Vec<Vec<u64>> {
-                stats.filters.iter().map(|f| f.layers.iter().map(|l| l.bits).collect()).collect()
+            let layers = |stats: &crate::StoreStats| -> Vec<Vec<_>> {
+                let shape =
+                    |l: &crate::LayerStats| (l.kind != crate::LayerKind::Table).then_some(l.bits);
+                stats.filters.iter().map(|f| f.layers.iter().map(shape).collect()).collect()
             };
             assert_eq!(layers(&rig.read_only().unwrap().stats().unwrap()), layers(&sound));
             assert_salvaged(&rig, &places, &file, block..block + BLOCK_BYTES);

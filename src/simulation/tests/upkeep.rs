@@ -8,7 +8,7 @@ use crate::storage::pages::Manifest;
 use crate::{CompactOptions, Error, FilterConfig, Result, Store};
 
 fn config(keep_digests: bool) -> FilterConfig {
-    FilterConfig::new(100, 1e-9).seed(1).keep_digests(keep_digests)
+    FilterConfig::new(100, 1e-9).growth(2).seed(1).keep_digests(keep_digests)
 }
 
 /// Runs `work`, and `other` at the first sync of a page file.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::filter::{self, Blocked, Classic, Guava, Hash, ImportSource, KeyForm, RedisBloom};
+use crate::filter::{
+    self, Blocked, Classic, GrowsBy, Guava, Hash, ImportSource, KeyForm, RedisBloom,
+};
 use crate::storage::header::Unreadable;
 use crate::storage::pages::{
     self, BlockRef, DigestsEntry, FilterDefinition, FilterEntry, LayerEntry, PageMapSpec,
@@ -114,6 +116,7 @@ impl Filter {
         definition.settings.command_form =
             KeyForm { trim: has("trim"), lowercase: has("lowercase"), hex: has("hex") };
         let layer = |(definition, count, page_map): (LayerDefinition, u64, PageMap)| LayerEntry {
+            table: None,
             definition: definition.convert(),
             count,
             page_map: page_map.convert(),
@@ -142,6 +145,7 @@ impl Definition {
             Layout::Blocked => (Hash::Xxh3, filter::Layout::Blocked),
             Layout::Classic => (Hash::Murmur3, filter::Layout::Classic),
         };
+        let is_default = layout == filter::Layout::Blocked && self.growth == 2;
         let window = |(micros, event_time)| filter::Window { micros, event_time, renew: true };
         let settings = filter::Settings {
             capacity: self.capacity,
@@ -153,6 +157,7 @@ impl Definition {
             seed: self.seed,
             hash,
             layout,
+            grows_by: if is_default { GrowsBy::FormerDefault } else { GrowsBy::Chain },
             hashing: self.hashing.convert(),
             explicit: self.explicit,
             window: self.window.map(window),
@@ -183,7 +188,11 @@ impl LayerDefinition {
                 Classic { bits, hashes, hashing: hashing.convert() }.into()
             }
         };
-        let spec = filter::LayerSpec { shape, capacity: self.capacity, budget: self.budget };
+        let spec = filter::LayerSpec {
+            shape: filter::Shape::Bloom(shape),
+            capacity: self.capacity,
+            budget: self.budget,
+        };
         pages::LayerDefinition { number: self.number, end_micros: self.end_micros, spec }
     }
 }
@@ -210,14 +219,15 @@ impl Imported {
         });
         for (place, kind) in self.layers {
             let shape = &mut layers.get_mut(place as usize).ok_or(MISFIT)?.definition.spec.shape;
-            let filter::Shape::Classic(Classic { bits, hashes, .. }) = *shape else {
+            let Some(filter::BloomShape::Classic(Classic { bits, hashes, .. })) = shape.bloom()
+            else {
                 return Err(MISFIT);
             };
-            *shape = match kind {
+            *shape = filter::Shape::Bloom(match kind {
                 ImportedKind::RedisBloom => RedisBloom { bits, hashes }.into(),
                 ImportedKind::GuavaNarrow => Guava { bits, hashes, narrow: true }.into(),
                 ImportedKind::Guava => Guava { bits, hashes, narrow: false }.into(),
-            };
+            });
         }
         Ok(())
     }

@@ -130,14 +130,11 @@ impl Frames {
     #[inline]
     pub(super) fn push_sharing(&mut self, records: &[Record]) -> bool {
         let list = if let [only] = records { only.as_list() } else { None };
-        if let (Some((key, digests)), Some((start, last_key))) = (list, self.last_list)
+        if let (Some((key, items)), Some((start, last_key))) = (list, self.last_list)
             && key == last_key
-            && self.len() + size_of_val(digests) - start <= SHARED_FRAME_BYTES_MAX
+            && self.len() + items.len() - start <= SHARED_FRAME_BYTES_MAX
         {
-            for digest in digests {
-                self.bytes.extend_from_slice(bytemuck::bytes_of(digest));
-            }
-            header::extend_section(&mut self.bytes[start + FrameHeader::BYTES as usize..]);
+            header::extend_section(&mut self.bytes, start + FrameHeader::BYTES as usize, items);
             self.set_length(start);
             return true;
         }

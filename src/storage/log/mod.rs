@@ -7,6 +7,7 @@
 //! - A small file beside the log holds such a mark too, in case the damage takes every frame that does.
 //! - A frame's checksums cover its store, segment and offset, so it is valid in one place only.
 
+mod entries;
 mod frame;
 mod reader;
 mod record;
@@ -17,6 +18,7 @@ mod synced;
 mod tail;
 mod writer;
 
+pub(crate) use entries::EntryKind;
 pub(crate) use frame::Frames;
 #[cfg(any(test, fuzzing))]
 pub(crate) use frame::reseal;

@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::EntryKind;
 use crate::filter::Digest;
+use crate::filter::table::Generation;
 use crate::storage::format1;
 use crate::storage::header::{self, Unreadable};
 use crate::storage::jobs::JobPiece;
-use crate::storage::pages::{FilterDefinition, LayerDefinition, NAME_BYTES_MAX};
+use crate::storage::pages::{FilterDefinition, GenerationEntry, LayerDefinition, NAME_BYTES_MAX};
 
 // The tags below 32 are left to format 1.
 /// Any record that serde does not skip.
@@ -16,6 +18,7 @@ const INSERT: u32 = 34;
 const KEEP: u32 = 35;
 const REMOVE: u32 = 36;
 const REMOVE_UNTIL: u32 = 37;
+const ENTER: u32 = 48;
 
 const IMPOSSIBLE: Unreadable = Unreadable::Damaged("a record holds an impossible value");
 
@@ -72,6 +75,13 @@ pub(crate) enum Record<'a> {
         filter: u64,
         piece: JobPiece,
     },
+    /// A window's table begins a generation, which takes inserts until this time.
+    AddGeneration {
+        filter: u64,
+        layer: u32,
+        number: Generation,
+        end_micros: u64,
+    },
     /// So many bytes that mean nothing.
     #[serde(skip)]
     Padding(usize),
@@ -81,6 +91,15 @@ pub(crate) enum Record<'a> {
         filter: u64,
         layer: u32,
         digests: &'a [Digest],
+    },
+    /// Each of these was added to a table, or moved to its newest generation.
+    #[serde(skip)]
+    Enter {
+        filter: u64,
+        kind: EntryKind,
+        // Or serde would borrow it, although it skips the variant.
+        #[serde(skip)]
+        entries: &'a [u8],
     },
     /// These were inserted and set no bit, but must be kept, or undo a removal.
     #[serde(skip)]
@@ -102,18 +121,26 @@ pub(crate) enum Record<'a> {
     },
 }
 
-/// What two lists of digests must have in common to be one: tag, filter and layer.
-pub(super) type ListKey = (u32, u64, u32);
+/// What two lists must have in common to be one: the tag, the filter, and the word that follows.
+pub(super) type ListKey = (u32, u64, u64);
 
 impl<'a> Record<'a> {
+    /// For a record that is a list of digests or entries.
     #[inline]
-    pub(super) fn as_list(&self) -> Option<(ListKey, &'a [Digest])> {
-        match *self {
-            Self::Insert { filter, layer, digests } => Some(((INSERT, filter, layer), digests)),
-            Self::Keep { filter, digests } => Some(((KEEP, filter, 0), digests)),
-            Self::Remove { filter, digests } => Some(((REMOVE, filter, 0), digests)),
-            _ => None,
-        }
+    pub(super) fn as_list(&self) -> Option<(ListKey, &'a [u8])> {
+        let (key, digests) = match *self {
+            Self::Enter { filter, kind, entries } => {
+                return Some(((ENTER, filter, kind.word()), entries));
+            }
+            Self::Insert { filter, layer, digests } => ((INSERT, filter, layer.into()), digests),
+            Self::Keep { filter, digests } => ((KEEP, filter, 0), digests),
+            Self::Remove { filter, digests } => ((REMOVE, filter, 0), digests),
+            Self::RemoveUntil { filter, micros, digests } => {
+                ((REMOVE_UNTIL, filter, micros), digests)
+            }
+            _ => return None,
+        };
+        Some((key, bytemuck::cast_slice(digests)))
     }
 
     /// The filter that the record is about.
@@ -126,7 +153,9 @@ impl<'a> Record<'a> {
             | Self::AddLayer { filter, .. }
             | Self::Time { filter, .. }
             | Self::Cursor { filter, .. }
+            | Self::AddGeneration { filter, .. }
             | Self::Insert { filter, .. }
+            | Self::Enter { filter, .. }
             | Self::Keep { filter, .. }
             | Self::Remove { filter, .. }
             | Self::RemoveUntil { filter, .. }
@@ -137,23 +166,12 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        let mut list = |tag, filter: u64, detail: u64, digests: &[Digest]| {
-            let head = [filter, detail];
-            header::put_section(
-                out,
-                tag,
-                &[bytemuck::bytes_of(&head), bytemuck::cast_slice(digests)],
-            );
-        };
-        match self {
-            &Self::Insert { filter, layer, digests } => list(INSERT, filter, layer.into(), digests),
-            &Self::Keep { filter, digests } => list(KEEP, filter, 0, digests),
-            &Self::Remove { filter, digests } => list(REMOVE, filter, 0, digests),
-            &Self::RemoveUntil { filter, micros, digests } => {
-                list(REMOVE_UNTIL, filter, micros, digests)
+        match (self.as_list(), self) {
+            (Some(((tag, filter, detail), items)), _) => {
+                header::put_section(out, tag, &[bytemuck::bytes_of(&[filter, detail]), items]);
             }
-            &Self::Padding(bytes) => header::put_section(out, PADDING, &[&vec![0; bytes]]),
-            value => header::put_value(out, VALUE, value),
+            (None, &Self::Padding(bytes)) => header::put_section(out, PADDING, &[&vec![0; bytes]]),
+            (None, value) => header::put_value(out, VALUE, value),
         }
     }
 
@@ -187,6 +205,13 @@ impl<'a> Record<'a> {
                     digests,
                 })
             }
+            ENTER => {
+                let (head, entries) = section.split_first_chunk::<16>().ok_or(IMPOSSIBLE)?;
+                let [filter, word]: [u64; 2] = bytemuck::pod_read_unaligned(head);
+                let is_whole = |kind: &EntryKind| entries.len().is_multiple_of(kind.bytes());
+                let kind = EntryKind::from_word(word).filter(is_whole).ok_or(IMPOSSIBLE)?;
+                Ok(Self::Enter { filter, kind, entries })
+            }
             KEEP => list().map(|(filter, _, digests)| Self::Keep { filter, digests }),
             REMOVE => list().map(|(filter, _, digests)| Self::Remove { filter, digests }),
             REMOVE_UNTIL => list().map(|(filter, micros, digests)| Self::RemoveUntil {
@@ -202,6 +227,7 @@ impl<'a> Record<'a> {
         match self {
             Self::Create { definition, .. } => definition.is_valid(),
             Self::AddLayer { layer, .. } => layer.is_valid(),
+            Self::AddGeneration { number, .. } => *number <= GenerationEntry::NUMBER_MAX,
             Self::Rename { name, .. } => (1..=NAME_BYTES_MAX).contains(&name.len()),
             Self::Job { piece, .. } => piece.is_valid(),
             _ => true,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileKind, FilterList, PageMapSpec};
-use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Settings};
+use super::{FileKind, FilterList, LayerEntry, PageMapSpec};
+use crate::filter::{Digest, PAGE_BYTES, Settings};
 
 /// The longest name of a filter, a cursor or a snapshot.
 pub(crate) const NAME_BYTES_MAX: usize = 1024;
@@ -30,30 +30,6 @@ impl FilterDefinition {
     pub fn is_valid(&self) -> bool {
         (1..=NAME_BYTES_MAX).contains(&self.name.len()) && self.settings.is_valid()
     }
-}
-
-/// What is decided when a layer is added.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LayerDefinition {
-    /// Counts up through the filter's life.
-    pub number: u32,
-    /// When its generation stops taking inserts, if the filter has a window.
-    pub end_micros: Option<u64>,
-    pub spec: LayerSpec,
-}
-
-impl LayerDefinition {
-    pub fn is_valid(&self) -> bool {
-        self.number < u32::MAX && self.spec.is_valid()
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct LayerEntry {
-    pub definition: LayerDefinition,
-    /// The inserts that set a bit in it.
-    pub count: u64,
-    pub page_map: PageMapSpec,
 }
 
 /// Digests packed into pages.
@@ -193,12 +169,9 @@ impl FilterEntry {
     }
 
     pub fn is_valid(&self) -> bool {
+        let has_window = self.definition.settings.window.is_some();
         let layer_is_valid = |layer: &LayerEntry| {
-            let LayerDefinition { number, spec, .. } = layer.definition;
-            layer.definition.is_valid()
-                && number < self.next_layer
-                && layer.count <= spec.shape.bits()
-                && layer.page_map.is_valid(spec.shape.pages().into())
+            layer.is_valid(has_window) && layer.definition.number < self.next_layer
         };
         self.definition.is_valid()
             && self.layers.iter().all(layer_is_valid)

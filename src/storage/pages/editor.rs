@@ -45,6 +45,14 @@ impl PageMapEditor {
         self.set(number, at, out)
     }
 
+    /// Stores a page that may stand for other digests than the last of its number. It is saturated
+    /// only if it is all ones.
+    pub fn replace(&mut self, number: u32, page: &Page, out: &mut PageWriter) -> Result<()> {
+        let is_saturated = page.iter().all(|&word| word == u64::MAX);
+        let at = if is_saturated { BlockRef::SATURATED } else { out.put(page)? };
+        self.set(number, at, out)
+    }
+
     /// Makes a page saturated, or the same block as an entry of `source`.
     pub fn point(
         &mut self,

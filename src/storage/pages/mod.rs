@@ -6,6 +6,7 @@
 mod catalog;
 mod editor;
 mod file;
+mod layer;
 mod manifest;
 mod mend;
 mod packed;
@@ -15,14 +16,14 @@ mod writer;
 
 pub(crate) use catalog::{
     CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, JobsEntry,
-    LayerDefinition, LayerEntry, NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry,
-    VolumeEntry,
+    NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry, VolumeEntry,
 };
 pub(crate) use editor::PageMapEditor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
+pub(crate) use layer::{GenerationEntry, LayerDefinition, LayerEntry, TableEntry};
 pub(crate) use manifest::{
     BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
 };
 pub(crate) use packed::{FilterList, PackedFilter};
-pub(crate) use page_map::{LEAF_PAGES, PageMap, PageMapSpec};
+pub(crate) use page_map::{Finder, LEAF_PAGES, PageMap, PageMapSpec};
 pub(crate) use writer::PageWriter;

@@ -55,10 +55,10 @@ impl PackedFilter {
         let (name, settings) = (entry.definition.name.as_bytes(), &entry.definition.settings);
         let expiry_micros = entry.expiry_micros.unwrap_or(u64::MAX);
         let on_our_clock = settings.window.filter(|window| !window.event_time);
-        let first_end = entry.layers.first().and_then(|layer| layer.definition.end_micros);
+        let first_end = entry.layers.first().and_then(|layer| layer.ends().next());
         let first_expiry = on_our_clock.zip(first_end).map(|(w, end)| end.saturating_add(w.micros));
         let is_unwell = entry.lossy
-            || entry.layers.iter().any(|layer| layer.page_map.saturated_pages > 0)
+            || entry.layers.iter().any(|layer| layer.lost_share() > 0.0)
             || entry.time_micros > Some(YEAR_9999);
         let logged = on_our_clock.and(entry.time_micros).unwrap_or(0);
         let has_waste = entry.tombstones.count > 0

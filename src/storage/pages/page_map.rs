@@ -57,6 +57,18 @@ pub(crate) struct PageMap {
     cache: BTreeMap<u32, OnceLock<(Box<Leaf>, Charge)>>,
 }
 
+/// Tells where pages are. Asked in order, it reads no leaf twice.
+pub(crate) struct Finder<'a> {
+    page_map: &'a PageMap,
+    uncached: Option<(u32, Box<Leaf>)>,
+}
+
+impl Finder<'_> {
+    pub fn find(&mut self, page: u32) -> Result<BlockRef> {
+        self.page_map.entry(page, &mut self.uncached)
+    }
+}
+
 impl PageMap {
     pub fn empty(context: &Arc<Context>) -> Arc<Self> {
         Self::open(context, PageMapSpec::default(), &Files::new())
@@ -118,6 +130,10 @@ impl PageMap {
             None => *uncached = Some((number, leaf)),
         }
         Ok(entry)
+    }
+
+    pub fn finder(&self) -> Finder<'_> {
+        Finder { page_map: self, uncached: None }
     }
 
     pub fn read(&self, number: u32, page: &mut Page) -> Result<()> {

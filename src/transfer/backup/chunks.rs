@@ -23,7 +23,7 @@ pub(super) fn push_frame(chunk: &mut Vec<u8>, records: &[Record], end: LogStart)
     for record in records {
         record.encode(chunk);
     }
-    header::extend_section(&mut chunk[start..]);
+    header::close_section(&mut chunk[start..]);
 }
 
 impl Chunk {

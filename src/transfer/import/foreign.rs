@@ -6,7 +6,9 @@
 use super::{Copied, Input};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::filter::{ImportSource, LayerSpec, PAGE_BYTES, PAGE_WORDS, RateMeter, Settings, Shape};
+use crate::filter::{
+    BloomShape, ImportSource, LayerSpec, PAGE_BYTES, PAGE_WORDS, RateMeter, Settings, Shape,
+};
 use crate::storage::pages::{
     FileKind, FilterDefinition, FilterEntry, LEAF_PAGES, LayerDefinition, LayerEntry, PageMap,
     PageMapEditor, PageMapSpec, PageWriter,
@@ -28,7 +30,7 @@ pub(super) struct Builder<'a> {
 
 /// An array that has been stored.
 pub(super) struct Array {
-    shape: Shape,
+    shape: BloomShape,
     page_map: PageMapSpec,
     meter: RateMeter,
 }
@@ -60,7 +62,7 @@ impl<'a> Builder<'a> {
     /// Stores so many bytes from `read`, a page at a time. Bit `b` is bit `b % 8` of byte `b / 8`.
     pub fn store(
         &mut self,
-        shape: Shape,
+        shape: BloomShape,
         bytes: u64,
         mut read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Array> {
@@ -88,10 +90,15 @@ impl<'a> Builder<'a> {
         if array.set_bits() > 0 {
             let count = keys.clamp(1, array.shape.bits());
             let budget = array.meter.rate().max(f64::MIN_POSITIVE);
-            let spec = LayerSpec { shape: array.shape, capacity: count, budget };
+            let spec = LayerSpec { shape: Shape::Bloom(array.shape), capacity: count, budget };
             let number = self.layers.len() as u32;
             let definition = LayerDefinition { number, end_micros: None, spec };
-            self.layers.push(LayerEntry { definition, count, page_map: array.page_map });
+            self.layers.push(LayerEntry {
+                definition,
+                count,
+                page_map: array.page_map,
+                table: None,
+            });
         }
     }
 

@@ -148,7 +148,11 @@ pub(crate) fn stage(
         Format::Guava => guava::copy(engine, input),
     }?;
     // Pages of zeros are not stored, so a small file can hold a layer of any size.
-    let bits = entry.layers.iter().map(|layer| layer.definition.spec.shape.bits()).max();
+    let bits = entry
+        .layers
+        .iter()
+        .filter_map(|layer| Some(layer.definition.spec.shape.bloom()?.bits()))
+        .max();
     terms
         .check_capacity(entry.definition.settings.capacity.max(bits.unwrap_or(0) / KEY_BITS_MAX))?;
     let definition = &mut entry.definition;

@@ -8,7 +8,7 @@ use super::rdb::Dump;
 use super::{Copied, Input};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::filter::{ImportSource, RedisBloom, Shape};
+use crate::filter::{BloomShape, ImportSource, RedisBloom};
 
 /// Says that a module's value follows.
 const MODULE_VALUE: u8 = 7;
@@ -88,10 +88,11 @@ impl RedisChain {
 }
 
 impl Link {
-    fn shape(&self, input: &Input) -> Result<Shape> {
+    fn shape(&self, input: &Input) -> Result<BloomShape> {
         let Self { capacity, fp_rate, hashes, bits, n2, bytes, .. } = *self;
         let used = if n2 == 0 { bits } else { 1 << n2.min(63) };
-        let shape = Shape::from(RedisBloom { bits: used, hashes: hashes.try_into().unwrap_or(0) });
+        let shape =
+            BloomShape::from(RedisBloom { bits: used, hashes: hashes.try_into().unwrap_or(0) });
         if !shape.is_valid() || capacity == 0 || !(0.0..1.0).contains(&fp_rate) {
             return Err(input.refuse(format!(
                 "it has an impossible layer: {used} bits and {hashes} hashes, for {capacity} keys \
@@ -99,7 +100,7 @@ impl Link {
             )));
         }
         // The bytes are rounded up to whole words.
-        if !(used.div_ceil(8)..=used.max(bits).min(Shape::BITS_MAX) / 8 + 8).contains(&bytes) {
+        if !(used.div_ceil(8)..=used.max(bits).min(BloomShape::BITS_MAX) / 8 + 8).contains(&bytes) {
             return Err(contradiction(input, format!("a layer of {used} bits has {bytes} bytes")));
         }
         Ok(shape)

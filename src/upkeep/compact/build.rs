@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use crate::engine::Engine;
+use crate::engine::live::TableWriter;
 use crate::error::{Error, Result};
-use crate::filter::{BitsMut, Kind, PAGE_WORDS, Shape, dispatch};
-use crate::storage::pages::{FileKind, PageMap, PageMapEditor, PageWriter};
+use crate::filter::table::{Contents, Entry, Region, TableShape};
+use crate::filter::{BitsMut, BloomShape, Kind, PAGE_WORDS, Shape, dispatch};
+use crate::storage::pages::{FileKind, LayerEntry, PageMap, PageMapEditor, PageWriter};
 use crate::storage::runs::DigestList;
 
 /// From digests in any order. Also tells how many set a bit. `None` if the layer does not fit.
 pub(super) fn build_in_memory(
     engine: &Engine,
     list: &DigestList,
-    shape: Shape,
+    shape: BloomShape,
 ) -> Result<Option<(Arc<PageMap>, u64)>> {
     let Some(_charge) = engine.context().budget.reserve_layer(shape.bytes()) else {
         return Ok(None);
@@ -36,12 +38,55 @@ pub(super) fn build_in_memory(
     Ok(Some((page_map, count)))
 }
 
-/// Sorted digests come page by page, so one page is all the memory that this takes.
+/// Gives the pages of a new layer, and sets its count.
 pub(super) fn build_sorted(
     engine: &Engine,
     list: &DigestList,
-    shape: Shape,
+    layer: &mut LayerEntry,
 ) -> Result<Arc<PageMap>> {
+    match layer.definition.spec.shape {
+        Shape::Table(shape) => build_table(engine, list, shape, layer),
+        Shape::Bloom(shape) => {
+            layer.count = list.len().min(shape.bits());
+            build_bits(engine, list, shape)
+        }
+    }
+}
+
+/// Sorted digests come region by region, so one region is all the memory that this takes.
+fn build_table(
+    engine: &Engine,
+    list: &DigestList,
+    shape: TableShape,
+    layer: &mut LayerEntry,
+) -> Result<Arc<PageMap>> {
+    let table = layer.table.as_mut().expect("a table has an entry");
+    let mut out = PageWriter::new(engine.context(), FileKind::Bits);
+    let mut writer = TableWriter::new(engine.context(), shape, list.len(), table, &out);
+    let (length, mut contents) = (table.lengths.length(), Contents::default());
+    let mut current = writer.regions().next().expect("a table has a region");
+    list.for_each(0..list.len(), |digests| {
+        let depth = current.depth;
+        for digests in digests.chunk_by(|&a, &b| Region::of(a, depth) == Region::of(b, depth)) {
+            let region = Region::of(digests[0], depth);
+            if region != current {
+                assert!(region.number > current.number, "the digests are not sorted");
+                writer.put(std::mem::replace(&mut current, region), &mut contents, &mut out)?;
+                contents.clear();
+            }
+            contents.add(digests.iter().map(|&digest| Entry::new(digest, length, 0)));
+        }
+        engine.check_writable()
+    })?;
+    writer.put(current, &mut contents, &mut out)?;
+    let page_map = writer.finish(table, &mut out)?;
+    out.finish()?;
+    layer.set_entries(list.len(), list.len() as f64 * Entry::rate(length));
+    Ok(page_map)
+}
+
+/// Sorted digests come page by page, so one page is all the memory that this takes.
+fn build_bits(engine: &Engine, list: &DigestList, shape: BloomShape) -> Result<Arc<PageMap>> {
     if !shape.is_page_local() {
         return build_in_memory(engine, list, shape)?.map(|(page_map, _)| page_map).ok_or_else(
             || {

@@ -210,7 +210,7 @@ impl Compactor {
         engine.checkpoint()?;
         let view = engine.directory().get(&filter.name)?.view()?;
         filter.layers_after = view.layers().len() as u64;
-        filter.bytes_after = view.layers().iter().map(|layer| layer.shape().bytes()).sum();
+        filter.bytes_after = view.layers().iter().map(|layer| layer.bytes()).sum();
         Ok(())
     }
 

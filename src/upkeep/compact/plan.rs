@@ -1,6 +1,6 @@
 //! What a compaction would do, free and need.
 
-use super::fold::foldable;
+use super::fold::folded_bytes;
 use super::{CompactAction, CompactOptions, CompactedFilter};
 use crate::engine::live::{LayerView, View};
 use crate::engine::report::filter_stats;
@@ -63,12 +63,15 @@ pub(super) fn plan_step(
     if stats.clock_ahead.is_some() && options.filter.is_some() {
         filter.action = CompactAction::Redated;
     } else if view.head().can_rebuild() {
-        let new_bytes = goal.layer(view, count, Room::Little)?.shape.bytes();
+        let spec = goal.layer(view, count, Room::Little)?;
+        let new_bytes = spec.bytes_at(count);
+        // A table's size is only an estimate, and a second compaction should find nothing to do.
+        let worth_shrinking = spec.shape.bloom().map_or(bytes * 3 / 4, |_| bytes);
         if layers > 1
             || stats.kept_digests > count
             || stats.layers.iter().any(|layer| layer.saturated_pages > 0)
             || goal.fp_rate.is_some_and(|rate| rate != stats.fp_rate)
-            || (goal.shrink && new_bytes < bytes)
+            || (goal.shrink && new_bytes < worth_shrinking)
         {
             (filter.action, filter.layers_after) = (CompactAction::Rebuilt, 1);
             filter.bytes_after = new_bytes;
@@ -79,11 +82,7 @@ pub(super) fn plan_step(
             dropped_bytes = stats.kept_digests.saturating_sub(count) * DIGEST_BYTES;
         }
     } else if goal.shrink {
-        let size = |layer: &LayerView| {
-            let spec = layer.definition().spec;
-            foldable(spec, layer.count(), layer.saturated_pages()).unwrap_or(spec).shape.bytes()
-        };
-        filter.bytes_after = view.layers().iter().map(size).sum();
+        filter.bytes_after = view.layers().iter().map(folded_bytes).sum();
         if filter.bytes_after < bytes {
             (filter.action, needed_bytes) = (CompactAction::Folded, filter.bytes_after);
         }
@@ -99,7 +98,7 @@ pub(super) fn rebuild_pays(view: &View) -> bool {
     const SMALL_LAYERS_MAX: usize = 3;
     const WASTE_MIN: u64 = 1 << 16;
     let (head, layers, count) = (view.head(), view.layers(), view.count());
-    let is_large = |layer: &LayerView| layer.shape().bytes() >= REBUILT_AT_ONCE_BYTES;
+    let is_large = |layer: &LayerView| layer.bytes() >= REBUILT_AT_ONCE_BYTES;
     head.can_rebuild()
         && (layers.len() > if layers.iter().any(is_large) { 1 } else { SMALL_LAYERS_MAX }
             || head.tombstones().len() > (count / 4).max(WASTE_MIN)

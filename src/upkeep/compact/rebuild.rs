@@ -63,38 +63,42 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
     let layer_for = |keys| goal.layer(&*slot.view()?, keys, room);
     let held = slot.view()?.count();
     // A filter that has only grown has few digests to drop, so its list stays as it is.
-    let (mut spec, mut built, mut tidied) = (layer_for(held)?, None, None);
+    let (spec, mut built, mut tidied) = (layer_for(held)?, None, None);
     let is_lean = list.len() <= spec.capacity.min(held.saturating_add(held / 2));
-    if room == Room::ToGrow && removed.is_empty() && is_lean {
-        built = build_in_memory(engine, &list, spec.shape)?;
+    if let Some(shape) =
+        spec.shape.bloom().filter(|_| room == Room::ToGrow && removed.is_empty() && is_lean)
+    {
+        built = build_in_memory(engine, &list, shape)?;
     }
-    let (bits, count) = match built {
-        Some(built) => built,
+    let first = |spec| LayerEntry::new(LayerDefinition { number: 0, end_micros: None, spec });
+    let (mut layer, bits) = match built {
+        Some((bits, count)) => (LayerEntry { count, ..first(spec) }, bits),
         None => {
             let list = tidied.insert(tidy(engine, &list, &removed)?);
-            spec = layer_for(list.len())?;
-            (build_sorted(engine, list, spec.shape)?, list.len().min(spec.shape.bits()))
+            let mut layer = first(layer_for(list.len())?);
+            let bits = build_sorted(engine, list, &mut layer)?;
+            (layer, bits)
         }
     };
+    layer.page_map.clone_from(&bits.spec);
+    let count = layer.count;
 
     // Until the new filter is attached, a checkpoint could move pages that it shares with the old.
     let version = engine.version();
     let kept = tidied.map_or_else(|| first_stored(engine, &old, list.len()), Ok)?;
     let definition =
         FilterDefinition { id: staged.id(), settings: goal.settings(&old), ..old.definition() };
-    let layer = LayerDefinition { number: 0, end_micros: None, spec };
     let entry = FilterEntry {
         lossy: old.is_lossy(),
         next_layer: 1,
-        layers: vec![LayerEntry { definition: layer, count, page_map: bits.spec.clone() }],
+        layers: vec![layer],
         kept: kept.entry(),
         ..FilterEntry::new(definition, true)
     };
     let files: Files =
         bits.files.clone().into_iter().chain(kept.page_map().files.clone()).collect();
     // Otherwise some insert or lookup would have to load it.
-    let load =
-        slot.view()?.layers().iter().any(|layer| layer.is_resident() && layer.shape().pages() > 16);
+    let load = slot.view()?.layers().iter().any(|layer| layer.is_resident() && layer.pages() > 16);
     let (kept_now, removed_now) = staged
         .attach(&version, entry, &files, load, |old| (old.head().kept().now(), old.removed()))?;
     drop(version);

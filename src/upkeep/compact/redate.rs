@@ -15,14 +15,15 @@ pub(super) fn redate(engine: &Engine, name: &str) -> Result<()> {
         // A generation that a right clock began ends by then, and stays as it is.
         let plausible = now.saturating_add(window.micros / Window::PARTS);
         let (mut last_old, mut last_new) = (0, 0);
-        for end in entry.layers.iter_mut().filter_map(|layer| layer.definition.end_micros.as_mut())
-        {
-            if *end != last_old {
-                let moved = if *end > plausible { end.saturating_sub(ahead) } else { *end };
-                // Layers with one end are one generation, so those that were apart stay apart.
-                (last_old, last_new) = (*end, moved.max(last_new + 1));
-            }
-            *end = last_new;
+        for layer in &mut entry.layers {
+            layer.move_ends(|end| {
+                if end != last_old {
+                    let moved = if end > plausible { end.saturating_sub(ahead) } else { end };
+                    // Layers with one end are one generation, so those that were apart stay apart.
+                    (last_old, last_new) = (end, moved.max(last_new + 1));
+                }
+                last_new
+            });
         }
         let last_expiry = last_new.saturating_add(window.micros);
         for (until, digests) in std::mem::take(&mut entry.removals) {

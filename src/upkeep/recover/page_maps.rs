@@ -83,7 +83,7 @@ impl Mender<'_> {
     fn saturate(&mut self, layer: &mut LayerEntry) -> Result<()> {
         let (old, out) = (self.version.page_map(&layer.page_map), &mut self.out.bits);
         let mut editor = PageMapEditor::new(&self.empty, out);
-        self.pages.walk(&old.spec, layer.definition.spec.shape.pages(), |number, at| {
+        self.pages.walk(&old.spec, layer.page_numbers(), |number, at| {
             editor.point(number, at.unwrap_or(BlockRef::SATURATED), &old, out)
         })?;
         layer.page_map = editor.finish(out)?.spec.clone();

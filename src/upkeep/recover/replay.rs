@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::engine::Version;
-use crate::engine::live::{Filters, FrozenFilter, Insertion};
+use crate::engine::live::{Filters, FrozenFilter, Insertion, Writer};
 use crate::error::Result;
 use crate::filter::Digest;
 use crate::storage::context::Context;
@@ -32,9 +32,17 @@ pub(super) fn store_intact_log(
         let mut unused = Filters::empty(context);
         Salvage::replay(context, version, &mut unused, |_, record| match *record {
             Record::Insert { filter, layer, digests }
-                if salvage.lost_layers.contains(&(filter, layer)) =>
+                if salvage.lost_layers.contains(&(filter, layer, 0)) =>
             {
                 insert_anew(&mut filters, filter, digests)?;
+                spill.if_needed(&mut filters)
+            }
+            Record::Enter { filter, kind, entries }
+                if salvage.lost_layers.contains(&(filter, kind.layer, kind.generation)) =>
+            {
+                if let Some(writer) = reopened(&mut filters, filter)? {
+                    writer.enter_anew(kind, entries)?;
+                }
                 spill.if_needed(&mut filters)
             }
             _ => Ok(()),
@@ -53,15 +61,21 @@ pub(super) fn store_intact_log(
     version.save(&mut frozen, filters.unopened(), filters.cursors().clone(), None, emptying)
 }
 
-/// Finds a place for digests whose layer is lost, as if they came now.
-fn insert_anew(filters: &mut Filters, filter: u64, digests: &[Digest]) -> Result<()> {
-    let Some(writer) = filters.get_mut(filter) else { return Ok(()) };
-    let head = writer.head().clone();
-    if head.settings().window.is_some() && head.now().is_none() {
+/// The filter, ready for an insert.
+fn reopened(filters: &mut Filters, filter: u64) -> Result<Option<&mut Writer>> {
+    let Some(writer) = filters.get_mut(filter) else { return Ok(None) };
+    if writer.head().settings().window.is_some() && writer.head().now().is_none() {
         // The gap held all that was known of its event time.
-        return Ok(());
+        return Ok(None);
     }
     writer.apply_own(&writer.opening_records()?);
+    Ok(Some(writer))
+}
+
+/// Finds a place for digests whose layer is lost, as if they came now.
+fn insert_anew(filters: &mut Filters, filter: u64, digests: &[Digest]) -> Result<()> {
+    let Some(writer) = reopened(filters, filter)? else { return Ok(()) };
+    let head = writer.head().clone();
     let mut digests = head.tombstones().select(digests, false)?;
     digests.retain(|digest| !head.removals().contains(digest));
     Insertion::prepare(writer, &digests, true)?.apply();

@@ -66,6 +66,9 @@ impl Outline {
                 Record::Insert { filter, layer, digests } => {
                     *inserted.entry((filter, layer)).or_default() += digests.len() as u64;
                 }
+                Record::Enter { filter, kind, entries } => {
+                    filters.get_mut(filter).map(|writer| writer.count_entries(kind, entries));
+                }
                 Record::Keep { .. }
                 | Record::Remove { .. }
                 | Record::RemoveUntil { .. }
@@ -86,8 +89,10 @@ impl Outline {
                     (layer.definition.number, was.iter().flat_map(|f| &f.layers));
                 let old = old.find(|old| old.definition.number == number);
                 layer.page_map = old.map(|old| old.page_map.clone()).unwrap_or_default();
-                let count = layer.count + inserted.get(&(id, number)).unwrap_or(&0);
-                layer.count = count.min(layer.definition.spec.shape.bits());
+                if let Some(shape) = layer.definition.spec.shape.bloom() {
+                    let count = layer.count + inserted.get(&(id, number)).unwrap_or(&0);
+                    layer.count = count.min(shape.bits());
+                }
             }
             if let Some(was) = was {
                 (entry.kept, entry.tombstones) = (was.kept.clone(), was.tombstones.clone());
@@ -163,13 +168,17 @@ fn assess(
     loses_keys: bool,
 ) -> Result<AffectedFilter> {
     let (lost, mut after) = (pages.losses(entry)?, without_pages(entry));
-    let rebuilt = lost.saturated.iter().any(|&pages| pages > 0)
+    let was_lost = entry.layers.iter().any(|layer| layer.lost_share() > 0.0);
+    let rebuilt = (was_lost || lost.saturated.iter().any(|&pages| pages > 0))
         && snapshot.is_none()
         && entry.definition.settings.keep_digests
         && !entry.digests_incomplete
         && lost.digests == 0;
     for (layer, &saturated) in after.layers.iter_mut().zip(&lost.saturated) {
         layer.page_map.saturated_pages = if rebuilt { 0 } else { saturated };
+        if let Some(table) = layer.table.as_mut().filter(|_| rebuilt) {
+            table.lost = 0.0;
+        }
     }
     after.lossy |= loses_keys;
     let stats = filter_stats(

@@ -84,7 +84,7 @@ impl<'a> PageCheck<'a> {
         }
         for layer in &filter.layers {
             let mut saturated = 0;
-            self.walk(&layer.page_map, layer.definition.spec.shape.pages(), |_, at| {
+            self.walk(&layer.page_map, layer.page_numbers(), |_, at| {
                 lost.pages += u64::from(at.is_none());
                 saturated += u32::from(at.is_none_or(|at| !at.is_stored()));
                 Ok(())

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use crate::engine::Version;
 use crate::engine::live::{Filters, Writer};
 use crate::error::{Damage, Result};
+use crate::filter::Digest;
+use crate::filter::table::Generation;
 use crate::storage::context::Context;
 use crate::storage::log::{Record, Replayed, Step, replay};
 
@@ -22,8 +24,8 @@ pub(crate) struct Salvage {
     pub gaps: Vec<Damage>,
     pub replayed: Replayed,
     pub lossy: BTreeSet<u64>,
-    /// The filters and numbers of layers that took inserts, but whose definitions are lost.
-    pub lost_layers: BTreeSet<(u64, u32)>,
+    /// The filters, layers and generations that took inserts, but whose definitions are lost.
+    pub lost_layers: BTreeSet<(u64, u32, Generation)>,
     /// The filters that take inserts after a gap, and that nothing defines.
     pub lost_filters: BTreeSet<u64>,
 }
@@ -44,7 +46,9 @@ impl Salvage {
                         salvage.note_lost_filters(records, filters);
                     }
                     for record in records {
-                        for amended in salvage.amend(context, record.clone(), filters) {
+                        for amended in
+                            salvage.amend(context, record.clone(), filters, &mut Vec::new())
+                        {
                             apply(filters, &amended)?;
                         }
                     }
@@ -74,7 +78,7 @@ impl Salvage {
         for record in frame {
             let Some(id) = record.filter() else { continue };
             match filters.get(id) {
-                None if matches!(record, Record::Insert { .. }) => {
+                None if matches!(record, Record::Insert { .. } | Record::Enter { .. }) => {
                     self.lost_filters.insert(id);
                 }
                 // Copies for its rebuild may follow, and that is unknown too until a manifest has it.
@@ -84,27 +88,40 @@ impl Salvage {
         }
     }
 
-    /// What to apply in place of a record.
+    fn note_lost_layer(
+        &mut self,
+        context: &Context,
+        lost: (u64, u32, Generation),
+        filters: &Filters,
+    ) {
+        if !self.lossy.contains(&lost.0) {
+            let problem = "the log fills a layer that was never added";
+            self.gap(Damage::new(context.dir.path(), 0, problem), filters);
+        }
+        self.lost_layers.insert(lost);
+    }
+
+    /// What to apply in place of a record. It may borrow digests that this puts in `whole`.
     fn amend<'a>(
         &mut self,
         context: &Context,
         record: Record<'a>,
         filters: &Filters,
+        whole: &'a mut Vec<Digest>,
     ) -> Vec<Record<'a>> {
+        let lacks_place =
+            |filter| filters.get(filter).is_some_and(|writer| !writer.has_place_for(&record));
         match record {
             Record::Cursor { filter, .. } if self.lossy.contains(&filter) => Vec::new(),
             Record::StoreCursor { .. } if !self.gaps.is_empty() => Vec::new(),
-            Record::Insert { filter, layer, digests } => {
-                let Some(writer) = filters.get(filter) else { return vec![record] };
-                if writer.has_layer(layer) {
-                    return vec![record];
-                }
-                if !self.lossy.contains(&filter) {
-                    let problem = "the log fills a layer that was never added";
-                    self.gap(Damage::new(context.dir.path(), 0, problem), filters);
-                }
-                self.lost_layers.insert((filter, layer));
+            Record::Insert { filter, layer, digests } if lacks_place(filter) => {
+                self.note_lost_layer(context, (filter, layer, 0), filters);
                 vec![Record::Keep { filter, digests }]
+            }
+            Record::Enter { filter, kind, entries } if lacks_place(filter) => {
+                self.note_lost_layer(context, (filter, kind.layer, kind.generation), filters);
+                *whole = if kind.whole { kind.digests(entries) } else { Vec::new() };
+                vec![Record::Keep { filter, digests: whole }]
             }
             _ if self.gaps.is_empty() => vec![record],
             _ => {

@@ -5,7 +5,7 @@ use everbloom::{Filter, FilterConfig, Layout, plan};
 use crate::support::{Place, fill, hits};
 
 const RATES: [f64; 6] = [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6];
-const LAYOUTS: [Layout; 2] = [Layout::Blocked, Layout::Classic];
+const LAYOUTS: [Layout; 3] = [Layout::Blocked, Layout::Classic, Layout::Table];
 
 /// The hits among this many keys that no test inserts.
 pub fn false_hits(filter: &Filter, probes: u64) -> u64 {
@@ -74,12 +74,13 @@ fn the_rate_holds_in_full_up_to_capacity_10_000() {
 fn the_rate_holds_in_full_up_to_100_million_keys() {
     for rate in chosen_rates() {
         check(Layout::Blocked, 1_000_000, rate, &[1, 10, 100], u64::MAX);
+        check(Layout::Table, 1_000, rate, &[1_000, 3_000, 10_000, 30_000, 100_000], u64::MAX);
     }
 }
 
 #[test]
 fn the_rate_holds_each_time_a_layer_is_full() {
-    for layout in LAYOUTS {
+    for layout in [Layout::Blocked, Layout::Classic] {
         let (place, config) = (Place::new(), FilterConfig::new(1_000, 0.01).layout(layout).seed(1));
         let (filter, mut next) = (place.open().filter("f", config).unwrap(), 0);
         while next < 127_000 {
@@ -122,14 +123,17 @@ fn a_full_fixed_filter_meets_its_rate_and_is_as_planned() {
         }
         assert!(rate_from_bits(&filter) <= rate, "{layout} {rate}");
         let (plan, stats) = (plan(&config).unwrap(), filter.stats());
-        assert_eq!((plan.bytes, plan.hashes), (stats.bytes, stats.layers[0].hashes));
+        // A table's size depends a little on where its keys fall.
+        let slack = if layout == Layout::Table { plan.bytes / 3 } else { 0 };
+        assert!(plan.bytes.abs_diff(stats.bytes) <= slack, "{layout} {rate}");
+        assert_eq!(plan.hashes, stats.layers[0].hashes);
     }
 }
 
 #[test]
 fn a_plan_foresees_layers_memory_disk_and_rate() {
     for keep_digests in [false, true] {
-        let config = FilterConfig::new(10_000, 0.01).keep_digests(keep_digests).seed(4);
+        let config = FilterConfig::new(10_000, 0.01).growth(2).keep_digests(keep_digests).seed(4);
         let (place, planned) = (Place::new(), plan(&config).unwrap().growth.swap_remove(1));
         let store = place.open();
         let filter = store.filter("f", config).unwrap();

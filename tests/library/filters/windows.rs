@@ -60,9 +60,10 @@ fn a_reader_works_out_expiry_by_the_system_clock() {
 }
 
 #[test]
-fn a_generation_grows_past_its_capacity_within_the_rate() {
+fn in_a_chain_a_generation_grows_past_its_capacity_within_the_rate() {
     let place = Place::new();
-    let filter = windowed(&place, 1000, 0.01, DAY);
+    let config = FilterConfig::new(1000, 0.01).growth(2).window(Duration::from_secs(DAY));
+    let filter = place.open().filter("f", config.event_time(true)).unwrap();
     for part in 0..5 {
         filter.advance_time(at(part * DAY / 4)).unwrap();
         fill(&filter, part * 30_000..(part + 1) * 30_000);

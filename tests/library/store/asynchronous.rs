@@ -80,7 +80,7 @@ async fn a_rollback_undoes_inserts_and_removals() {
 
 #[tokio::test]
 async fn a_merged_chain_compacts_to_one_layer() {
-    let (_dir, store, filter) = new_filter(exact().keep_digests(true)).await;
+    let (_dir, store, filter) = new_filter(exact().growth(2).keep_digests(true)).await;
     let (_other_dir, _other_store, other) = new_filter(filter.config()).await;
     other.insert_many(keys(0..10_000)).await.unwrap();
     filter.merge(&other).await.unwrap();

@@ -13,7 +13,7 @@ use crate::support::{Place, assert_holds, fill, hits, keys};
 fn keys_counts_and_cursors_survive_a_close_and_a_kill() {
     let place = Place::new();
     let store = place.open();
-    let filter = store.filter("f", FilterConfig::new(1000, 0.01)).unwrap();
+    let filter = store.filter("f", FilterConfig::new(1000, 0.01).growth(2)).unwrap();
     let mut new = fill(&filter, 0..30_000);
     store.checkpoint().unwrap();
     new += fill(&filter, 30_000..90_000);

@@ -74,7 +74,9 @@ fn stress(durability: Durability) {
         ("grows", FilterConfig::new(100, RATE)),
         ("kept", FilterConfig::new(100, RATE).keep_digests(true)),
         ("replaced", FilterConfig::new(100, RATE)),
-        ("paged", FilterConfig::new(2_000_000, RATE)),
+        ("paged", FilterConfig::new(2_000_000, RATE).growth(2)),
+        ("chain", FilterConfig::new(100, RATE).growth(2)),
+        ("paged table", FilterConfig::new(2_000_000, RATE)),
     ]
     .map(|(name, config)| Feed {
         filter: store.filter(name, config).unwrap(),
@@ -82,7 +84,7 @@ fn stress(durability: Durability) {
     });
     // Only one of these fits beside the others, so each use pushes the other out.
     let rivals = ["first", "second"].map(|name| {
-        let filter = store.filter(name, FilterConfig::new(400_000, RATE)).unwrap();
+        let filter = store.filter(name, FilterConfig::new(400_000, RATE).growth(2)).unwrap();
         fill(&filter, 0..2000);
         filter
     });

@@ -94,7 +94,7 @@ fn for_filter(store: &str, stats: &FilterStats) -> Option<Advice> {
     } else if stats.tombstones > stats.count / 10 {
         (format!("carries {}", text::counted(stats.tombstones, "tombstone")), &compact)
     } else if is_one_chain
-        && (stats.keep_digests || stats.layout == Layout::Blocked)
+        && (stats.keep_digests || stats.layout != Layout::Classic)
         && stats.bytes > LARGE_BYTES
         && (1..stats.capacity / 8).contains(&stats.count)
     {

@@ -138,8 +138,9 @@ fn latest(jobs: &[JobInfo]) -> String {
 }
 
 fn settings(stats: &FilterStats) -> String {
-    let mut parts =
-        vec![if stats.fixed { "fixed".into() } else { format!("growth {}", stats.growth) }];
+    let growth =
+        if stats.chained { format!("growth {}", stats.growth) } else { "grows in place".into() };
+    let mut parts = vec![if stats.fixed { "fixed".into() } else { growth }];
     if let Some(window) = stats.window {
         let clock = if stats.event_time { " of event time" } else { "" };
         parts.push(format!("window {}{clock}", humantime::format_duration(window)));
@@ -168,11 +169,12 @@ fn layers(layers: &[LayerStats]) -> String {
     if layers.is_empty() {
         return String::new();
     }
-    let heading = ["layer", "fill", "keys", "capacity", "size", "rate"];
+    let heading = ["layer", "kind", "fill", "keys", "capacity", "size", "rate"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     rows.extend(layers.iter().zip(1..).map(|(layer, number)| {
         let mut row = vec![
             format!("{number}"),
+            layer.kind.to_string(),
             bar(layer.count, layer.capacity),
             text::count(layer.count),
             text::count(layer.capacity),
@@ -185,7 +187,7 @@ fn layers(layers: &[LayerStats]) -> String {
         }
         row
     }));
-    format!("\n{}", text::table("  ", "rlrrrrll", &rows))
+    format!("\n{}", text::table("  ", "rllrrrrll", &rows))
 }
 
 /// Rounds down, so that only a full layer looks full.

@@ -1,48 +1,70 @@
-//! One layer of a filter, as its writer holds it: resident in memory, or read by page.
+//! One layer of a filter, as its writer holds it: Bloom bits or a table, in memory or on disk.
 
-mod changes;
-mod frozen;
-mod paged;
-mod pending;
+mod bloom;
+mod table;
 mod view;
 
-use std::mem;
 use std::sync::Arc;
 
-use changes::{PageSet, Undo};
-pub(super) use frozen::FrozenLayer;
-use frozen::FrozenPages;
-use paged::Paged;
-use pending::Pending;
-use view::Body;
-pub(crate) use view::LayerView;
+pub(crate) use bloom::BloomView;
+use bloom::{BloomLayer, FrozenBits};
+use table::FrozenTableLayer;
+pub(super) use table::TableLayer;
+pub(crate) use table::{TableReader, TableView, TableWriter};
+pub(crate) use view::{Body, LayerView};
 
 use super::FilterHead;
 use crate::error::Result;
-use crate::filter::{BitsMut, Digest, PAGE_BYTES};
+use crate::filter::table::Finding;
+use crate::filter::{Digest, Shape};
 use crate::storage::budget::Account;
-use crate::storage::pages::{Files, LayerDefinition, LayerEntry, PageMap};
+use crate::storage::log::{EntryKind, Record};
+use crate::storage::pages::{Files, LayerDefinition, LayerEntry, PageMap, PageWriter};
 
-pub(super) struct Layer {
-    view: LayerView,
-    account: Arc<Account>,
-    /// The pages as of the last checkpoint.
-    stored: Arc<PageMap>,
-    changes: Changes,
-}
-
-/// What differs from the stored pages. A checkpoint is writing out what is `frozen`, or failed to.
-enum Changes {
-    Buffered { buffers: Vec<Arc<Pending>>, frozen: usize },
-    Resident { bits: BitsMut, dirty: PageSet, frozen: Option<Arc<FrozenPages>> },
+pub(super) enum Layer {
+    Bloom(BloomLayer),
+    Table(TableLayer),
 }
 
 /// What a layer does with a run of digests.
+#[derive(Default)]
 pub(super) struct Placement {
-    /// For each digest, whether it sets a bit.
+    /// For each digest, whether it changes the layer.
     pub new: Vec<bool>,
+    /// For each digest, whether an earlier generation of a table has it. Empty if there is none.
+    pub seen_earlier: Vec<bool>,
     /// The places of the absent digests that come after the layer is full.
     pub overflow: Vec<usize>,
+    /// What the stored pages of a table on disk have of each digest.
+    stored: Vec<Finding>,
+}
+
+/// What the log must say of an insert into one layer.
+pub(super) enum Logged {
+    Digests(u32, Vec<Digest>),
+    Entries(EntryKind, Vec<u8>),
+}
+
+impl Logged {
+    /// `None` if there is nothing to say.
+    pub fn record(&self, filter: u64) -> Option<Record<'_>> {
+        match *self {
+            Self::Digests(layer, ref digests) => {
+                (!digests.is_empty()).then_some(Record::Insert { filter, layer, digests })
+            }
+            Self::Entries(kind, ref entries) => Some(Record::Enter { filter, kind, entries }),
+        }
+    }
+}
+
+/// Runs the same code for either kind.
+macro_rules! either {
+    ($layer:expr, $name:ident => $body:expr) => {
+        match $layer {
+            Layer::Bloom($name) => $body,
+            Layer::Table($name) => $body,
+        }
+    };
 }
 
 impl Layer {
@@ -53,208 +75,132 @@ impl Layer {
         files: &Files,
     ) -> Self {
         let stored = PageMap::open(head.context(), entry.page_map.clone(), files);
-        let body = Body::Paged(Paged::new(entry.definition.spec.shape, &stored, &[]));
-        let view = LayerView::new(&entry, head.expiry(&entry.definition), account.budget(), body);
-        let changes = Changes::Buffered { buffers: Vec::new(), frozen: 0 };
-        Self { view, account: account.clone(), stored, changes }
+        match entry.definition.spec.shape {
+            Shape::Bloom(shape) => {
+                Self::Bloom(BloomLayer::open(head, account, &entry, shape, stored))
+            }
+            Shape::Table(shape) => {
+                Self::Table(TableLayer::open(head, account, &entry, shape, stored))
+            }
+        }
     }
 
     #[inline]
     pub fn view(&self) -> &LayerView {
-        &self.view
+        either!(self, layer => layer.view())
     }
 
     #[inline]
     pub fn definition(&self) -> &LayerDefinition {
-        self.view.definition()
+        self.view().definition()
     }
 
     #[inline]
     pub fn room(&self) -> u64 {
-        self.definition().spec.capacity.saturating_sub(self.view.count())
+        self.definition().spec.capacity.saturating_sub(self.view().count())
+    }
+
+    #[inline]
+    pub fn as_table(&self) -> Option<&TableLayer> {
+        match self {
+            Self::Bloom(_) => None,
+            Self::Table(table) => Some(table),
+        }
+    }
+
+    /// When it stops taking inserts, if the filter has a window.
+    #[inline]
+    pub fn end_micros(&self) -> Option<u64> {
+        self.as_table().map_or(self.definition().end_micros, |table| table.newest().end_micros)
     }
 
     /// Works out what [`Layer::insert`] would do, and changes nothing. May read pages.
     pub fn rehearse(&self, digests: &[Digest]) -> Result<Placement> {
-        let mut new = self.view.rehearse(digests, digests.len())?;
-        let mut absent = (0..digests.len()).filter(|&place| new[place]);
-        let mut overflow = Vec::new();
-        if let Some(full_at) = absent.nth(usize::try_from(self.room()).unwrap_or(usize::MAX)) {
-            new = self.view.rehearse(digests, full_at)?;
-            overflow.extend((full_at..digests.len()).filter(|&place| new[place]));
-            new[full_at..].fill(false);
-        }
-        Ok(Placement { new, overflow })
+        either!(self, layer => layer.rehearse(digests))
     }
 
     /// Inserts until the layer is full. A layer on disk needs what [`Layer::rehearse`] gave.
-    pub fn insert(&mut self, digests: &[Digest], rehearsed: Option<Placement>) -> Placement {
-        if !self.view.is_resident() {
-            let outcome = rehearsed.expect("an insert into a layer on disk is rehearsed");
-            let new = digests.iter().zip(&outcome.new).filter(|&(_, &new)| new);
-            self.buffer(new.map(|(&digest, _)| digest));
-            self.view.add_count(count_true(&outcome.new));
-            return outcome;
+    pub fn insert(
+        &mut self,
+        digests: &[Digest],
+        now: Option<u64>,
+        rehearsed: Option<Placement>,
+        log: &mut Vec<Logged>,
+    ) -> Placement {
+        match self {
+            Self::Bloom(bloom) => {
+                let (number, done) =
+                    (bloom.view().definition().number, bloom.insert(digests, rehearsed));
+                log.push(Logged::Digests(number, super::insert::chosen(digests, &done.new, true)));
+                done
+            }
+            Self::Table(table) => table.insert(digests, now, rehearsed, log),
         }
-        let (mut new, mut done) = (vec![false; digests.len()], 0);
-        while done < digests.len() && self.room() > 0 {
-            // So few that they fit even if all are new.
-            let end = done + self.room().min((digests.len() - done) as u64) as usize;
-            self.insert_in_memory(&digests[done..end], &mut new[done..end]);
-            done = end;
-        }
-        let mut found = vec![false; digests.len() - done];
-        if let Some(bits) = self.view.bits() {
-            bits.contains_many(&digests[done..], &mut found);
-        }
-        let overflow = (done..digests.len()).filter(|place| !found[place - done]).collect();
-        Placement { new, overflow }
-    }
-
-    /// For a resident layer with room for all the digests. Tells for each whether it set a bit.
-    #[inline]
-    pub fn insert_in_memory(&mut self, digests: &[Digest], new: &mut [bool]) {
-        debug_assert!(digests.len() as u64 <= self.room());
-        self.set_bits(digests, new);
-        self.note_dirty(digests, new);
-        self.view.add_count(count_true(new));
-    }
-
-    /// Repeats an insert that the log recorded. It reads no page unless it loads the whole layer.
-    pub fn replay(&mut self, digests: &[Digest]) {
-        self.use_for(digests.len());
-        if self.view.is_resident() {
-            let mut new = vec![false; digests.len()];
-            self.set_bits(digests, &mut new);
-            // Adopted memory may hold the bits already, while the stored pages do not.
-            new.fill(true);
-            self.note_dirty(digests, &new);
-        } else {
-            self.buffer(digests.iter().copied());
-        }
-        self.view.add_count(digests.len() as u64);
-    }
-
-    #[inline]
-    fn set_bits(&mut self, digests: &[Digest], new: &mut [bool]) {
-        let Changes::Resident { bits, frozen, .. } = &mut self.changes else {
-            panic!("bits are set in a layer that is not in memory");
-        };
-        bits.shared().touch();
-        match frozen {
-            Some(frozen) => frozen.undo.insert(bits, digests, new),
-            None => bits.insert(digests, new),
-        }
-    }
-
-    #[inline]
-    fn note_dirty(&mut self, digests: &[Digest], new: &[bool]) {
-        if let Changes::Resident { dirty, .. } = &mut self.changes {
-            let pages = dirty.add_new(self.view.shape(), digests, new);
-            self.account.budget().add_dirty(pages * PAGE_BYTES as u64);
-        }
-    }
-
-    fn buffer(&mut self, digests: impl Iterator<Item = Digest>) {
-        let Changes::Buffered { buffers, frozen } = &mut self.changes else {
-            panic!("inserts are buffered for a layer that is in memory");
-        };
-        let (shape, mut digests) = (self.view.shape(), digests.peekable());
-        if digests.peek().is_none() {
-            return;
-        }
-        if buffers.len() == *frozen {
-            buffers.push(Arc::new(Pending::new(shape, &self.account)));
-            self.view.set_body(Body::Paged(Paged::new(shape, &self.stored, buffers)));
-        }
-        let pages = buffers[*frozen].add(digests);
-        self.account.budget().add_dirty(pages * PAGE_BYTES as u64);
     }
 
     /// Counts a use of so many digests, and brings the layer into memory if that pays by now.
     pub fn use_for(&mut self, digests: usize) {
-        self.view.use_for(digests);
+        self.view().use_for(digests);
         self.take_loaded();
     }
 
     /// Makes the layer resident, if someone has loaded its pages.
     pub fn take_loaded(&mut self) {
-        let Some(loaded) = self.view.take_loaded() else { return };
-        let Changes::Buffered { buffers, .. } = &self.changes else { return };
-        // A checkpoint that got in between has made the copy stale. A later use tries again.
-        if !Arc::ptr_eq(&loaded.from, &self.stored) {
-            return;
-        }
-        // Frozen buffers count as dirty too, since their checkpoint may yet fail.
-        let (mut bits, mut dirty) = (loaded.bits, PageSet::new(self.view.shape()));
-        for buffer in buffers {
-            buffer.for_each_mark(|mark| {
-                bits.set(mark);
-                dirty.add(mark.page());
-            });
-        }
-        self.changes = Changes::Resident { bits, dirty, frozen: None };
-        self.view.set_body(Body::Resident(loaded.resident));
-        self.stored = self.stored.uncached();
+        either!(self, layer => layer.take_loaded());
     }
 
     /// Gives the layer's memory back, unless it has changes to store first.
     pub fn evict(&mut self) -> bool {
-        let Changes::Resident { dirty, frozen: None, .. } = &self.changes else { return false };
-        if !dirty.is_empty() {
-            return false;
-        }
-        self.changes = Changes::Buffered { buffers: Vec::new(), frozen: 0 };
-        self.view.set_body(Body::Paged(Paged::new(self.view.shape(), &self.stored, &[])));
-        true
+        either!(self, layer => layer.evict())
     }
 
     /// Takes over the memory of the same layer in an earlier version, and reads only what has
     /// changed. This layer has taken no insert yet.
     pub fn adopt(&mut self, earlier: Self) -> Result<()> {
-        assert!(matches!(&self.changes, Changes::Buffered { buffers, .. } if buffers.is_empty()));
-        let Changes::Resident { mut bits, .. } = earlier.changes else { return Ok(()) };
-        let shape = self.view.shape();
-        self.stored.for_each_change(&earlier.stored, shape.pages(), |number, page| {
-            bits.or_page(number, page);
-        })?;
-        self.changes = Changes::Resident { bits, dirty: PageSet::new(shape), frozen: None };
-        self.view.set_body(earlier.view.body().clone());
-        Ok(())
-    }
-
-    /// Sets aside the changes so far, with those of a checkpoint that failed.
-    pub fn freeze(&mut self) -> FrozenLayer {
-        let pages = match &mut self.changes {
-            Changes::Buffered { buffers, frozen } => {
-                *frozen = buffers.len();
-                None
-            }
-            Changes::Resident { dirty, frozen: None, .. } if dirty.is_empty() => None,
-            Changes::Resident { dirty, frozen, .. } => {
-                let mut pages = mem::replace(dirty, PageSet::new(self.view.shape()));
-                if let Some(earlier) = frozen {
-                    pages.add_all(&earlier.pages);
-                }
-                let undo = Undo::new(&pages, &self.account);
-                Some(frozen.insert(Arc::new(FrozenPages { pages, undo })).clone())
-            }
-        };
-        FrozenLayer::new(&self.view, &self.stored, pages)
-    }
-
-    /// Puts the saved page map in place of the frozen changes.
-    pub fn thaw(&mut self, page_map: &Arc<PageMap>) {
-        match &mut self.changes {
-            Changes::Resident { frozen, .. } => *frozen = None,
-            Changes::Buffered { frozen: 0, .. } if Arc::ptr_eq(page_map, &self.stored) => {}
-            Changes::Buffered { buffers, frozen } => {
-                buffers.drain(..mem::take(frozen));
-                self.view.set_body(Body::Paged(Paged::new(self.view.shape(), page_map, buffers)));
-            }
+        match (self, earlier) {
+            (Self::Bloom(layer), Self::Bloom(earlier)) => layer.adopt(earlier),
+            (Self::Table(layer), Self::Table(earlier)) => layer.adopt(earlier),
+            (Self::Bloom(_), Self::Table(_)) | (Self::Table(_), Self::Bloom(_)) => Ok(()),
         }
-        self.view.set_stored_bytes(page_map.spec.bytes());
-        self.stored = page_map.clone();
+    }
+
+    /// Sets aside the changes so far, with those of a checkpoint that failed. The entry has no
+    /// pages until they are saved.
+    pub fn freeze(&mut self) -> (LayerEntry, FrozenLayer) {
+        let (definition, count) = (*self.definition(), self.view().count());
+        let (table, pages) = match self {
+            Self::Bloom(bloom) => (None, FrozenPages::Bloom(bloom.freeze())),
+            Self::Table(table) => (Some(table.entry()), FrozenPages::Table(table.freeze())),
+        };
+        (LayerEntry { definition, count, page_map: Default::default(), table }, FrozenLayer(pages))
+    }
+
+    /// Puts what was saved in place of the frozen changes.
+    pub fn thaw(&mut self, entry: &LayerEntry, page_map: &Arc<PageMap>) {
+        match self {
+            Self::Bloom(bloom) => bloom.thaw(page_map),
+            Self::Table(table) => table.thaw(entry, page_map),
+        }
+    }
+}
+
+/// A layer at the moment a checkpoint began.
+pub(super) struct FrozenLayer(FrozenPages);
+
+enum FrozenPages {
+    Bloom(FrozenBits),
+    Table(FrozenTableLayer),
+}
+
+impl FrozenLayer {
+    /// Writes the changes, and makes `entry` describe the result.
+    pub fn save(&self, entry: &mut LayerEntry, out: &mut PageWriter) -> Result<Arc<PageMap>> {
+        let page_map = match &self.0 {
+            FrozenPages::Bloom(bits) => bits.save(out)?,
+            FrozenPages::Table(table) => table.save(entry, out)?,
+        };
+        entry.page_map.clone_from(&page_map.spec);
+        Ok(page_map)
     }
 }
 

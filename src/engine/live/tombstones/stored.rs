@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
-use crate::filter::{BitsMut, Blocked, Digest, PAGE_BITS, Shape};
+use crate::filter::{BitsMut, Blocked, BloomShape, Digest, PAGE_BITS};
 use crate::storage::budget::Charge;
 use crate::storage::context::Context;
 use crate::storage::pages::{MANIFESTS, PAGE_DIGESTS, PageWriter};
@@ -36,7 +36,7 @@ struct IndexedRun {
 impl IndexedRun {
     fn empty(context: &Context, start: u64, capacity: u64) -> Self {
         let pages = (capacity * SIEVE_BITS_PER_DIGEST).div_ceil(PAGE_BITS).max(1);
-        let shape = Shape::from(Blocked { unfolded_pages: pages as u32, folds: 0, lines: 1 });
+        let shape = BloomShape::from(Blocked { unfolded_pages: pages as u32, folds: 0, lines: 1 });
         let charge = context.budget.reserve_cache(shape.bytes());
         let sieve = charge.and_then(|charge| Some((BitsMut::zeroed(shape)?, charge)));
         Self { range: start..start, fences: Vec::new(), sieve }

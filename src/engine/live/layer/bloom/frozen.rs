@@ -1,18 +1,17 @@
-//! A layer at the moment a checkpoint began, and writing that out while inserts go on.
+//! A Bloom layer at the moment a checkpoint began, and writing that out while inserts go on.
 
 use std::sync::Arc;
 
 use super::changes::{PageSet, STRIDE_PAGES, Undo};
 use super::paged::Paged;
-use super::view::{Body, LayerView};
+use super::view::{BloomView, Place};
 use crate::error::Result;
 use crate::filter::{Bits, PAGE_WORDS};
-use crate::storage::pages::{LayerEntry, PageMap, PageMapEditor, PageWriter};
+use crate::storage::pages::{PageMap, PageMapEditor, PageWriter};
 
-pub(in crate::engine::live) struct FrozenLayer {
+pub(in crate::engine::live::layer) struct FrozenBits {
     /// Keeps a resident layer's memory, and a paged one's buffers, until the checkpoint is over.
-    view: LayerView,
-    count: u64,
+    view: BloomView,
     stored: Arc<PageMap>,
     /// For a resident layer with changes.
     changes: Option<Arc<FrozenPages>>,
@@ -23,25 +22,19 @@ pub(super) struct FrozenPages {
     pub undo: Undo,
 }
 
-impl FrozenLayer {
+impl FrozenBits {
     pub(super) fn new(
-        view: &LayerView,
+        view: &BloomView,
         stored: &Arc<PageMap>,
         changes: Option<Arc<FrozenPages>>,
     ) -> Self {
-        Self { view: view.clone(), count: view.count(), stored: stored.clone(), changes }
-    }
-
-    /// With an empty page map.
-    pub fn entry(&self) -> LayerEntry {
-        let definition = *self.view.definition();
-        LayerEntry { definition, count: self.count, page_map: Default::default() }
+        Self { view: view.clone(), stored: stored.clone(), changes }
     }
 
     /// Writes the changes, and gives the page map that has them.
     pub fn save(&self, out: &mut PageWriter) -> Result<Arc<PageMap>> {
         let mut editor = PageMapEditor::new(&self.stored, out);
-        if let Body::Paged(paged) = self.view.body() {
+        if let Place::Paged(paged) = &self.view.place {
             save_buffers(paged, &mut editor, out)?;
         } else if let Some((bits, changes)) = self.view.bits().zip(self.changes.as_ref()) {
             self.save_memory(bits, changes, &mut editor, out)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::changes::PageSet;
 use super::pending::Pending;
 use crate::error::Result;
-use crate::filter::{Digest, Kind, Mark, PAGE_WORDS, Page, Shape, dispatch};
+use crate::filter::{BloomShape, Digest, Kind, Mark, PAGE_WORDS, Page, dispatch};
 use crate::storage::pages::PageMap;
 
 const ALL_LINES: u64 = u64::MAX;
@@ -14,13 +14,13 @@ const DIGESTS_FOR_ALL_LINES: usize = 16;
 
 /// PageMap and buffers are only ever swapped together, so no bit is missed on its way between them.
 pub(super) struct Paged {
-    shape: Shape,
+    shape: BloomShape,
     stored: Arc<PageMap>,
     buffers: Box<[Arc<Pending>]>,
 }
 
 impl Paged {
-    pub fn new(shape: Shape, stored: &Arc<PageMap>, buffers: &[Arc<Pending>]) -> Arc<Self> {
+    pub fn new(shape: BloomShape, stored: &Arc<PageMap>, buffers: &[Arc<Pending>]) -> Arc<Self> {
         Arc::new(Self { shape, stored: stored.clone(), buffers: buffers.into() })
     }
 
@@ -114,7 +114,7 @@ impl Paged {
 
 /// Like [`Paged::rehearse`], for a layer of any kind that is asked one bit at a time.
 pub(super) fn rehearse_by_mark(
-    shape: Shape,
+    shape: BloomShape,
     has_mark: impl Fn(Mark) -> Result<bool>,
     digests: &[Digest],
     places: impl Iterator<Item = usize>,

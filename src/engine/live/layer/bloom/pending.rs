@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::filter::{Digest, Kind, Mark, PAGE_LINES, Page, Shape, dispatch};
+use crate::filter::{BloomShape, Digest, Kind, Mark, PAGE_LINES, Page, dispatch};
 use crate::storage::budget::{Account, Charge};
 use crate::sync::{RwLock, RwLockWriteGuard};
 
@@ -17,7 +17,7 @@ const LIST_OVERHEAD_BYTES: u64 = 88;
 const DIGESTS_A_TURN: usize = 128;
 
 pub(super) struct Pending {
-    shape: Shape,
+    shape: BloomShape,
     /// A list covers two to the power of this many lines.
     list_shift: u32,
     lists: RwLock<PendingLists>,
@@ -29,7 +29,7 @@ struct PendingLists {
 }
 
 impl Pending {
-    pub fn new(shape: Shape, account: &Arc<Account>) -> Self {
+    pub fn new(shape: BloomShape, account: &Arc<Account>) -> Self {
         let lines = shape.pages().div_ceil(LISTS).next_power_of_two() * PAGE_LINES as u32;
         let lists = PendingLists { by_number: Default::default(), charge: account.charge() };
         let list_shift = lines.ilog2().min(Mark::PACKED_LINE_BITS);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::filter::{
-    BitsMut, CHUNK, Digest, Kind, LINE_WORDS, Mark, PAGE_LINES, Page, Shape, dispatch,
+    BitsMut, BloomShape, CHUNK, Digest, Kind, LINE_WORDS, Mark, PAGE_LINES, Page, dispatch,
 };
 use crate::storage::budget::{Account, Charge};
 use crate::sync::{Mutex, MutexGuard};
@@ -20,7 +20,7 @@ pub(super) struct PageSet {
 }
 
 impl PageSet {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(shape: BloomShape) -> Self {
         Self { words: vec![0; shape.pages().div_ceil(STRIDE_PAGES) as usize], len: 0 }
     }
 
@@ -37,7 +37,7 @@ impl PageSet {
 
     /// Adds the pages of the new digests, and tells how many were not here yet.
     #[inline]
-    pub fn add_new(&mut self, shape: Shape, digests: &[Digest], new: &[bool]) -> u64 {
+    pub fn add_new(&mut self, shape: BloomShape, digests: &[Digest], new: &[bool]) -> u64 {
         let before = self.len;
         if before < shape.pages() {
             dispatch!(shape, kind => {

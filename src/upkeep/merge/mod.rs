@@ -1,15 +1,18 @@
-//! Adding one filter's keys to another: from its digests, or as a union of bits.
+//! Adding one filter's keys to another: from its digests, or as a union of layers.
+
+mod layers;
 
 use std::sync::Arc;
 
-use crate::engine::live::{FilterHead, LayerView, View};
-use crate::engine::{Engine, Slot, Staged};
+use layers::{GROWTH_RESERVE, join_bits, join_tables};
+
+use crate::engine::live::{Body, FilterHead, LayerView, View};
+use crate::engine::{Engine, Slot, Staged, Version};
 use crate::error::{Error, Result};
-use crate::filter::{LayerSpec, PAGE_WORDS, RateMeter, Settings, keys_for_fill};
+use crate::filter::table::TableShape;
+use crate::filter::{GrowsBy, LayerSpec, Settings, Shape, next_layer};
 use crate::storage::context::Context;
-use crate::storage::pages::{
-    FilterEntry, LayerDefinition, LayerEntry, PageMap, PageMapEditor, PageWriter,
-};
+use crate::storage::pages::{FilterEntry, LayerDefinition, LayerEntry, PageMap, PageWriter};
 use crate::upkeep::compact::for_each_shuffled;
 
 /// A layer that has no twin to be joined with may take this share of the unused error budget.
@@ -97,22 +100,21 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
         // A replacement may have taken over while this waited for a checkpoint.
         check_union(target.view()?.head(), source.head())?;
         let layers: Vec<_> = source.layers().iter().filter(|layer| layer.count() > 0).collect();
-        let touched = |l: &LayerView| l.count().saturating_mul(l.shape().hashes().into()) << 12;
-        context.dir.check_space(layers.iter().map(|l| l.shape().bytes().min(touched(l))).sum())?;
+        let touched = |layer: &LayerView| match layer.body() {
+            Body::Bloom(bloom) => {
+                layer.bytes().min(layer.count().saturating_mul(bloom.shape().hashes().into()) << 12)
+            }
+            // The union of two tables is written whole.
+            Body::Table(_) => {
+                layer.bytes() + entry.layers.last().map_or(0, |mine| mine.page_map.bytes())
+            }
+        };
+        context.dir.check_space(layers.iter().map(|layer| touched(layer)).sum())?;
 
         let mut joined = Vec::new();
         for layer in &layers {
-            let is_twin = |mine: &&mut LayerEntry| {
-                mine.definition.spec.shape == layer.shape()
-                    && !joined.contains(&mine.definition.number)
-            };
-            let (rate, allowed, number) = match entry.layers.iter_mut().find(is_twin) {
-                Some(mine) => {
-                    let rate = join(mine, &version.page_map(&mine.page_map), layer, &mut out.bits)?;
-                    (rate, mine.definition.spec.budget, mine.definition.number)
-                }
-                None => adopt_layer(context, entry, layer, &mut out.bits)?,
-            };
+            let (rate, allowed, number) =
+                add_layer(version, context, entry, layer, &joined, &mut out.bits)?;
             if rate > allowed {
                 return Err(Error::Unsupported(format!(
                     "cannot merge: a layer of {:?} would have a false-positive rate of \
@@ -127,6 +129,63 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
     })
 }
 
+/// Joins a layer with the one of the target that suits it, or else copies it in. Gives the rate of
+/// the result, the rate that it may have, and its number.
+fn add_layer(
+    version: &Version,
+    context: &Arc<Context>,
+    entry: &mut FilterEntry,
+    layer: &LayerView,
+    joined: &[u32],
+    out: &mut PageWriter,
+) -> Result<(f64, f64, u32)> {
+    let (shape, is_table) = (layer.definition().spec.shape, matches!(layer.body(), Body::Table(_)));
+    let chain: Vec<_> = entry.layers.iter().map(|mine| mine.definition.spec).collect();
+    let settings = &entry.definition.settings;
+    if is_table
+        && settings.grows_by == GrowsBy::Table
+        && entry.layers.last().is_none_or(|last| last.table.is_none())
+        && let Some(spec) = next_layer(settings, &chain)?
+    {
+        entry.layers.push(LayerEntry::new(LayerDefinition {
+            number: entry.next_layer,
+            end_micros: None,
+            spec,
+        }));
+        entry.next_layer += 1;
+    }
+    let twin = match is_table {
+        true => entry.layers.last_mut().filter(|last| last.table.is_some()),
+        false => entry.layers.iter_mut().find(|mine| {
+            mine.definition.spec.shape == shape && !joined.contains(&mine.definition.number)
+        }),
+    };
+    let Some(mine) = twin else { return adopt_layer(context, entry, layer, out) };
+    let (rate, allowed) = join(mine, version.page_map(&mine.page_map), layer, out)?;
+    Ok((rate, allowed, mine.definition.number))
+}
+
+/// Gives the rate of the result, and the rate that it may have.
+fn join(
+    mine: &mut LayerEntry,
+    stored: Arc<PageMap>,
+    other: &LayerView,
+    out: &mut PageWriter,
+) -> Result<(f64, f64)> {
+    let LayerSpec { shape, budget, .. } = mine.definition.spec;
+    match (shape, other.body()) {
+        (Shape::Table(shape), Body::Table(table)) => {
+            join_tables(mine, shape, stored, table, other.count(), out)
+        }
+        (Shape::Bloom(_), Body::Bloom(bloom)) => {
+            Ok((join_bits(mine, &stored, bloom, other.count(), out)?, budget))
+        }
+        (Shape::Table(_), Body::Bloom(_)) | (Shape::Bloom(_), Body::Table(_)) => {
+            unreachable!("twins are of one kind")
+        }
+    }
+}
+
 /// Copies a layer in as a sealed one. Gives its rate, the rate it may have, and its number.
 fn adopt_layer(
     context: &Arc<Context>,
@@ -134,45 +193,30 @@ fn adopt_layer(
     layer: &LayerView,
     out: &mut PageWriter,
 ) -> Result<(f64, f64, u32)> {
-    let spent: f64 = entry.layers.iter().map(|layer| layer.definition.spec.budget).sum();
+    // A table that grows holds all the budget that is left, and can spare what it has not reached.
+    let claim = |layer: &LayerEntry| match (&layer.table, layer.definition.spec) {
+        (Some(table), spec) if spec.is_growing_table() => {
+            table.lengths.ceiling() + spec.budget * GROWTH_RESERVE
+        }
+        (_, spec) => spec.budget,
+    };
+    let spent: f64 = entry.layers.iter().map(claim).sum();
     let allowed = (entry.definition.settings.key_rate() - spent).max(0.0) * UNPAIRED_SHARE;
     let spec = LayerSpec { capacity: layer.count(), ..layer.definition().spec };
-    let definition = LayerDefinition { number: entry.next_layer, end_micros: None, spec };
-    let mut copy = LayerEntry { definition, count: 0, page_map: Default::default() };
-    let rate = join(&mut copy, &PageMap::empty(context), layer, out)?;
-    copy.definition.spec.budget = rate.max(f64::MIN_POSITIVE);
+    let mut copy =
+        LayerEntry::new(LayerDefinition { number: entry.next_layer, end_micros: None, spec });
+    let (rate, _) = join(&mut copy, PageMap::empty(context), layer, out)?;
+    let budget =
+        rate.max(if copy.table.is_some() { TableShape::RATE_MIN } else { f64::MIN_POSITIVE });
+    copy.definition.spec.budget = budget;
+    if let Some(table) =
+        entry.layers.last_mut().filter(|last| last.definition.spec.is_growing_table())
+    {
+        table.definition.spec.budget =
+            (table.definition.spec.budget - budget).max(TableShape::RATE_MIN);
+    }
+    let number = copy.definition.number;
     entry.next_layer += 1;
     entry.layers.insert(0, copy);
-    Ok((rate, allowed, definition.number))
-}
-
-/// Sets the bits of `other` in `mine`, whose pages are `stored`, and gives the rate of the result.
-fn join(
-    mine: &mut LayerEntry,
-    stored: &Arc<PageMap>,
-    other: &LayerView,
-    out: &mut PageWriter,
-) -> Result<f64> {
-    let LayerSpec { shape, capacity, .. } = mine.definition.spec;
-    let (mut editor, mut meter) = (PageMapEditor::new(stored, out), RateMeter::new(shape));
-    let (mut page, mut theirs) = ([0; PAGE_WORDS], [0; PAGE_WORDS]);
-    for number in 0..shape.pages() {
-        stored.read(number, &mut page)?;
-        other.read_page(number, &mut theirs)?;
-        if page.iter().zip(&theirs).any(|(mine, theirs)| theirs & !mine != 0) {
-            for (mine, theirs) in page.iter_mut().zip(&theirs) {
-                *mine |= theirs;
-            }
-            editor.put(number, &page, out)?;
-        }
-        meter.add(number, &page);
-    }
-    let page_map = editor.finish(out)?.spec.clone();
-    if page_map != mine.page_map {
-        // The keys that both had cannot be counted, only estimated.
-        let (least, most) = (mine.count.max(other.count()), mine.count + other.count());
-        let keys = keys_for_fill(shape, meter.set_bits()).clamp(least, most);
-        (mine.count, mine.page_map) = (keys.min(capacity).min(shape.bits()), page_map);
-    }
-    Ok(meter.rate())
+    Ok((rate, allowed, number))
 }

@@ -1,0 +1,159 @@
+//! Which pages each region has in memory, and how a lookup learns that it met a change.
+//!
+//! Each region has a **state**, which the writer marks as busy before it changes a page, and gives
+//! a new version after. A lookup reads the state before and after the page, and tries again unless
+//! both are the same. Pages are never freed while the table lives, so a late lookup reads nothing
+//! worse than another arrangement.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
+
+use super::geometry::Geometry;
+use super::search::{Form, SharedPage};
+use super::{Generation, REGION_PAGES, Region};
+use crate::filter::{Digest, Page};
+
+/// From the lowest bits: two flags, the geometry, the base generation, and the version.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct State(u64);
+
+impl State {
+    /// The pages alone decide every answer.
+    const PLAIN: u64 = 1;
+    /// The crowd has some of the region's entries.
+    const CROWDED: u64 = 2;
+    const GEOMETRY_SHIFT: u32 = 5;
+    const VERSION: u64 = 1 << 32;
+
+    /// The next version, for other pages.
+    pub fn then(self, form: Form, crowded: bool) -> Self {
+        let version = self.next().0 & Self::VERSION.wrapping_neg();
+        let geometry = u64::from(form.geometry.index) << Self::GEOMETRY_SHIFT;
+        let flag = if crowded { Self::CROWDED } else { Self::PLAIN };
+        Self(version | u64::from(form.base) << 16 | geometry | flag)
+    }
+
+    #[inline(always)]
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(Self::VERSION))
+    }
+
+    /// It has no page yet.
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.0 & Self::PLAIN != 0
+    }
+
+    pub fn is_crowded(self) -> bool {
+        self.0 & Self::CROWDED != 0
+    }
+
+    /// Neither flag, and not empty. A directory that was replaced stays so for good.
+    #[inline(always)]
+    fn busy(self) -> Self {
+        Self(self.0 & !(Self::PLAIN | Self::CROWDED) | 4)
+    }
+
+    #[inline(always)]
+    pub fn geometry(self) -> &'static Geometry {
+        Geometry::at((self.0 >> Self::GEOMETRY_SHIFT) as usize)
+    }
+
+    #[inline(always)]
+    pub fn base(self) -> Generation {
+        (self.0 >> 16) as Generation
+    }
+
+    pub fn pages(self) -> usize {
+        if self.is_empty() { 0 } else { self.geometry().pages.into() }
+    }
+}
+
+/// One region's state and pages.
+#[derive(Default)]
+pub(super) struct Cell {
+    state: AtomicU64,
+    /// Each is set once, before any state counts it.
+    pages: [AtomicPtr<SharedPage>; REGION_PAGES],
+}
+
+impl Cell {
+    #[inline(always)]
+    pub fn state(&self) -> State {
+        State(self.state.load(Acquire))
+    }
+
+    /// Whether all that was read since `state` belongs to it.
+    #[inline(always)]
+    pub fn is_still(&self, state: State) -> bool {
+        #[cfg(test)]
+        crate::sync::checked::switch_point();
+        fence(Acquire);
+        self.state.load(Relaxed) == state.0
+    }
+
+    /// `None` unless the region has this page, or is just getting it.
+    #[inline(always)]
+    pub fn page(&self, index: usize) -> Option<&SharedPage> {
+        // SAFETY: by `Cell::set_page`, a page lives as long as the cell.
+        unsafe { self.pages[index % REGION_PAGES].load(Acquire).as_ref() }
+    }
+
+    /// # Safety
+    ///
+    /// The page must live as long as this cell.
+    pub unsafe fn set_page(&self, index: usize, page: *const SharedPage) {
+        self.pages[index].store(page.cast_mut(), Release);
+    }
+
+    /// For the writer, or for a thread that keeps it out.
+    pub fn copy_pages(&self, count: usize, into: &mut Vec<Page>) {
+        let pages = (0..count).filter_map(|index| self.page(index));
+        into.clear();
+        into.extend(pages.map(|page| page.each_ref().map(|word| word.load(Relaxed))));
+    }
+
+    /// For the writer alone: makes a change that no lookup sees a part of.
+    #[inline(always)]
+    pub fn change(&self, before: State, after: State, change: impl FnOnce()) {
+        self.retire(before);
+        change();
+        #[cfg(test)]
+        crate::sync::checked::switch_point();
+        self.state.store(after.0, Release);
+    }
+
+    /// Sends every lookup to start again.
+    #[inline(always)]
+    pub fn retire(&self, state: State) {
+        self.state.store(state.busy().0, Relaxed);
+        fence(Release);
+    }
+}
+
+pub(super) struct Directory {
+    pub depth: u8,
+    pub cells: Box<[Cell]>,
+}
+
+impl Directory {
+    pub fn new(depth: u8) -> Self {
+        Self { depth, cells: Region::all(depth).map(|_| Cell::default()).collect() }
+    }
+
+    pub fn bytes(depth: u8) -> u64 {
+        (size_of::<Cell>() as u64) << depth
+    }
+
+    #[inline(always)]
+    pub fn cell(&self, digest: Digest) -> &Cell {
+        let number = (u128::from(digest.high) * self.cells.len() as u128) >> 64;
+        // SAFETY: a fraction of the length is less than the length, which is at least 1.
+        unsafe { self.cells.get_unchecked(number as usize) }
+    }
+}
