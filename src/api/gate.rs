@@ -236,7 +236,7 @@ impl Gate {
     fn record(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>, cursors: Cursors) -> Result<()> {
         let digests = crate::api::store::digests(self.filter.hasher(), keys);
         let (_, ticket) = self.filter.submit(Write { digests, cursors, ..Write::default() })?;
-        self.filter.store().sync(ticket)
+        self.filter.store().engine().sync(ticket)
     }
 
     /// Restores the invariant, by a rebuild if the marks differ or `must_rebuild` says so.

@@ -36,7 +36,6 @@ pub(crate) use life::open::{Access, lock_store};
 pub(crate) use life::tick::tick;
 pub(crate) use life::writer_status::Trouble;
 pub(crate) use limits::BATCH_KEYS_MAX;
-pub(crate) use ops::create::Creation;
 pub(crate) use ops::full_disk::{resume, resume_if_room};
 pub(crate) use ops::job::{JobRun, JobStore};
 #[cfg(feature = "server")]

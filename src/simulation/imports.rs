@@ -157,7 +157,7 @@ fn import_and_use(bytes: &[u8], format: Format) -> bool {
     // As in the server. Without it, measuring a layer of 2^40 empty pages would look like a hang.
     let terms = Terms { capacity_max: Some(1 << 20), ..Terms::default() };
     let input = Input::stream(bytes, Path::new("input")).expect("a slice can be read");
-    let staged = stage(store.insides(), "f", input, format, &terms);
+    let staged = stage(store.engine(), "f", input, format, &terms);
     if staged.and_then(|staged| staged.take_over()).is_err() {
         assert!(store.filter_names().is_empty() && rig.files(".pages").is_empty());
         return false;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::RemoteStatus;
 use super::rounds::{RoundThreads, Rounds, Work, check_interval};
 use crate::api::store::{Options, Store};
-use crate::engine::holds_store;
+use crate::engine::{catch_up, holds_store};
 use crate::error::{Error, Result};
 use crate::storage::context::{Context, Findings};
 use crate::storage::log::run_in_name;
@@ -231,7 +231,7 @@ impl Following {
     /// Lets lookups see the copy. `appended` says that only its log has grown, and from where.
     fn show(&self, appended: Option<LogStart>) -> Result<()> {
         match (&self.store, appended) {
-            (Some(store), Some(from)) => store.catch_up(from),
+            (Some(store), Some(from)) => catch_up(store.engine(), from),
             (Some(store), None) => store.refresh(),
             (None, _) => Ok(()),
         }

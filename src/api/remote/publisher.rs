@@ -78,7 +78,7 @@ impl Work for Publishing {
         if !(self.stamp().is_some_and(is_recent) && self.sender.is_current()?) {
             self.sender.send(transfer)?;
         }
-        match self.store.check_writable() {
+        match self.store.engine().check_writable() {
             // Some acknowledged writes may be in memory only.
             Err(stopped @ Error::Stopped(_))
                 if self.store.opened_with().durability != Durability::Sync =>

@@ -75,20 +75,6 @@ impl Store {
         self.import_input(name, Input::stream(reader, Path::new("the input"))?, options)
     }
 
-    /// The filter is durable once the ticket has been waited for.
-    #[cfg(feature = "server")]
-    pub(crate) fn submit_import(
-        &self,
-        name: &str,
-        input: Input,
-        format: crate::transfer::import::Format,
-        terms: &crate::transfer::import::Terms,
-    ) -> Result<crate::engine::Ticket> {
-        Ok(crate::transfer::import::stage(self.engine(), name, input, format, terms)?
-            .take_over()?
-            .1)
-    }
-
     fn import_input(&self, name: &str, input: Input, options: &ImportOptions) -> Result<Filter> {
         Ok(self.handle(import(self.engine(), name, input, options)?))
     }

@@ -7,7 +7,6 @@ mod documents;
 mod editor;
 mod files;
 mod filter;
-mod fronts;
 mod jobs;
 mod options;
 mod replace;
@@ -35,9 +34,10 @@ pub use replace::Replacement;
 pub use store_batch::StoreBatch;
 
 use crate::engine::report::StoreStats;
-use crate::engine::{Access, Engine, Slot, forget_mended, resume};
+use crate::engine::{Access, Engine, Slot, Ticket, forget_mended, resume};
 use crate::error::{Error, Result};
 use crate::filter::FilterConfig;
+use crate::storage::context::Context;
 use crate::threads::Threads;
 use crate::upkeep::compact::Compactor;
 
@@ -149,7 +149,7 @@ impl Store {
     pub fn filter(&self, name: &str, config: FilterConfig) -> Result<Filter> {
         let slot = match self.engine().directory().get(name) {
             Err(Error::FilterNotFound(_)) => {
-                let creation = self.submit_creation(name, &config)?;
+                let creation = self.engine().create_filter(name, &config)?;
                 self.wait(creation.ticket)?;
                 creation.slot
             }
@@ -161,7 +161,7 @@ impl Store {
 
     /// Creates a filter, and fails if the name is taken.
     pub fn create_filter(&self, name: &str, config: FilterConfig) -> Result<Filter> {
-        let creation = self.submit_creation(name, &config)?;
+        let creation = self.engine().create_filter(name, &config)?;
         self.wait(creation.ticket)?;
         if creation.is_new {
             Ok(self.handle(creation.slot))
@@ -177,7 +177,7 @@ impl Store {
 
     /// Deletes a filter. Its handles then fail with [`Error::FilterNotFound`].
     pub fn drop_filter(&self, name: &str) -> Result<()> {
-        self.wait(self.submit_drop(name)?)
+        self.wait(self.engine().drop_filter(name)?)
     }
 
     /// Gives a filter another name, atomically, and fails if that is taken.
@@ -185,7 +185,7 @@ impl Store {
     /// Handles belong to a name, so those of the old one then fail with [`Error::FilterNotFound`].
     /// A rebuild or a replacement of the filter that is under way fails with [`Error::Busy`].
     pub fn rename_filter(&self, from: &str, to: &str) -> Result<()> {
-        self.wait(self.submit_rename(from, to, false)?)
+        self.wait(self.engine().rename_filter(from, to, false)?)
     }
 
     /// Stores keys in several filters and sets cursors of the store, all or none, even across a
@@ -269,8 +269,35 @@ impl Store {
         Filter::new(self.clone(), slot)
     }
 
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        self.engine().context()
+    }
+
+    pub(crate) fn opened_with(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// For opening the store again, whatever the working directory is by then.
+    pub(crate) fn absolute_path(&self) -> &Path {
+        self.context().dir.absolute_path()
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        self.engine().check_open()
+    }
+
+    pub(crate) fn submit_commit(&self, batch: StoreBatch) -> Result<(Vec<Vec<bool>>, Ticket)> {
+        self.making_room(|| batch.submit(self.engine()))
+    }
+
+    /// Returns when the durability mode lets a write be acknowledged.
+    pub(crate) fn wait(&self, ticket: Ticket) -> Result<()> {
+        self.engine().acknowledge(ticket)
+    }
+
+    /// For the async API, the server and the gate, which keep applying and waiting apart.
     #[inline]
-    fn engine(&self) -> &Arc<Engine> {
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.0.engine
     }
 }

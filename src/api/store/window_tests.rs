@@ -42,7 +42,7 @@ fn thirty_days_stay_flat_through_restarts_and_a_clock_that_steps_back() {
             store.close().unwrap();
             (filter, store) = open();
         }
-        crate::engine::tick(store.insides()).unwrap();
+        crate::engine::tick(store.engine()).unwrap();
         filter.insert_many(keys(hour..hour + 1)).unwrap();
 
         assert_eq!(share_found(&filter, hour.saturating_sub(24)..hour + 1), 1.0, "hour {hour}");

@@ -16,7 +16,8 @@ use crate::storage::pages::FilterDefinition;
 pub(crate) const EXPIRY_MICROS_MAX: u64 = YEAR_9999;
 
 impl Engine {
-    /// With `overwrite`, a filter that has the new name is dropped in the same step.
+    /// With `overwrite`, a filter that has the new name is dropped in the same step. Its handles
+    /// follow the name if both filters hash keys the same way, and end otherwise.
     pub fn rename_filter(&self, from: &str, to: &str, overwrite: bool) -> Result<Ticket> {
         check_name("filter", to)?;
         let taken = || Err(Error::FilterExists(to.into()).into());

@@ -125,6 +125,17 @@ impl Directory {
         }
     }
 
+    /// All the filters, and those of them that have an expiry time.
+    #[cfg(feature = "server")]
+    pub fn count_filters(&self) -> (usize, usize) {
+        let (mut filters, mut expiring) = (0, 0);
+        self.for_each_name(|_, expires| {
+            filters += 1;
+            expiring += usize::from(expires);
+        });
+        (filters, expiring)
+    }
+
     /// Opens up to so many of the filters on the shelf that have something to expire.
     pub(in crate::engine) fn open_due(&self, most: usize) {
         let (now, places) = (self.journal.context().now(), self.places.read());

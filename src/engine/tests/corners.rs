@@ -43,7 +43,7 @@ fn an_import_takes_no_cursor_from_the_filter_that_it_replaces() {
     let store = rig.options().open(STORE).unwrap();
     let (filter, mut file) = (store.filter("f", FilterConfig::default()).unwrap(), Vec::new());
     filter.export_to(&mut file, &crate::ExportOptions::new()).unwrap();
-    let (engine, old) = (store.insides().clone(), filter.clone());
+    let (engine, old) = (store.engine().clone(), filter.clone());
     // The keys that come during the copy are not in the new filter, so no later cursor may be.
     let meanwhile = move |operation: crate::storage::disk::simulated::Operation| {
         let is_free = |slot: &std::sync::Arc<crate::engine::Slot>| slot.try_lock().is_some();

@@ -161,11 +161,11 @@ fn a_layer_comes_and_goes_under_writers_and_lookups() {
         feed.insert(10);
         store.checkpoint().unwrap();
         let evictions = with(&store, |store| {
-            let slot = store.insides().directory().get("f").unwrap();
+            let slot = store.engine().directory().get("f").unwrap();
             for _ in 0..3 {
                 slot.lock().current().unwrap().evict_idle(0);
                 store.checkpoint().unwrap();
-                tick(store.insides()).unwrap();
+                tick(store.engine()).unwrap();
             }
         });
         together([feed.writer(), feed.reader(), feed.reader(), evictions]);
@@ -203,7 +203,7 @@ fn a_reader_with_an_older_manifest_does_not_replay_a_take_over() {
         let rig = Rig::new(6);
         let store = rig.options().open(STORE).unwrap();
         let hasher = store.filter("f", tiny()).unwrap().hasher();
-        let engine = store.insides().clone();
+        let engine = store.engine().clone();
         let staged = Staged::copy(&engine, &engine.directory().get("f").unwrap()).unwrap();
         store.checkpoint().unwrap();
         staged.insert(&[hasher.digest(b"unlogged")]).unwrap();
@@ -246,8 +246,8 @@ fn the_clock_never_ages_a_filter_on_event_time_that_takes_a_name() {
         history.insert("key").unwrap();
         clock.advance(2 * hour);
         let renamer =
-            with(&store, |store| drop(store.submit_rename("history", "f", true).unwrap()));
-        together([with(&store, |store| tick(store.insides()).unwrap()), renamer]);
+            with(&store, |store| drop(store.engine().rename_filter("history", "f", true).unwrap()));
+        together([with(&store, |store| tick(store.engine()).unwrap()), renamer]);
         assert!(store.open_filter("f").unwrap().contains("key").unwrap());
     });
 }

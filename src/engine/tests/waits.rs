@@ -1,7 +1,7 @@
 //! Lookups beside held locks, and a reader that catches up beside eviction.
 
 use super::held;
-use crate::engine::tick;
+use crate::engine::{catch_up, tick};
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::storage::disk::simulated::Operation;
 use crate::transfer::import::{Format, Input, Terms, stage};
@@ -19,7 +19,7 @@ fn lookups_take_none_of_the_locks_that_a_batch_or_a_checkpoint_holds() {
     store.close().unwrap();
 
     let store = rig.options().open(STORE).unwrap();
-    let (engine, filter) = (store.insides(), store.open_filter("f").unwrap());
+    let (engine, filter) = (store.engine(), store.open_filter("f").unwrap());
     let slot = engine.directory().get("f").unwrap();
     for layers_are_in_memory in [false, true] {
         let _held = (engine.versions().lock(), engine.journal().alone(), slot.lock());
@@ -44,9 +44,9 @@ fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
     let seen = reader.open_filter("f").unwrap();
     assert_eq!((held(&seen, 0..20), seen.stats().layers[0].resident), (10, true));
 
-    let from = writer.insides().journal().log().unwrap().position().unwrap();
+    let from = writer.engine().journal().log().unwrap().position().unwrap();
     filter.insert_many(keys(10..20)).unwrap();
-    let (engine, watched) = (reader.insides().clone(), seen.clone());
+    let (engine, watched) = (reader.engine().clone(), seen.clone());
     let mut is_first = true;
     let evict = move |_: Operation| {
         if std::mem::take(&mut is_first) {
@@ -54,7 +54,7 @@ fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
             assert!(!watched.stats().layers[0].resident);
         }
     };
-    rig.disk.with_hook(evict, || reader.catch_up(from)).unwrap();
+    rig.disk.with_hook(evict, || catch_up(reader.engine(), from)).unwrap();
     assert_eq!(held(&seen, 0..20), 20);
 }
 
@@ -88,7 +88,7 @@ fn a_merge_a_replacement_or_a_restore_waits_for_a_rebuild_that_nobody_asked_for(
             let empty_guava = [&[1, 7, 0, 0, 0, 1][..], &[0; 8]].concat();
             let input = Input::stream(empty_guava.as_slice(), "the payload".as_ref())?;
             let terms = Terms { replace: true, shrink: true, ..Terms::default() };
-            stage(store.insides(), "f", input, Format::Guava, &terms)?.take_over().map(drop)
+            stage(store.engine(), "f", input, Format::Guava, &terms)?.take_over().map(drop)
         },
     ];
     for work in works {
@@ -99,7 +99,7 @@ fn a_merge_a_replacement_or_a_restore_waits_for_a_rebuild_that_nobody_asked_for(
             let count = if name == "f" { 10_000 } else { 1 };
             store.filter(name, config.clone()).unwrap().insert_many(keys(0..count)).unwrap();
         }
-        let (its_store, slot) = (store.clone(), store.insides().directory().get("f").unwrap());
+        let (its_store, slot) = (store.clone(), store.engine().directory().get("f").unwrap());
         let (sender, receiver) = std::sync::mpsc::channel();
         let mut sender = Some(sender);
         let meanwhile = move |_: Operation| {

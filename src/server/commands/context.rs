@@ -41,12 +41,12 @@ impl<'a> Context<'a> {
 
     /// Fails on a store that takes no writes, even for a write that would change nothing.
     pub fn check_writable(&self) -> Outcome<()> {
-        Ok(self.store()?.check_writable()?)
+        Ok(self.store()?.engine().check_writable()?)
     }
 
     /// Holds back other processes' edits, which do not come through the commit thread.
     pub fn transaction_turn(&self) -> Option<MutexGuard<'a, ()>> {
-        self.store().ok().map(Store::transaction_turn)
+        self.store().ok().map(|store| store.engine().transaction_turn())
     }
 
     pub(super) fn state(&self) -> &'a State {

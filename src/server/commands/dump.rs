@@ -13,7 +13,7 @@ use crate::server::request::Request;
 use crate::server::transfers::{Awaited, Load, Receipt, Receipts};
 use crate::storage::disk::Dir;
 use crate::storage::pages::NAME_BYTES_MAX;
-use crate::transfer::import::{ChunkHeader, Format, Input, Spool, Terms};
+use crate::transfer::import::{ChunkHeader, Format, Input, Spool, Terms, stage};
 use crate::{Error, ExportOptions, transfer::export};
 
 const CHUNK_BYTES_MAX: u64 = 4 << 20;
@@ -137,7 +137,8 @@ fn take_in(
     format: Format,
     terms: &Terms,
 ) -> Outcome<()> {
-    context.wait_for(context.store()?.submit_import(&name::stored(name)?, input, format, terms)?);
+    let staged = stage(context.store()?.engine(), &name::stored(name)?, input, format, terms)?;
+    context.wait_for(staged.take_over()?.1);
     Ok(())
 }
 
@@ -148,7 +149,7 @@ fn iterator(word: &[u8]) -> Result<u64, Refusal> {
 /// On the store's disk, unless the store is not this server's to write in.
 fn new_spool(context: &Context) -> Outcome<Spool> {
     let store = context.store()?;
-    let dir = if store.check_writable().is_ok() || context.loaded()?.remote.is_some() {
+    let dir = if store.engine().check_writable().is_ok() || context.loaded()?.remote.is_some() {
         store.context().dir.clone()
     } else {
         Dir::new(store.context().env.disk.clone(), &std::env::temp_dir())

@@ -68,7 +68,7 @@ fn persistence(context: &Context) -> Outcome<Vec<String>> {
         return Ok(vec!["loading:1".to_owned()]);
     }
     let store = context.store_to_walk()?;
-    let (report, (disk_bytes, log_bytes)) = (store.health(), store.disk_and_log_bytes());
+    let (report, (disk_bytes, log_bytes)) = (store.health(), store.engine().disk_and_log_bytes());
     let mut lines = vec![
         "loading:0".to_owned(),
         format!("health:{}", report.health),
@@ -111,6 +111,6 @@ fn keyspace(context: &Context) -> Outcome<Vec<String>> {
     if context.store().is_err() {
         return Ok(Vec::new());
     }
-    let (filters, expiring) = context.store_to_walk()?.count_filters();
+    let (filters, expiring) = context.store_to_walk()?.engine().directory().count_filters();
     Ok(vec![format!("db0:keys={filters},expires={expiring},avg_ttl=0")])
 }

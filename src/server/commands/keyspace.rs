@@ -22,7 +22,7 @@ pub fn kind(context: &mut Context, request: &Request) -> Outcome {
 }
 
 pub fn dbsize(context: &mut Context, _: &Request) -> Outcome {
-    Ok(Reply::count(context.store_to_walk()?.count_filters().0))
+    Ok(Reply::count(context.store_to_walk()?.engine().directory().count_filters().0))
 }
 
 pub fn memory(context: &mut Context, request: &Request) -> Outcome {
@@ -58,7 +58,7 @@ pub fn rename_if_free(context: &mut Context, request: &Request) -> Outcome {
 
 fn move_filter(context: &mut Context, request: &Request, overwrite: bool) -> Outcome<bool> {
     let (from, to) = (name::stored(request.word(1))?, name::stored(request.word(2))?);
-    match context.store()?.submit_rename(&from, &to, overwrite) {
+    match context.store()?.engine().rename_filter(&from, &to, overwrite) {
         Ok(ticket) => context.wait_for(ticket),
         Err(Error::FilterExists(_)) => return Ok(false),
         Err(Error::FilterNotFound(_)) => return Err(Refusal::new("no such key").into()),
@@ -80,7 +80,7 @@ pub fn flush(context: &mut Context, request: &Request) -> Outcome {
 
 /// Tells whether there was such a filter.
 fn drop_filter(context: &mut Context, name: &str) -> Outcome<bool> {
-    match context.store()?.submit_drop(name) {
+    match context.store()?.engine().drop_filter(name) {
         Ok(ticket) => context.wait_for(ticket),
         Err(Error::FilterNotFound(_)) => return Ok(false),
         Err(error) => return Err(error.into()),

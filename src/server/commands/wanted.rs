@@ -99,7 +99,7 @@ impl Wanted {
                 return Err(Refusal::new(problem).into());
             }
         }
-        let creation = context.store()?.submit_creation(&name::stored(name)?, &config)?;
+        let creation = context.store()?.engine().create_filter(&name::stored(name)?, &config)?;
         context.wait_for(creation.ticket);
         Ok(creation.is_new)
     }

@@ -46,7 +46,7 @@ pub(super) fn harm(sim: &Arc<Simulation>, harm: Harm) {
     // replacement puts frames there that do not matter.
     drop(sim.store().replace_filter("unseen", FilterConfig::default()));
     sim.perform(&Step::Flush);
-    sim.look(sim.store().insides().mark_log());
+    sim.look(sim.store().engine().mark_log());
     if matches!(harm, Harm::Cut | Harm::Delete) || sim.one_in(2) {
         let ending = sim.dealer.lock().ending();
         sim.end_writer(ending);

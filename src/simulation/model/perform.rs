@@ -41,7 +41,7 @@ impl Simulation {
             Step::Commit(ref names, ref numbers) => self.commit(names, numbers.clone()),
             Step::Rename { from, to, overwrite } => {
                 self.write("rename", Change::Rename { from, to, overwrite }, |store| {
-                    store.wait(store.submit_rename(from, to, overwrite)?)
+                    store.wait(store.engine().rename_filter(from, to, overwrite)?)
                 });
             }
             Step::Clear(name) => {
@@ -212,7 +212,7 @@ impl Simulation {
 
     fn background(&self) {
         let store = self.store();
-        let engine = store.insides();
+        let engine = store.engine();
         self.call("background", (Change::Nothing, Acknowledged), || {
             engine.mark_log()?;
             engine.checkpoint_if_due()?;

@@ -38,7 +38,7 @@ pub(super) fn race(sim: &Arc<Simulation>, step: &Step) {
             racing_lookup(&this);
             if this.one_in(4) {
                 this.read();
-            } else if !in_log && this.store().insides().writers_may_go() {
+            } else if !in_log && this.store().engine().writers_may_go() {
                 racing_write(&this, &raced);
             }
         }

@@ -110,7 +110,7 @@ fn a_writer_reports_a_bad_block_and_rewrites_its_file_unasked() {
     assert_eq!((health.health, health.writable), (Health::Ok, true));
     let repaired: Vec<_> = health.repairs.into_iter().map(|repair| repair.file).collect();
     assert!(repaired.len() >= 2 && repaired.iter().all(|file| damaged.contains(file)));
-    crate::engine::tick(store.insides()).unwrap();
+    crate::engine::tick(store.engine()).unwrap();
     let left = rig.options().verify(STORE).unwrap().repairable;
     assert!(left.iter().all(|at| !repaired.contains(&at.file)), "{left:?}");
     assert!(contents(&rig).unwrap() == sound);

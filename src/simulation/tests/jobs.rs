@@ -45,7 +45,7 @@ fn old_jobs_lose_their_answers_and_then_their_names_so_that_space_is_bounded() {
         };
         assert_eq!(run(&filter, kept, 2).unwrap(), first_answers(kept, 2));
         assert!(is_too_late(&run(&filter, late, 2)) && is_too_late(&run(&filter, named, 2)));
-        let entry = store.insides().version().manifest().filters.iter().next().unwrap();
+        let entry = store.engine().version().manifest().filters.iter().next().unwrap();
         sizes.push(entry.jobs.lists().map(|list| list.count).sum::<u64>());
     }
     let (early, late) = sizes.split_at(sizes.len() / 2);
@@ -81,7 +81,7 @@ fn lost_pages_give_an_error_and_never_other_answers() {
         run(&filter_in(&store), job, SIZE).unwrap();
     }
     store.compact(&CompactOptions::new()).unwrap();
-    let manifest: Manifest = store.insides().version().manifest().clone();
+    let manifest: Manifest = store.engine().version().manifest().clone();
     store.close().unwrap();
 
     let (mut refused, mut saved) = (0, 0);
@@ -132,7 +132,7 @@ fn a_job_with_a_gap_in_the_log_is_refused() {
     for start in (0..3000).step_by(100) {
         job.insert_many(keys(start..start + 100)).unwrap();
     }
-    store.insides().mark_log().unwrap();
+    store.engine().mark_log().unwrap();
     process.kill();
     rig.disk.overwrite(&rig.files(".log")[0], 3 * BLOCK_BYTES, &[7; 64]);
     assert!(rig.recover(true).unwrap().found.loses_keys);

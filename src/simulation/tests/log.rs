@@ -47,7 +47,7 @@ fn crashed(went_idle: bool) -> Rig {
         begun.for_each(|name| feed(&store, name, batch));
     }
     if went_idle {
-        store.insides().mark_log().unwrap();
+        store.engine().mark_log().unwrap();
     }
     process.kill();
     rig
@@ -230,7 +230,7 @@ fn after_a_gap(lost: fn(&Store), later: fn(&Store)) -> (VerifyReport, Store) {
     // Too long for what is left of the segment.
     next.insert_many(keys(1000..4000)).unwrap();
     later(&store);
-    store.insides().mark_log().unwrap();
+    store.engine().mark_log().unwrap();
     process.kill();
 
     for file in &segments {
@@ -278,7 +278,7 @@ fn a_stored_filter_outlasts_a_gap_that_took_its_rename() {
 #[test]
 fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
     let overwrite =
-        |store: &Store| store.wait(store.submit_rename("b", "a", true).unwrap()).unwrap();
+        |store: &Store| store.wait(store.engine().rename_filter("b", "a", true).unwrap()).unwrap();
     assert_eq!(assert_set_aside(after_a_gap(|store| drop(create(store, "b")), overwrite)), None);
 }
 
@@ -320,7 +320,7 @@ fn a_reader_does_not_take_damage_for_the_logs_end_when_a_later_segment_goes() {
 #[test]
 fn accepting_a_loss_starts_a_new_epoch() {
     let rig = crashed(true);
-    let epoch = || rig.read_only().unwrap().insides().version().manifest().epoch;
+    let epoch = || rig.read_only().unwrap().engine().version().manifest().epoch;
     let (before, place) = (epoch(), places(&rig).remove(5));
     rig.disk.flip_bit(&place.file, place.bytes.end * 8 - 1);
     rig.recover(true).unwrap();

@@ -66,7 +66,7 @@ fn any_other_file_that_is_deleted_is_written_anew_and_reported() {
         for file in &deleted {
             rig.disk.delete(file);
         }
-        crate::engine::tick(store.insides()).unwrap();
+        crate::engine::tick(store.engine()).unwrap();
         assert_eq!(
             store.health().repairs.into_iter().map(|at| at.file).collect::<Vec<_>>(),
             deleted

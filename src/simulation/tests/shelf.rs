@@ -13,7 +13,7 @@ use crate::{CompactOptions, Durability, FilterConfig, Store};
 const KEYS: usize = 50;
 
 fn open_count(store: &Store) -> usize {
-    store.insides().directory().open_count()
+    store.engine().directory().open_count()
 }
 
 fn fill(store: &Store, names: &[&str]) {
@@ -36,7 +36,7 @@ fn a_filter_is_opened_when_asked_for_and_goes_back_when_idle() {
     store.open_filter("b").unwrap().insert("more").unwrap();
     assert_eq!(open_count(&store), 2);
     for _ in 0..33 {
-        crate::engine::tick(store.insides()).unwrap();
+        crate::engine::tick(store.engine()).unwrap();
     }
     assert_eq!(open_count(&store), 1);
     assert!(held.insert("more").unwrap());
@@ -87,7 +87,7 @@ fn a_filter_that_nobody_opens_expires_all_the_same() {
     let store = rig.options().open(STORE).unwrap();
     rig.clock_micros.store(120_000_000, Relaxed);
     assert_eq!(store.filter_names(), ["window"]);
-    crate::engine::tick(store.insides()).unwrap();
+    crate::engine::tick(store.engine()).unwrap();
     assert!(rig.files(".pages").is_empty());
 }
 

@@ -114,7 +114,7 @@ fn reopening_with_full_buffers_does_not_commit_for_each_frame() {
     store.checkpoint().unwrap_err();
     rig.disk.set_free_bytes(1 << 30);
 
-    let serial = || store.insides().version().manifest().serial;
+    let serial = || store.engine().version().manifest().serial;
     let (before, count) = (serial(), filter.stats().count);
     store.reopen().unwrap();
     assert!(count > 50 && serial() - before <= 3, "{count} keys, {} commits", serial() - before);

@@ -45,7 +45,7 @@ fn damage_past_repair_fails_the_backup_and_leaves_the_last_one() {
     feed(&store, 500).unwrap();
     store.checkpoint().unwrap();
     feed(&store, 10).unwrap();
-    store.insides().mark_log().unwrap();
+    store.engine().mark_log().unwrap();
 
     let new = files(&base, STORE, ".pages").into_iter().filter(|file| !old.contains(file));
     for file in new.chain(files(&base, STORE, ".log")) {
