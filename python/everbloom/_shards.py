@@ -34,6 +34,8 @@ FILTER = "keys"
 ATTEMPTS_MAX = 100
 PAUSE_SECONDS_MAX = 5.0
 REQUESTS_AT_ONCE = 16
+#: Covers an upload that takes long, and machines whose clocks differ.
+CLOCK_SLACK_SECONDS = 6 * 3600
 
 
 class KeyForm(NamedTuple):
@@ -54,6 +56,8 @@ class Place:
     location: str
     storage_options: Mapping[str, str]
     keep_seconds: float
+    #: When the oldest job that is kept began. The versions since then stay, whatever `keep` is.
+    held_since: float | None = None
 
     @classmethod
     def at(
@@ -81,9 +85,11 @@ class Place:
 
     def commit(self, name: str, store: Path, version: int) -> bool:
         """Uploads a store that came from `version`. False if another writer got in between."""
-        url = f"{self.location}/{name}"
+        url, keep = f"{self.location}/{name}", self.keep_seconds
+        if self.held_since is not None:
+            keep = max(keep, time.time() - self.held_since + CLOCK_SLACK_SECONDS)
         try:
-            _native.backup(store, url, dict(self.storage_options), self.keep_seconds)
+            _native.backup(store, url, dict(self.storage_options), keep)
         except BusyError:
             return False
         except ConflictError:
@@ -94,7 +100,7 @@ class Place:
 
     def create(self, name: str, store: Path) -> None:
         """Uploads a store, unless there is one under that name."""
-        for _ in _attempts(f"{self.location}/{name}"):
+        for _ in attempts(f"{self.location}/{name}"):
             if self.versions(name) or self.commit(name, store, 0):
                 return
 
@@ -154,7 +160,7 @@ class Shards:
     def note_numbers(self, kind: str) -> None:
         """Stores the kind, unless there is one."""
         with scratch() as directory:
-            for _ in _attempts(f"{self.place.location}/settings"):
+            for _ in attempts(f"{self.place.location}/settings"):
                 version = self.place.download("settings", directory)
                 with open_store(directory) as store:
                     model = store.open_filter(FILTER)
@@ -192,7 +198,7 @@ class Shards:
     def record(self, shard: int, batches: Callable[[], Iterable[Any]]) -> None:
         """Adds keys to a shard. `batches` gives them anew for each attempt."""
         with scratch() as directory:
-            for _ in _attempts(f"{self.place.location}/{_name(shard)}"):
+            for _ in attempts(f"{self.place.location}/{_name(shard)}"):
                 version = self._download(shard, directory)
                 # Closing stores everything, and only then is anything uploaded.
                 with open_store(directory, sync_every=3600, memory=self.memory) as store:
@@ -272,7 +278,7 @@ def _for_each(count: int, call: Callable[[int], T]) -> list[T]:
         return list(pool.map(call, range(count)))
 
 
-def _attempts(url: str) -> Iterator[None]:
+def attempts(url: str) -> Iterator[None]:
     for attempt in range(ATTEMPTS_MAX):
         yield
         time.sleep(random.uniform(0, min(0.05 * 2**attempt, PAUSE_SECONDS_MAX)))

@@ -1,8 +1,8 @@
 """A seen-set in shards, for Spark jobs whose keys outgrow one machine.
 
 seen = SeenSet("s3://bucket/seen", shards=64, fp_rate=1e-9)
-seen.unseen(today, "url").write.parquet(output)
-seen.record(spark.read.parquet(output), "url")
+seen.unseen(today, "url", job=day).write.mode("overwrite").parquet(output)
+seen.record(spark.read.parquet(output), "url", job=day)
 """
 
 import functools
@@ -20,8 +20,8 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window, functions, types
 from pyspark.sql.pandas.functions import pandas_udf
 
-from . import _native
-from ._errors import MismatchError
+from . import _jobs, _native
+from ._errors import ConflictError, MismatchError
 from ._shards import KeyForm, Place, Shards, scratch
 
 __all__ = ["SeenSet"]
@@ -43,6 +43,7 @@ class SeenSet:
     trim, lowercase, hex: what is done to each key that is text, as for `Store.filter`. They are
         stored too.
     keep: how long after a `record` a result of `unseen` from before can still be recomputed.
+    keep_jobs: how long after its first run a job can be repeated.
     memory: a limit for each open shard, as for `everbloom.open`.
     storage_options: settings in place of the `AWS_` variables, by the same names.
     """
@@ -58,20 +59,28 @@ class SeenSet:
         lowercase: bool | None = None,
         hex: bool | None = None,
         keep: float | timedelta = timedelta(days=1),
+        keep_jobs: float | timedelta = timedelta(days=7),
         memory: int | str | None = None,
         storage_options: Mapping[str, str] | None = None,
     ) -> None:
-        seconds = keep.total_seconds() if isinstance(keep, timedelta) else keep
-        place = Place.at(location, dict(storage_options or {}), seconds)
+        self._keep_jobs = _seconds(keep_jobs)
+        if not self._keep_jobs >= 0:
+            raise ValueError(f"keep_jobs must be 0 or more, but is {keep_jobs!r}")
+        place = Place.at(location, dict(storage_options or {}), _seconds(keep))
         form = KeyForm(trim, lowercase, hex)
         self._shards = Shards.open(place, shards, fp_rate, capacity, memory, form)
 
-    def unseen(self, rows: DataFrame, column: str | Sequence[str]) -> DataFrame:
-        """One row for each key that is not recorded. It changes nothing.
+    def unseen(
+        self, rows: DataFrame, column: str | Sequence[str], *, job: str | None = None
+    ) -> DataFrame:
+        """One row for each key that is not recorded. It records none.
 
         The key is a column, or a list of them.
         The answer is as of this call: if Spark recomputes it after a `record`, the rows are the
         same. Of the rows with one key, it keeps the first in the order of their columns.
+
+        With a `job`, the answer is as of the first call with that name, so a program that runs
+        again gets the same keys. Another set of keys under that name raises ConflictError.
         """
         # mapInArrow fails on a name with a dot, and on two columns of one name.
         names = [f"c{index}" for index in range(len(rows.columns))]
@@ -81,22 +90,41 @@ class SeenSet:
         order = Window.partitionBy(_SHARD, _KEY).orderBy(*map(_sortable, schema.fields))
         ranked = keyed.withColumn(_RANK, functions.row_number().over(order))
         distinct = ranked.where(functions.col(_RANK) == 1).drop(_RANK)
-        task = functools.partial(_unseen, self._shards, self._shards.newest_versions())
+        task = functools.partial(
+            _unseen, self._shards, self._versions(rows.select(key.alias(_KEY)), job)
+        )
         return distinct.mapInArrow(task, schema).toDF(*rows.columns)
 
-    def record(self, rows: DataFrame, column: str | Sequence[str]) -> None:
+    def record(
+        self, rows: DataFrame, column: str | Sequence[str], *, job: str | None = None
+    ) -> None:
         """Record a column's keys. Call it once the output is safe.
 
         It may be repeated, and may run beside other jobs. If it fails, some shards may have their
-        keys already; run it again.
+        keys already; run it again. A `job` that is new first holds on to the state before it.
         """
         numbers = self._shards.numbers()
         keys = self._by_shard(
             rows.select(_key(rows, column, self._shards.form, numbers).alias(_KEY))
         )
-        task = functools.partial(_record, self._shards, numbers == "none")
+        if job is not None:
+            _jobs.begin(self._shards, job, self._keep_jobs, None)
+        task = functools.partial(_record, _jobs.holding(self._shards), numbers == "none")
         done = keys.sortWithinPartitions(_SHARD).mapInArrow(task, "nothing int")
         done.write.format("noop").mode("overwrite").save()
+
+    def _versions(self, keys: DataFrame, job: str | None) -> list[int]:
+        if job is None:
+            return self._shards.newest_versions()
+        hashes = keys.select(functions.xxhash64(_KEY).alias(_KEY)).distinct()
+        [(count, checksum)] = hashes.agg(functions.count(_KEY), functions.bit_xor(_KEY)).collect()
+        versions = _jobs.begin(self._shards, job, self._keep_jobs, f"{count} {checksum}")
+        if versions is None:
+            raise ConflictError(
+                f"job {job!r} ran before, but its answers are no longer kept, since it is older "
+                "than `keep_jobs`; under another name, its keys will count as seen"
+            )
+        return versions
 
     def _by_shard(self, keyed: DataFrame) -> DataFrame:
         """Adds each row's shard, and brings a shard's rows into one partition."""
@@ -113,6 +141,10 @@ class SeenSet:
     def __repr__(self) -> str:
         location, shards = self._shards.place.location, self._shards
         return f"SeenSet({location!r}, shards={shards.count}, fp_rate={shards.fp_rate})"
+
+
+def _seconds(span: float | timedelta) -> float:
+    return span.total_seconds() if isinstance(span, timedelta) else span
 
 
 def _key(rows: DataFrame, column: str | Sequence[str], form: KeyForm, numbers: str) -> Column:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PYTHON = ["_errors", "_keys", "_native", "_open", "_shards", "scrapy", "spark", "__init__"]
+PYTHON = ["_errors", "_keys", "_native", "_open", "_shards", "_jobs", "scrapy", "spark", "__init__"]
 SCRAPY = ["_crawl", "_history", "_outcomes", "__init__"]
 
 

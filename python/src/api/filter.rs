@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use everbloom::internal::NamedJob;
 use everbloom::{Error, ExportOptions, KeyForm};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -65,12 +66,13 @@ impl Filter {
         Keys::gather(keys, filter.form()).map(|keys| (filter, keys))
     }
 
+    /// Gives `call` one part after another, each with whether it is the last.
     fn for_many<'py>(
         &self,
         keys: &Bound<'py, PyAny>,
         effect: Effect,
         overlap: Option<f64>,
-        call: impl Fn(&everbloom::Filter, Rows<'_>) -> everbloom::Result<Vec<bool>> + Sync,
+        mut call: impl FnMut(&everbloom::Filter, Rows<'_>, bool) -> everbloom::Result<Vec<bool>> + Send,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
         let (mut filter, keys) = self.gather(keys)?;
@@ -83,7 +85,11 @@ impl Filter {
             loop {
                 let part =
                     rows.split_off(filter.documents_at_once(rows.clone()).unwrap_or(PART_KEYS));
-                match py.check_signals().and_then(|()| detached(py, || call(&filter, part))) {
+                let is_last = rows.len() == 0;
+                match py
+                    .check_signals()
+                    .and_then(|()| detached(py, || call(&filter, part, is_last)))
+                {
                     Ok(more) => answers.extend(more),
                     Err(error) if effect != Effect::Reads && !answers.is_empty() => {
                         let note = format!("the first {} keys were committed", answers.len());
@@ -91,7 +97,7 @@ impl Filter {
                     }
                     Err(error) => return Err(error),
                 }
-                if rows.len() == 0 {
+                if is_last {
                     return Ok(answers);
                 }
             }
@@ -145,13 +151,26 @@ impl Filter {
     ///
     /// A batch with a bad key records nothing. Each 1,048,576 keys are one atomic commit, and so
     /// are some megabytes of documents. For a filter with `ngrams`, `overlap` is this call's share.
-    #[pyo3(signature = (keys, *, overlap = None))]
+    ///
+    /// With the name of a `job`, the same keys get the same answers however often they come. If more
+    /// keys follow them the job goes on, and other keys raise ConflictError.
+    #[pyo3(signature = (keys, *, job = None, overlap = None))]
     fn add_many<'py>(
         &self,
         keys: &Bound<'py, PyAny>,
+        job: Option<&str>,
         overlap: Option<f64>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Adds, overlap, |filter, rows| filter.insert_many(rows))
+        let mut run = None;
+        self.for_many(keys, Effect::Adds, overlap, |filter, rows, is_last| {
+            let Some(name) = job else { return filter.insert_many(rows) };
+            let mut job = run.take().map_or_else(|| NamedJob::new(filter, name), Ok)?;
+            if is_last {
+                job.finish(rows)
+            } else {
+                job.insert_many(rows).inspect(|_| run = Some(job))
+            }
+        })
     }
 
     /// Answer for each key as `in` does: False is certainly absent, True is probably present.
@@ -163,7 +182,7 @@ impl Filter {
         keys: &Bound<'py, PyAny>,
         overlap: Option<f64>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Reads, overlap, |filter, rows| filter.contains_many(rows))
+        self.for_many(keys, Effect::Reads, overlap, |filter, rows, _| filter.contains_many(rows))
     }
 
     /// Take a key out, and tell whether it was reported present. It needs `keep_digests` or a window.
@@ -174,18 +193,19 @@ impl Filter {
 
     /// Take a batch out, and answer for each key as `remove` does.
     fn remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Removes, None, |filter, rows| filter.remove_many(rows))
+        self.for_many(keys, Effect::Removes, None, |filter, rows, _| filter.remove_many(rows))
     }
 
     /// Record up to 16,777,216 keys and set cursors, all or none, and answer as `add_many` does.
     ///
     /// A cursor is a named note of up to 4 KiB, such as a queue's offset. After a crash it says
-    /// where to resume.
-    #[pyo3(signature = (keys, cursors = None))]
+    /// where to resume. A `job` that is only repeated sets none.
+    #[pyo3(signature = (keys, cursors = None, *, job = None))]
     fn commit<'py>(
         &self,
         keys: &Bound<'py, PyAny>,
         cursors: Option<Cursors>,
+        job: Option<&str>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
         let (filter, keys) = self.gather(keys)?;
@@ -194,7 +214,14 @@ impl Filter {
         for (name, value) in cursors.unwrap_or_default().0 {
             batch = batch.cursor(name, value);
         }
+        let batch = job.into_iter().fold(batch, everbloom::Batch::job);
         keys.answers(&detached(py, || filter.commit(batch))?)
+    }
+
+    /// The jobs that are kept, oldest first, as in `everbloom inspect --json`.
+    fn jobs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let filter = self.0.present(py)?;
+        report(py, &detached(py, || filter.jobs())?)
     }
 
     /// The bytes that were last committed for a cursor, or None.
@@ -210,7 +237,7 @@ impl Filter {
         detached(py, || filter.advance_time(time.0))
     }
 
-    /// Take out every key and cursor, atomically. The settings and any expiry stay.
+    /// Take out every key, cursor and job, atomically. The settings and any expiry stay.
     fn clear(&self, py: Python<'_>) -> PyResult<()> {
         let filter = self.0.present(py)?;
         detached(py, || filter.clear()).inspect(|()| self.0.opened().note_change())

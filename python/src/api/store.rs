@@ -257,9 +257,14 @@ impl Store {
         Ok(Self(Opened::new(py, self.call(py, |store| store.at_snapshot(name))?)))
     }
 
-    /// Take every filter back to a snapshot: later keys are absent again, and cursors return.
-    fn rollback(&self, py: Python<'_>, name: &str) -> PyResult<()> {
-        self.call(py, |store| store.rollback(name))
+    /// Take every filter back to a snapshot, or only the one named: later keys are absent again, and
+    /// cursors and jobs return.
+    #[pyo3(signature = (name, *, filter = None))]
+    fn rollback(&self, py: Python<'_>, name: &str, filter: Option<&str>) -> PyResult<()> {
+        self.call(py, |store| match filter {
+            Some(filter) => store.rollback_filter(name, filter),
+            None => store.rollback(name),
+        })
     }
 
     /// Store everything and free the lock. In a forked child it does nothing.
