@@ -26,6 +26,8 @@ pub struct Summary {
     /// The records without a key, if `--missing` allowed them.
     pub missing: Option<u64>,
     pub of_documents: bool,
+    /// The last key's record had no line end, and so may be only the start of one.
+    pub ends_mid_line: bool,
 }
 
 impl Summary {
@@ -66,7 +68,7 @@ pub fn read_all(
         _ => None,
     };
     hint_at_csv(sources, syntax);
-    let mut missing = 0;
+    let (mut missing, mut ends_mid_line) = (0, false);
     for source in sources {
         if source.is_terminal() {
             output::note("Type one key a line, and end with Ctrl-D.");
@@ -93,6 +95,10 @@ pub fn read_all(
             let cut = cutter.cut(input.held(), at_end, &mut out);
             let chunk = out.swap_chunk(spent.try_recv().map(Chunk::emptied).unwrap_or_default());
             keys += chunk.key_count();
+            if chunk.key_count() > 0 {
+                let ending = if syntax.null { 0 } else { b'\n' };
+                ends_mid_line = at_end && input.held().last() != Some(&ending);
+            }
             if !send(chunk) {
                 return Ok(Summary::default());
             }
@@ -104,7 +110,11 @@ pub fn read_all(
             output::alert("warning", format_args!("{source} has {records}, and none has the key"));
         }
     }
-    Ok(Summary { missing: syntax.missing.map(|_| missing), of_documents: syntax.documents })
+    Ok(Summary {
+        missing: syntax.missing.map(|_| missing),
+        of_documents: syntax.documents,
+        ends_mid_line,
+    })
 }
 
 fn hint_at_csv(sources: &[Source], syntax: &Syntax) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub(crate) use channel::Channel;
 pub(crate) use session::{Session, summary};
-pub use wire::{Edit, FilterSummary, JobAnswers};
+pub use wire::{Cut, Edit, FilterSummary, JobAnswers};
 pub(crate) use wire::{Request, decode};
 
 use crate::error::{Error, Result};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::wire::{Edit, FilterSummary, JobAnswers, Request, encode};
+use super::wire::{Cut, Edit, FilterSummary, JobAnswers, Request, encode};
 use crate::engine::report::{FilterStats, filter_stats};
 use crate::engine::{JobRun, Slot, Staged, Ticket, Write, snapshots};
 use crate::error::{Error, Result};
@@ -59,14 +59,22 @@ impl Session {
                     self.replacement.as_ref().map_or(Ok(0), |(staged, _)| staged.count())?;
                 (encode(&count), None)
             }
-            Request::Job { filter, job, hasher, digests, extents, is_last } => {
+            Request::Job { filter, job, hasher, digests, extents, is_last, cut_bytes } => {
                 let mut run = self.job.take().map_or_else(|| JobRun::new(&job), Ok)?;
                 let (slot, write) =
                     (self.slot(&filter, hasher)?, Write { digests, extents, ..Write::default() });
+                run.note_cut(cut_bytes);
                 let (new, ticket) = run.answer(&*self.compactor, &slot, write, is_last)?;
                 let answers = JobAnswers { new, repeated: run.repeated() };
                 self.job = Some(run).filter(|_| !is_last);
                 (encode(&answers), Some(ticket))
+            }
+            Request::JobCuts { filter, job } => {
+                let view = engine.directory().get(&filter)?.view()?;
+                let cuts = view.head().jobs().find(&job, |_| true)?.into_iter().rev().filter_map(
+                    |(head, _)| head.cut_bytes.map(|bytes| Cut { key: head.end.keys - 1, bytes }),
+                );
+                (encode(&cuts.collect::<Vec<_>>()), None)
             }
             Request::Upload(bytes) => {
                 let mut upload = self.take_upload()?;

@@ -38,6 +38,12 @@ pub(crate) enum Request {
         digests: Vec<Digest>,
         extents: Option<Extents>,
         is_last: bool,
+        /// The length of the last key, if the input ended in the middle of its line.
+        cut_bytes: Option<u32>,
+    },
+    JobCuts {
+        filter: String,
+        job: String,
     },
     /// More of the file that is to be imported.
     Upload(Vec<u8>),
@@ -69,7 +75,9 @@ impl Request {
     /// For the writer's log: what is asked, and of which filter or snapshot. `None` for a mere step.
     pub fn describe(&self) -> Option<(&'static str, String)> {
         let (action, name) = match self {
-            Self::Hello | Self::ReplacementCount | Self::Upload(_) => return None,
+            Self::Hello | Self::JobCuts { .. } | Self::ReplacementCount | Self::Upload(_) => {
+                return None;
+            }
             Self::CreateSnapshot(name) => ("snapshot create", name),
             Self::DeleteSnapshot(name) => ("snapshot delete", name),
             Self::Compact { filter, .. } => ("compact", &filter.clone().unwrap_or_default()),
@@ -148,6 +156,15 @@ impl FilterSummary {
     pub fn key_form(&self) -> KeyForm {
         self.hasher.form
     }
+}
+
+/// A place where the input of a job once ended in the middle of a line.
+#[derive(Serialize, Deserialize)]
+pub struct Cut {
+    /// The number of that line's key in the job, from 0.
+    pub key: u64,
+    /// How long the key was.
+    pub bytes: u32,
 }
 
 /// What a job has to say after some more of its keys.

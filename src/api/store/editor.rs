@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::filter::hashed;
 use super::{Options, Store};
 use crate::api::requests::{
-    self, Channel, EDITS, Edit, FilterSummary, JobAnswers, Request, Session,
+    self, Channel, Cut, EDITS, Edit, FilterSummary, JobAnswers, Request, Session,
 };
 use crate::engine::Write;
 use crate::error::{Error, Result};
@@ -69,18 +69,32 @@ impl Editor {
         self.ask(Request::ReplacementCount)
     }
 
-    /// Inserts the next keys of a job, or with `None` ends it. The answers are durable, in either mode.
+    /// Where earlier runs of a job ended in the middle of a line, in order.
+    pub fn job_cuts(&mut self, filter: &FilterSummary, job: &str) -> Result<Vec<Cut>> {
+        self.ask(Request::JobCuts { filter: filter.name.clone(), job: job.into() })
+    }
+
+    /// Inserts the next keys of a job, or with `None` ends it, perhaps in the middle of a line whose
+    /// key has `cut_bytes`. The answers are durable, in either mode.
     pub fn run_job(
         &mut self,
         filter: &FilterSummary,
         job: &str,
         keys: Option<&[&[u8]]>,
+        cut_bytes: Option<u32>,
     ) -> Result<JobAnswers> {
         let (mut all, hasher, is_last) = (JobAnswers::default(), filter.hasher, keys.is_none());
         in_batches(filter, keys.unwrap_or_default(), |Write { digests, extents, .. }| {
             let (filter, job) = (filter.name.clone(), job.into());
-            let JobAnswers { mut new, repeated } =
-                self.ask(Request::Job { filter, job, hasher, digests, extents, is_last })?;
+            let JobAnswers { mut new, repeated } = self.ask(Request::Job {
+                filter,
+                job,
+                hasher,
+                digests,
+                extents,
+                is_last,
+                cut_bytes,
+            })?;
             all.new.append(&mut new);
             all.repeated = repeated;
             Ok(())

@@ -104,12 +104,15 @@ impl UnnamedJob {
     }
 
     /// Gives the earlier jobs that found something new in this same input, or were cut short in it.
+    /// So may the longest have been that had only its start, if that came from a pipe.
     pub fn finish(mut self) -> Result<Vec<JobInfo>> {
         let keys = self.run.progress().keys;
         if keys > 0 {
             self.submit(&Write::default(), &[], true)?;
         }
-        self.matched.retain(|job| job.end.keys == keys || !job.finished);
+        let ends = self.matched.iter().map(|job| job.end.keys);
+        let longest_start = ends.filter(|&end| end < keys).max().unwrap_or(keys);
+        self.matched.retain(|job| job.end.keys >= longest_start || !job.finished);
         Ok(self.matched.into_iter().map(JobInfo::from).collect())
     }
 

@@ -53,7 +53,11 @@ impl Recent {
         let JobHead { name, from, .. } = &piece.head;
         let (last, mut bytes) = (self.places_of(name).next(), piece.bytes());
         match last.map(|place| &mut self.pieces[place]) {
-            Some(last) if last.head.end.keys == *from && last.head.len() < PIECE_KEYS => {
+            Some(last)
+                if last.head.end.keys == *from
+                    && last.head.len() < PIECE_KEYS
+                    && last.head.cut_bytes.is_none() =>
+            {
                 Arc::make_mut(last).extend(piece);
             }
             _ => {

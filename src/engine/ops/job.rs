@@ -34,13 +34,14 @@ pub(crate) struct JobRun {
     held: Vec<Digest>,
     /// What earlier runs answered, while this one is behind them.
     past: Option<Past>,
+    cut_bytes: Option<u32>,
 }
 
 impl JobRun {
     pub fn new(name: &str) -> Result<Self> {
         check_name("job", name)?;
         let (at, held) = (Progress::default(), Vec::new());
-        Ok(Self { name: name.into(), at, repeated: 0, held, past: None })
+        Ok(Self { name: name.into(), at, repeated: 0, held, past: None, cut_bytes: None })
     }
 
     pub fn name(&self) -> &str {
@@ -53,6 +54,11 @@ impl JobRun {
 
     pub fn repeated(&self) -> u64 {
         self.repeated
+    }
+
+    /// Before the last call, if the input ends in the middle of a line: the length of that key.
+    pub fn note_cut(&mut self, bytes: Option<u32>) {
+        self.cut_bytes = bytes;
     }
 
     /// Answers for the keys that come next. A repeat answers only up to the last checksum that it
@@ -232,8 +238,9 @@ impl Change for Step<'_> {
                 let (name, digests) = (&self.run.name, &self.write.one_digest_each());
                 let own = || self.write.answers(applied.answers().into());
                 let answers = self.given.map_or_else(own, Vec::from);
-                let piece =
+                let mut piece =
                     JobPiece::new(name, before.as_ref(), digests, &answers, micros, self.is_last);
+                piece.head.cut_bytes = self.run.cut_bytes.filter(|_| piece.head.end.keys > 0);
                 Taken { applied, answers, piece: Some(piece), past: None }
             }
         }

@@ -49,6 +49,7 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
             b"error" => wanted = wanted.with_fp_rate(words.next().unwrap_or_default())?,
             b"job" => {
                 let name = words.next().ok_or_else(|| Refusal::new("JOB takes a name"))?;
+                // A bad name is refused here, before any filter is made.
                 job = Some(JobRun::new(&name::stored(name)?)?);
             }
             b"cursor" => {

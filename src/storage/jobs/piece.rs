@@ -49,13 +49,15 @@ pub(crate) struct JobHead {
     pub micros: u64,
     /// The input ended here.
     pub finished: bool,
+    /// It did so in the middle of a line, whose key had so many bytes.
+    pub cut_bytes: Option<u32>,
 }
 
 impl JobHead {
     pub fn is_valid(&self) -> bool {
         (1..=NAME_BYTES_MAX).contains(&self.name.len())
             && self.from.max(self.new) <= self.end.keys
-            && self.end.keys < 1 << 62
+            && (u64::from(self.cut_bytes.is_some())..1 << 62).contains(&self.end.keys)
     }
 
     pub fn len(&self) -> u64 {
@@ -94,7 +96,15 @@ impl JobPiece {
         let pack = |eight: &[bool]| eight.iter().rfold(0, |byte, &new| byte << 1 | u8::from(new));
         let bits: Vec<u8> = answers.chunks(8).map(pack).collect();
         let new = new + bits.iter().map(|byte| u64::from(byte.count_ones())).sum::<u64>();
-        let head = JobHead { name: name.into(), from, end: end.after(rest), new, micros, finished };
+        let head = JobHead {
+            name: name.into(),
+            from,
+            end: end.after(rest),
+            new,
+            micros,
+            finished,
+            cut_bytes: None,
+        };
         Self { head, sums, bits }
     }
 

@@ -19,7 +19,7 @@ const VOLUME_CELLS: u64 = (64 << 20) / CELL_BYTES as u64;
 const INDEX_VOLUMES: u64 = 4;
 const LATEST_NAMES: usize = 32;
 /// A piece's length and its head fit in so many.
-const HEAD_CELLS: u64 = (NAME_BYTES_MAX / CELL_BYTES) as u64 + 4;
+const HEAD_CELLS: u64 = (NAME_BYTES_MAX / CELL_BYTES) as u64 + 5;
 /// Twice what the largest batch makes.
 const PIECE_BYTES_MAX: usize = 5 << 20;
 /// The position of a piece that was lost, which comes after all that are not.

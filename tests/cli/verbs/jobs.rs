@@ -42,6 +42,24 @@ fn other_keys_are_refused_and_a_file_that_grew_goes_on() {
 }
 
 #[test]
+fn a_job_goes_on_where_a_line_that_was_cut_has_grown() {
+    let dir = Scratch::new();
+    // The first cut is the last key before a checksum, and the line is then cut again.
+    let (start, line) = (keys(0..1023), "dedupe s f --job j");
+    for grown in ["a", "ab", "ab", "abc\nd", "abc\nd\ne\nf", "abc\nd\ne\nfg\n", "abc\nd\ne\nfg\n"] {
+        let input = start.clone() + grown;
+        dir.pipe(line, &input).ok().prints(input.trim_end().to_owned() + "\n");
+    }
+    let report = dir.pipe(&format!("{line} --json"), start.clone() + "abc\nd\ne\nfg\n").stderr();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!([&report["read"], &report["new"], &report["repeated"]], [1027; 3]);
+    // Neither is what a file becomes by growing.
+    for other in ["xbc\nd\ne\nfg\n", "abc\nd\ne\nfgh\n"] {
+        dir.pipe(line, start.clone() + other).fails("other keys");
+    }
+}
+
+#[test]
 fn a_repeat_that_trickles_in_keeps_its_header_and_keyless_rows_in_place() {
     let dir = Scratch::new();
     let line = "dedupe s f --job j --csv id --missing keep";
@@ -101,6 +119,18 @@ fn a_plain_rerun_also_names_a_job_that_was_cut_short() {
     let run = dir.run("dedupe s f --jsonl id in --json").ok().prints("{\"id\":2}\n");
     let report: Value = serde_json::from_str(&run.stderr()).unwrap();
     dir.shell(report["earlier"][0]["command"].as_str().unwrap()).ok().prints("{\"id\":1}\n");
+}
+
+#[test]
+fn a_plain_run_names_the_longest_job_that_had_the_start_of_its_input() {
+    let dir = Scratch::new();
+    for end in [5, 10] {
+        dir.pipe("dedupe s f", keys(0..end)).ok();
+    }
+    let said = dir.pipe("dedupe s f", keys(0..20)).ok().says("in the start of this input").stderr();
+    assert_eq!(said.matches("--job").count(), 1);
+    let again = said.lines().last().unwrap().replace("everbloom", "");
+    dir.pipe(&again, keys(0..20)).ok().prints(keys(5..10));
 }
 
 #[test]

@@ -74,6 +74,8 @@ fn a_filter_that_was_rolled_back_or_deleted_is_rebuilt() {
     add(&gate, 0..1_000);
     store.rollback("empty").unwrap();
     assert_rows(&open(&store, &db), 0..1_000, 1);
+    store.rollback_filter("empty", "rows").unwrap();
+    assert_rows(&open(&store, &db), 0..1_000, 1);
 
     store.drop_filter("rows").unwrap();
     assert!(matches!(gate.contains("key"), Err(Error::FilterNotFound(_))));

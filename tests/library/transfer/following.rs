@@ -60,7 +60,7 @@ fn a_follower_goes_through_every_kind_of_change_while_lookups_go_on() {
     let (pair, done) = (Pair::new(NEVER), AtomicBool::new(false));
     let Pair { store, filter, .. } = &pair;
     let held = pair.followed();
-    let changes: [&dyn Fn(); 10] = [
+    let changes: [&dyn Fn(); 12] = [
         &|| _ = fill(filter, 1000..2000),
         &|| _ = fill(filter, 2000..20_000),
         &|| store.create_snapshot("s").unwrap(),
@@ -71,6 +71,8 @@ fn a_follower_goes_through_every_kind_of_change_while_lookups_go_on() {
         &|| _ = store.compact(&Default::default()).unwrap(),
         &|| store.drop_filter("g").unwrap(),
         &|| store.rollback("s").unwrap(),
+        &|| _ = fill(filter, 30_000..31_000),
+        &|| store.rollback_filter("s", "f").unwrap(),
     ];
     std::thread::scope(|scope| {
         scope.spawn(|| {

@@ -1,5 +1,6 @@
 //! `everbloom dedupe`
 
+mod cuts;
 mod named;
 mod sieve;
 
@@ -93,7 +94,7 @@ fn run_job(
         refuse_past_rate(&filter)?;
     }
     keys.read_for(&filter);
-    let (tally, input, repeated) = NamedRun::new(&mut editor, &filter, job, out).pass_all(keys)?;
+    let (tally, input, repeated) = NamedRun::new(&mut editor, &filter, job, out)?.pass_all(keys)?;
     rebuild::settle_own(&editor);
     let filter = editor.apply(&target.name, Edit::Look)?;
     let (mut report, mut line) = tally.report(&input, &filter, "new", "seen");
@@ -125,7 +126,7 @@ fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<
     report["earlier"] = earlier.iter().map(described).collect();
     let hints = earlier.iter().flat_map(|job| {
         let (time, records) = (text::time(job.time), text::counted(job.new, "record"));
-        let part = if job.finished { "this" } else { "the start of this" };
+        let part = if job.keys == tally.read { "this" } else { "the start of this" };
         [
             format!("At {time}, a job found {records} new in {part} input. To print that again:"),
             format!("  {}", command_for(job)),

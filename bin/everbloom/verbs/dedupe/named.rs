@@ -2,6 +2,7 @@
 
 use everbloom::internal::{Editor, FilterSummary};
 
+use super::cuts::Cuts;
 use crate::console::failure::{Failure, Result};
 use crate::console::output;
 use crate::input::{KeyBatch, Keys, Printer, Summary};
@@ -15,6 +16,7 @@ pub struct NamedRun<'a> {
     printer: Printer,
     /// The records whose keys a repeat has yet to compare, each with whether it has a key.
     held: Vec<(Vec<u8>, bool)>,
+    cuts: Cuts,
     tally: Tally,
     repeated: u64,
 }
@@ -25,22 +27,15 @@ impl<'a> NamedRun<'a> {
         filter: &'a FilterSummary,
         job: &'a str,
         printer: Printer,
-    ) -> Self {
-        Self {
-            editor,
-            filter,
-            job,
-            printer,
-            held: Vec::new(),
-            tally: Tally::default(),
-            repeated: 0,
-        }
+    ) -> Result<Self> {
+        let (cuts, tally) = (Cuts::new(editor.job_cuts(filter, job)?), Tally::default());
+        Ok(Self { editor, filter, job, printer, held: Vec::new(), cuts, tally, repeated: 0 })
     }
 
     /// Also tells how many of the keys an earlier run had answered.
     pub fn pass_all(mut self, keys: Keys) -> Result<(Tally, Summary, u64)> {
         let input = keys.each_batch(|batch| self.pass(batch)).and_then(|input| {
-            self.answer(None)?;
+            self.answer(None, input.ends_mid_line.then_some(self.cuts.last_key_bytes()))?;
             self.printer.sync().map_err(write_failed).map(|()| input)
         });
         match input {
@@ -51,7 +46,8 @@ impl<'a> NamedRun<'a> {
 
     fn pass(&mut self, mut batch: KeyBatch) -> Result<()> {
         note_numbers(self.editor, &self.filter.name, batch.numbers())?;
-        let new = self.answer(Some(batch.keys()))?;
+        let keys = self.cuts.with_starts(batch.keys());
+        let new = self.answer(Some(&keys), None)?;
         if self.held.is_empty() && (!new.is_empty() || batch.keys().is_empty()) {
             let answered = batch.take_front(new.len());
             self.printer.print(answered.records_where(new.into_iter())).map_err(write_failed)?;
@@ -62,10 +58,11 @@ impl<'a> NamedRun<'a> {
 
     /// Prints the held records once their answers come, and gives the answers after those. One
     /// checksum covers all that are held, so they come together.
-    fn answer(&mut self, keys: Option<&[&[u8]]>) -> Result<Vec<bool>> {
-        let answers = self.editor.run_job(self.filter, self.job, keys)?;
+    fn answer(&mut self, keys: Option<&[&[u8]]>, cut_bytes: Option<u32>) -> Result<Vec<bool>> {
+        let mut answers = self.editor.run_job(self.filter, self.job, keys, cut_bytes)?;
+        self.cuts.drop_starts(&mut answers.new);
         self.tally.add(answers.new.len(), answers.new.iter().filter(|&&new| new).count() as u64);
-        self.repeated = answers.repeated;
+        self.repeated = answers.repeated - self.cuts.dropped();
         let mut new = answers.new.into_iter();
         if new.len() > 0 {
             let wanted =
