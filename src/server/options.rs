@@ -127,6 +127,7 @@ impl ServerOptions {
         if let Some((_, problem)) = limits.iter().find(|(holds, _)| !holds) {
             return Err(Error::Invalid((*problem).to_owned()));
         }
+        self.new_filter(FilterConfig::default()).resolve(0)?;
         self.passwords.validate()
     }
 }

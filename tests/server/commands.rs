@@ -186,7 +186,7 @@ fn a_filter_that_grew_reports_its_new_capacity() {
     };
     assert!((19_800..=20_000).contains(&figure("ITEMS")));
     assert!(figure("CAPACITY") >= figure("ITEMS"));
-    assert!(figure("FILTERS") > 1);
+    assert_eq!(figure("FILTERS"), 1, "a table grows in place");
 }
 
 #[test]

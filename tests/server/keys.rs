@@ -26,7 +26,7 @@ async fn a_filter_goes_at_its_time_and_a_window_need_not_renew() {
         assert_eq!(after(49_999, "PTTL f|BF.ADD once a|BF.ADD renewed a"), ":1:1:0");
         assert_eq!(after(1, "TTL f|EXISTS f|BF.EXISTS f a|DBSIZE|DEL f"), ":-2:0:0:2:0");
         assert_eq!(after(0, "BF.ADD f a|TTL f"), ":1:-1");
-        assert_eq!(after(0, "BF.INFO renewed FILTERS|BF.INFO renewed CAPACITY"), "[:2][:100]");
+        assert_eq!(after(0, "BF.INFO renewed FILTERS|BF.INFO renewed CAPACITY"), "[:1][:100]");
         assert!(after(0, "EXPIRE f 999999999999").contains("year 9999"));
     })
     .await;

@@ -108,10 +108,21 @@ impl TableShape {
         (1..REGION_PAGES).find(fits).unwrap_or(REGION_PAGES)
     }
 
-    /// About how many pages the table has with `keys` entries of `length` bits.
+    /// About how many pages the table has with `keys` entries of `length` bits. One that grew by
+    /// itself fills them further than one that made room ahead.
     pub fn pages_at(self, keys: u64, length: u8) -> u64 {
-        let depth = self.depth_for(keys, length);
-        (self.pages_for(depth, keys.max(self.expected), length) as u64) << depth
+        let mut grown = (0..=Region::DEPTH_MAX)
+            .flat_map(|depth| (1..=REGION_PAGES).map(move |pages| (depth, pages)));
+        let holds = |&(depth, pages): &(u8, usize)| {
+            let geometry = self.geometry(depth, pages, length);
+            (depth == 0 || pages > REGION_PAGES / 2)
+                && self.longest(depth, geometry) >= length
+                && keys >> depth <= geometry.full()
+        };
+        let (depth, pages) = grown.find(holds).unwrap_or((Region::DEPTH_MAX, REGION_PAGES));
+        let ahead = self.depth_for(0, length);
+        ((pages as u64) << depth)
+            .max((self.pages_for(ahead, self.expected, length) as u64) << ahead)
     }
 
     /// About how many entries of `length` bits so many pages hold before they must grow.

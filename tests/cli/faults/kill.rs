@@ -83,8 +83,8 @@ fn run_and_kill(path: &Path, rng: &mut fastrand::Rng, acknowledged: &mut [u64]) 
     assert_eq!((ended.status.code(), &*String::from_utf8_lossy(&ended.stderr)), (None, ""));
 }
 
-/// Checks the store against what was acknowledged. Returns its version and its layers.
-fn check(path: &Path, acknowledged: &mut [u64]) -> (u64, usize) {
+/// Checks the store against what was acknowledged. Returns its version and its pages.
+fn check(path: &Path, acknowledged: &mut [u64]) -> (u64, u64) {
     let opened = Store::open_read_only(path).and_then(|s| Ok((s.open_filter("f")?, s)));
     let (filter, store) = match opened {
         Err(Error::StoreNotFound(_) | Error::FilterNotFound(_)) if acknowledged == [0; WRITERS] => {
@@ -101,7 +101,7 @@ fn check(path: &Path, acknowledged: &mut [u64]) -> (u64, usize) {
         *acknowledged = stored;
     }
     assert_eq!(filter.stats().count, acknowledged.iter().sum::<u64>());
-    (store.stats().unwrap().version, filter.stats().layers.len())
+    (store.stats().unwrap().version, filter.stats().bytes / 4096)
 }
 
 #[test]
@@ -112,12 +112,12 @@ fn no_acknowledged_key_is_lost_and_counts_and_cursors_are_right() {
         let path = directory.path().join("s.db");
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut acknowledged = [0; WRITERS];
-        let (mut version, mut layers) = (0, 0);
+        let (mut version, mut pages) = (0, 0);
         for _ in 0..ROUNDS_PER_STORE {
             run_and_kill(&path, &mut rng, &mut acknowledged);
-            (version, layers) = check(&path, &mut acknowledged);
+            (version, pages) = check(&path, &mut acknowledged);
         }
-        println!("store {seed}: cursors {acknowledged:?}, version {version}, {layers} layers");
-        assert!(version > 2 && layers > 2, "the child should have checkpointed and grown");
+        println!("store {seed}: cursors {acknowledged:?}, version {version}, {pages} pages");
+        assert!(version > 2 && pages > 8, "the child should have checkpointed and grown");
     }
 }

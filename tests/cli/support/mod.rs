@@ -36,7 +36,7 @@ impl Scratch {
     /// A filter that keeps digests and has grown, as a program that never settles it leaves it.
     pub fn chain(&self, store: &str, name: &str) {
         let store = everbloom::Store::options().auto_compact(false).open(self.path(store)).unwrap();
-        let config = everbloom::FilterConfig::default().capacity(100).keep_digests(true);
+        let config = everbloom::FilterConfig::default().capacity(100).growth(2).keep_digests(true);
         store.filter(name, config).unwrap().insert_many(keys(0..30_000).lines()).unwrap();
         store.close().unwrap();
     }

@@ -44,7 +44,7 @@ fn after_a_new_rate_both_rates_pass() {
 #[test]
 fn shrink_gives_up_unused_room() {
     let dir = Scratch::new();
-    dir.pipe("add s.db f --capacity 1M", keys(0..5000)).ok();
+    dir.pipe("add s.db f --capacity 1M --growth 2", keys(0..5000)).ok();
     let bytes = || dir.filter("s.db f")["bytes"].as_u64().unwrap();
     let before = bytes();
     dir.run("compact s.db").ok();

@@ -3,10 +3,13 @@ use crate::support::Scratch;
 #[test]
 fn the_defaults_are_those_in_the_help() {
     let dir = Scratch::new();
-    dir.run("create --help").shows("[default: 100,000]").shows("[default: 1e-12]");
+    dir.run("create --help").shows("[default: 1e-12]");
     let filter = dir.run("create s.db f --json").ok().json();
     assert_eq!(filter["initial_capacity"], 100_000);
-    assert_eq!(filter["fp_rate"], 1e-12);
+    assert_eq!(
+        (&filter["fp_rate"], &filter["layers"][0]["kind"]),
+        (&1e-12.into(), &"table".into())
+    );
     dir.run("create s.db f").fails("already exists");
 }
 

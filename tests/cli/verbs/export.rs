@@ -91,7 +91,8 @@ fn a_failed_export_leaves_the_old_file() {
 fn importing_it_over_ten_times_the_keys_needs_yes() {
     let dir = exported();
     dir.run("export s.db other small.ebf").ok();
-    dir.run("import s.db f small.ebf --replace").fails("nothing was replaced; pass --yes");
+    dir.run("import s.db f small.ebf --replace")
+        .fails("nothing was replaced; to go ahead, pass --yes");
     dir.shell("everbloom import s.db f - --replace < small.ebf").fails("--yes");
     dir.pipe("check s.db f --count", keys(0..9000)).prints("5000\n");
     dir.run("import s.db f small.ebf --replace --yes").ok();

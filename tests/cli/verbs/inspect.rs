@@ -17,13 +17,13 @@ fn the_json_fields_are_pinned() {
         filter,
         "name count capacity fp_rate estimated_fp_rate bytes memory_bytes health fixed \
          keep_digests trim lowercase hex similar ngrams overlap \
-         layout hashing growth seed initial_capacity window_seconds event_time kept_digests \
+         layout hashing chained growth seed initial_capacity window_seconds event_time kept_digests \
          tombstones cursors jobs layers renew window_removals expires imported_from",
     );
     let layers = filter["layers"].as_array().unwrap();
     assert_fields(
         &layers[0],
-        "count capacity bytes bits hashes fill estimated_fp_rate budget resident saturated_pages \
+        "kind count capacity bytes bits hashes fill estimated_fp_rate budget resident saturated_pages \
          expires",
     );
     assert_eq!((&store["format"], &store["health"]), (&2.into(), &"ok".into()));

@@ -48,7 +48,7 @@ fn the_text_says_where_growth_ends_and_nothing_is_created() {
     scratch.run("plan").ok().shows("at most 1e-12").shows("100,000,000");
     scratch.run("plan --window 24h").ok().shows("100,000 keys in 1day");
     scratch.run("plan --fixed").ok().shows("refuses more keys");
-    scratch.run("plan --capacity 1T").ok().shows("would pass the limit");
+    scratch.run("plan --capacity 1T --growth 2").ok().shows("would pass the limit");
     scratch.run("plan --fp-rate 1").fails("below 1");
     assert!(scratch.files(".").is_empty());
 }

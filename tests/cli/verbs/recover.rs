@@ -10,7 +10,7 @@ fn crashed() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("keys", keys(0..10_000));
     let store = Store::open(scratch.path("live")).unwrap();
-    let filter = store.filter("f", FilterConfig::new(20_000, 1e-9)).unwrap();
+    let filter = store.filter("f", FilterConfig::new(20_000, 1e-9).growth(2)).unwrap();
     for start in (0..10_000).step_by(100) {
         let batch = Batch::new().keys(keys(start..start + 100).lines());
         filter.commit(batch.cursor("next", (start + 100).to_string())).unwrap();

@@ -124,7 +124,7 @@ fn a_full_fixed_filter_meets_its_rate_and_is_as_planned() {
         assert!(rate_from_bits(&filter) <= rate, "{layout} {rate}");
         let (plan, stats) = (plan(&config).unwrap(), filter.stats());
         // A table's size depends a little on where its keys fall.
-        let slack = if layout == Layout::Table { plan.bytes / 3 } else { 0 };
+        let slack = if layout == Layout::Table { plan.bytes / 4 } else { 0 };
         assert!(plan.bytes.abs_diff(stats.bytes) <= slack, "{layout} {rate}");
         assert_eq!(plan.hashes, stats.layers[0].hashes);
     }
