@@ -7,8 +7,7 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use std::sync::atomic::AtomicU64;
 
 use super::{Job, Lanes, Line, Portable, Probe};
-use crate::filter::PAGE_WORDS;
-use crate::filter::table::{SharedPage, TAGS};
+use crate::filter::table::{RunWords, TAGS};
 
 #[inline(always)]
 pub(super) fn prefetch(line: *const Line) {
@@ -108,10 +107,10 @@ fn shifted(words: uint64x2_t, by: int64x2_t) -> uint64x2_t {
 /// Brings each slot's two words into a lane of its own, and tests two lanes as one.
 #[inline]
 #[target_feature(enable = "neon")]
-fn covering(page: &SharedPage, bit: usize, width: u32, print: u64, dead: Option<u64>) -> u32 {
+fn covering(words: &RunWords, bit: u32, width: u32, print: u64, dead: Option<u64>) -> u32 {
     let two = |index: u32| {
-        let starts = [index, index + 1].map(|index| bit + (index * width) as usize);
-        let [first, second] = starts.map(|start| &page[(start / 64).min(PAGE_WORDS - 2)..][..2]);
+        let starts = [index, index + 1].map(|index| (bit + index * width) as usize);
+        let [first, second] = starts.map(|start| &words[start / 64 % 4..][..2]);
         let (a, b): (uint64x2_t, uint64x2_t);
         // SAFETY: reads the two words of `first` and of `second` as the module's comment describes.
         unsafe {
@@ -187,14 +186,14 @@ impl Lanes for Neon {
     #[inline(always)]
     fn covering(
         self,
-        page: &SharedPage,
-        bit: usize,
+        words: &RunWords,
+        bit: u32,
         width: u32,
         print: u64,
         dead: Option<u64>,
     ) -> u32 {
         // SAFETY: `self` proves that the CPU has NEON.
-        unsafe { covering(page, bit, width, print, dead) }
+        unsafe { covering(words, bit, width, print, dead) }
     }
 
     #[inline(always)]

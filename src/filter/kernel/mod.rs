@@ -22,7 +22,7 @@ pub(super) use portable::Portable;
 
 use super::kind::blocked::Probe;
 use super::memory::{Line, PageLines};
-use super::table::SharedPage;
+use super::table::RunWords;
 use super::{Blocked, Digest};
 
 /// How many digests a batch works on at a time. They fit the first-level cache.
@@ -69,16 +69,10 @@ pub(super) trait Lanes: Copy {
     /// The number of the one that has `rank` ones below it, or 64 if there is none.
     fn select(self, word: u64, rank: u32) -> u32;
 
-    /// A bit for each of the four slots from `bit` on that is a prefix of `print`. If they have
+    /// A bit for each of the four slots from `bit` of the first word on that is a prefix of `print`. If they have
     /// tags, those under `dead` do not count.
-    fn covering(
-        self,
-        page: &SharedPage,
-        bit: usize,
-        width: u32,
-        print: u64,
-        dead: Option<u64>,
-    ) -> u32;
+    fn covering(self, words: &RunWords, bit: u32, width: u32, print: u64, dead: Option<u64>)
+    -> u32;
 
     /// Moves a bucket's bits from `bit` on up by `width`, and puts `value` in the gap.
     fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64);

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Job, Lanes, Line, Probe};
-use crate::filter::table::{SharedPage, TAGS, WIDE_RUN, Words, covers};
+use crate::filter::table::{RunWords, TAGS, WIDE_RUN, covers};
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::filter) struct Portable;
@@ -58,15 +58,18 @@ impl Lanes for Portable {
     #[inline(always)]
     fn covering(
         self,
-        page: &SharedPage,
-        bit: usize,
+        words: &RunWords,
+        bit: u32,
         width: u32,
         print: u64,
         dead: Option<u64>,
     ) -> u32 {
         let tags = if dead.is_some() { TAGS } else { 0 };
         (0..WIDE_RUN).fold(0, |covering, index| {
-            let slot = page.bits(bit + (index * width) as usize) & u64::MAX >> (64 - width);
+            let start = (bit + index * width) as usize;
+            let word = |index: usize| u128::from(words[start / 64 % 4 + index].load(Relaxed));
+            let slot =
+                ((word(0) | word(1) << 64) >> (start % 64)) as u64 & u64::MAX >> (64 - width);
             let counts = covers(slot & !tags, print) & (slot & tags >= dead.unwrap_or(0));
             covering | u32::from(counts) << index
         })

@@ -15,8 +15,7 @@ use std::arch::x86_64::*;
 use std::sync::atomic::AtomicU64;
 
 use super::{Job, Lanes, Line, Probe};
-use crate::filter::PAGE_WORDS;
-use crate::filter::table::{SharedPage, TAGS};
+use crate::filter::table::{RunWords, TAGS};
 
 #[inline(always)]
 pub(super) fn prefetch(line: *const Line) {
@@ -112,9 +111,8 @@ fn set_256(line: &Line, probe: Probe) -> bool {
 /// Brings each slot's two words into a lane of its own, and tests the four lanes as one.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn covering_256(page: &SharedPage, bit: usize, width: u32, print: u64, dead: Option<u64>) -> u32 {
+fn covering_256(words: &RunWords, bit: u32, width: u32, print: u64, dead: Option<u64>) -> u32 {
     let all = |value: u64| _mm256_set1_epi64x(value as i64);
-    let words = &page[(bit / 64).min(PAGE_WORDS - 5)..][..5];
     let (low, high): (__m256i, __m256i);
     // SAFETY: reads the five `words` as the module's comment describes.
     unsafe {
@@ -126,7 +124,7 @@ fn covering_256(page: &SharedPage, bit: usize, width: u32, print: u64, dead: Opt
         );
     }
     let starts = _mm256_mul_epu32(all(width.into()), _mm256_setr_epi64x(0, 1, 2, 3));
-    let starts = _mm256_add_epi64(starts, all(bit as u64 % 64));
+    let starts = _mm256_add_epi64(starts, all(bit.into()));
     // The two halves of the word that each slot begins in.
     let halves = _mm256_shuffle_epi32::<0b1010_0000>(_mm256_srli_epi64::<6>(starts));
     let halves = _mm256_add_epi32(_mm256_add_epi32(halves, halves), all(1 << 32));
@@ -199,14 +197,14 @@ impl Lanes for Avx2 {
     #[inline(always)]
     fn covering(
         self,
-        page: &SharedPage,
-        bit: usize,
+        words: &RunWords,
+        bit: u32,
         width: u32,
         print: u64,
         dead: Option<u64>,
     ) -> u32 {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { covering_256(page, bit, width, print, dead) }
+        unsafe { covering_256(words, bit, width, print, dead) }
     }
 
     #[inline(always)]
@@ -310,14 +308,14 @@ impl Lanes for Avx512 {
     #[inline(always)]
     fn covering(
         self,
-        page: &SharedPage,
-        bit: usize,
+        words: &RunWords,
+        bit: u32,
         width: u32,
         print: u64,
         dead: Option<u64>,
     ) -> u32 {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { covering_256(page, bit, width, print, dead) }
+        unsafe { covering_256(words, bit, width, print, dead) }
     }
 
     #[inline(always)]

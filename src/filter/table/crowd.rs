@@ -1,8 +1,8 @@
 //! The entries that no page has room for.
 //!
-//! Ordinary keys never come here, since a full page makes its region grow. Keys that were made to
-//! share the start of their digests would have the table grow without end, so they wait here, and
-//! more of their kind are refused.
+//! A few ordinary keys wait here until the table doubles, if their region is full before the others.
+//! Keys that were made to share the start of their digests would have the table grow without end,
+//! so they stay here, and more of their kind are refused.
 
 use std::collections::BTreeSet;
 

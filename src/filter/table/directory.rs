@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
 use super::geometry::Geometry;
 use super::search::{Form, SharedPage};
 use super::{Generation, REGION_PAGES, Region};
-use crate::filter::{Digest, Page};
+use crate::filter::{Digest, PAGE_WORDS, Page};
 
 /// From the lowest bits: two flags, the geometry, the base generation, and the version.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -22,15 +22,16 @@ impl State {
     const PLAIN: u64 = 1;
     /// The crowd has some of the region's entries.
     const CROWDED: u64 = 2;
-    const GEOMETRY_SHIFT: u32 = 5;
-    const VERSION: u64 = 1 << 32;
+    const GEOMETRY_SHIFT: u32 = 6;
+    const BASE_SHIFT: u32 = 17;
+    const VERSION: u64 = 1 << 33;
 
     /// The next version, for other pages.
     pub fn then(self, form: Form, crowded: bool) -> Self {
         let version = self.next().0 & Self::VERSION.wrapping_neg();
         let geometry = u64::from(form.geometry.index) << Self::GEOMETRY_SHIFT;
         let flag = if crowded { Self::CROWDED } else { Self::PLAIN };
-        Self(version | u64::from(form.base) << 16 | geometry | flag)
+        Self(version | u64::from(form.base) << Self::BASE_SHIFT | geometry | flag)
     }
 
     #[inline(always)]
@@ -66,7 +67,7 @@ impl State {
 
     #[inline(always)]
     pub fn base(self) -> Generation {
-        (self.0 >> 16) as Generation
+        (self.0 >> Self::BASE_SHIFT) as Generation
     }
 
     pub fn pages(self) -> usize {
@@ -75,14 +76,21 @@ impl State {
 }
 
 /// One region's state and pages.
-#[derive(Default)]
 pub(super) struct Cell {
     state: AtomicU64,
     /// Each is set once, before any state counts it.
     pages: [AtomicPtr<SharedPage>; REGION_PAGES],
 }
 
+/// Stands in for a page that a region does not have, and is never written.
+static NO_PAGE: SharedPage = [const { AtomicU64::new(0) }; PAGE_WORDS];
+
 impl Cell {
+    fn new() -> Self {
+        let pages = std::array::from_fn(|_| std::ptr::from_ref(&NO_PAGE).cast_mut().into());
+        Self { state: 0.into(), pages }
+    }
+
     #[inline(always)]
     pub fn state(&self) -> State {
         State(self.state.load(Acquire))
@@ -97,11 +105,11 @@ impl Cell {
         self.state.load(Relaxed) == state.0
     }
 
-    /// `None` unless the region has this page, or is just getting it.
+    /// Zeros, unless the region has this page or is just getting it.
     #[inline(always)]
-    pub fn page(&self, index: usize) -> Option<&SharedPage> {
-        // SAFETY: by `Cell::set_page`, a page lives as long as the cell.
-        unsafe { self.pages[index % REGION_PAGES].load(Acquire).as_ref() }
+    pub fn page(&self, index: usize) -> &SharedPage {
+        // SAFETY: it is a static, or by `Cell::set_page` lives as long as the cell.
+        unsafe { &*self.pages[index % REGION_PAGES].load(Acquire) }
     }
 
     /// # Safety
@@ -113,24 +121,28 @@ impl Cell {
 
     /// For the writer, or for a thread that keeps it out.
     pub fn copy_pages(&self, count: usize, into: &mut Vec<Page>) {
-        let pages = (0..count).filter_map(|index| self.page(index));
+        let pages = (0..count).map(|index| self.page(index));
         into.clear();
         into.extend(pages.map(|page| page.each_ref().map(|word| word.load(Relaxed))));
     }
 
     /// For the writer alone: makes a change that no lookup sees a part of.
-    #[inline(always)]
     pub fn change(&self, before: State, after: State, change: impl FnOnce()) {
-        self.retire(before);
+        self.begin_change(before);
         change();
-        #[cfg(test)]
-        crate::sync::checked::switch_point();
-        self.state.store(after.0, Release);
+        self.end_change(after);
     }
 
-    /// Sends every lookup to start again.
     #[inline(always)]
-    pub fn retire(&self, state: State) {
+    pub fn end_change(&self, state: State) {
+        #[cfg(test)]
+        crate::sync::checked::switch_point();
+        self.state.store(state.0, Release);
+    }
+
+    /// Until the change ends, every lookup starts again.
+    #[inline(always)]
+    pub fn begin_change(&self, state: State) {
         self.state.store(state.busy().0, Relaxed);
         fence(Release);
     }
@@ -143,7 +155,7 @@ pub(super) struct Directory {
 
 impl Directory {
     pub fn new(depth: u8) -> Self {
-        Self { depth, cells: Region::all(depth).map(|_| Cell::default()).collect() }
+        Self { depth, cells: Region::all(depth).map(|_| Cell::new()).collect() }
     }
 
     pub fn bytes(depth: u8) -> u64 {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Generation};
+use super::{Entry, Generation, Terms};
 use crate::filter::{Digest, LINE_WORDS, PAGE_LINES, PAGE_WORDS};
 
 /// The most pages that a region has.
@@ -64,6 +64,30 @@ impl TableShape {
         let placed = depth + Geometry::of(self.lines, pages, *WIDTHS.end()).position_bits;
         let width = (length + 1).saturating_sub(placed).max(*WIDTHS.start()) + self.tag_bits();
         Geometry::of(self.lines, pages, width.min(*WIDTHS.end()))
+    }
+
+    /// The same for a region that has `count` entries now. If entries get longer before it is full,
+    /// every region would have to widen at once, so it does that now.
+    pub(super) fn geometry_ahead(
+        self,
+        depth: u8,
+        pages: usize,
+        longest: u8,
+        count: u64,
+        terms: &Terms,
+    ) -> &'static Geometry {
+        let geometry = self.geometry(depth, pages, longest);
+        // Only this step must rewrite every slot. One more bit costs wide ones little, and spares
+        // them a second such step before they double again.
+        let until = if pages == REGION_PAGES && self.lines == 4 {
+            2 * count
+        } else {
+            geometry.full() * 33 / 32
+        };
+        match terms.room >> depth < until.saturating_sub(count) {
+            true => self.geometry(depth, pages, longest.max(terms.next_length)),
+            false => geometry,
+        }
     }
 
     /// The longest entry that a region's slots can hold.
@@ -186,10 +210,11 @@ impl Region {
 /// A bucket begins with its **header**: a zero, and then for each of its positions a one for each
 /// entry and a zero. Its slots follow, in the order of their entries.
 #[derive(Debug)]
-#[repr(align(32))]
+#[repr(align(64))]
 pub(super) struct Geometry {
-    /// The lowest bit of each slot that fits a word.
+    /// The lowest and the highest bit of each slot that fits a word.
     pub ones: u64,
+    pub tops: u64,
     reciprocal: u32,
     position_mask: u32,
     pub pages: u8,
@@ -203,6 +228,7 @@ pub(super) struct Geometry {
     /// How many slots fit a word.
     pub lanes: u8,
     pub spare_slots: u8,
+    position_stride: u16,
     pub index: u16,
 }
 
@@ -223,6 +249,11 @@ impl Spot {
     #[inline(always)]
     pub fn home(word: usize, position: u32) -> u64 {
         ((word / LINE_WORDS) << 7) as u64 + u64::from(position) + 1
+    }
+
+    /// The line of the page that a home's bucket begins in, and its position there.
+    pub fn of_home(home: u64) -> (usize, u32) {
+        ((home - 1) as usize >> 7, (home - 1) as u32 % 128)
     }
 }
 
@@ -248,8 +279,10 @@ impl Geometry {
         let slots = (lines * LINE_WORDS * 64 - zeros) / (width + 1);
         let slots = if slots < 128 - zeros { slots } else { 128 - zeros };
         let lanes = 64 / width;
+        let ones = (((1u128 << (lanes * width)) - 1) / ((1 << width) - 1)) as u64;
         Self {
-            ones: (((1u128 << (lanes * width)) - 1) / ((1 << width) - 1)) as u64,
+            ones,
+            tops: ones << (width - 1),
             reciprocal: (1u64 << (16 + position_bits)).div_ceil((pages * buckets) as u64) as u32,
             position_mask: u32::MAX << (32 - position_bits),
             pages: pages as u8,
@@ -261,6 +294,7 @@ impl Geometry {
             header_bits: (zeros + slots) as u8,
             lanes: lanes as u8,
             spare_slots: ((TRAILER_WORD - SPARE_WORD) * 64 / (HOME_BITS + width)) as u8,
+            position_stride: (slots * width * 13 / 16 / zeros) as u16,
             index: index as u16,
         }
     }
@@ -274,22 +308,29 @@ impl Geometry {
         Self::at((lines.ilog2() as usize) << 9 | (pages - 1) << 6 | usize::from(width - 1))
     }
 
-    /// Each multiplication parts a fraction into an index and what is left of it.
     #[inline(always)]
     pub fn locate(&self, digest: Digest, depth: u8) -> Spot {
+        let placed = depth + self.position_bits;
         let fraction = (digest.high << depth >> 32) as u32 & self.position_mask;
+        self.locate_position(fraction, digest.high << placed | digest.low >> (64 - placed))
+    }
+
+    /// The position is a fraction of the region. Each multiplication parts a fraction into an index
+    /// and what is left of it.
+    #[inline(always)]
+    pub fn locate_position(&self, fraction: u32, rest: u64) -> Spot {
         let in_pages = u64::from(fraction) * u64::from(self.pages);
         let in_buckets = u64::from(in_pages as u32) * u64::from(self.buckets);
-        let placed = depth + self.position_bits;
         Spot {
             page: (in_pages >> 32) as usize,
             word: (in_buckets >> 32) as usize * usize::from(self.bucket_words),
             position: ((u64::from(in_buckets as u32) * u64::from(self.reciprocal)) >> 48) as u32,
-            rest: digest.high << placed | digest.low >> (64 - placed),
+            rest,
         }
     }
 
     /// The first position of a bucket. Both are counted through the region.
+    #[inline(always)]
     pub fn first_position(&self, bucket: usize) -> u64 {
         let buckets = u32::from(self.pages) * u32::from(self.buckets);
         ((bucket as u32) << self.position_bits).div_ceil(buckets).into()
@@ -299,6 +340,12 @@ impl Geometry {
     #[inline(always)]
     pub fn slot_bit(&self, word: usize, slot: u32) -> usize {
         word * 64 + usize::from(self.header_bits) + slot as usize * usize::from(self.width)
+    }
+
+    /// A little before where a position's run is likely to be, in bits from the start of its bucket.
+    #[inline(always)]
+    pub fn likely_bit(&self, position: u32) -> usize {
+        position as usize * usize::from(self.position_stride)
     }
 
     #[inline(always)]

@@ -10,12 +10,13 @@ use super::{Entry, TableShape};
 use crate::filter::LayerSpec;
 
 /// Each length gets this share of the budget, so that two tables together stay within one budget
-/// until each has doubled seven times.
+/// until each has doubled six times.
 const SHARE: f64 = 1.0 / 16.0;
 /// It gets no more than this share of what is left.
 const SHARE_OF_REST: f64 = 1.0 / 8.0;
-/// The first length lasts for at least so many keys. In a table this small, long entries cost little.
-const FIRST_KEYS: u64 = 1 << 19;
+/// The first length gets two shares, so that each later one doubles the table. It lasts for at least
+/// so many keys, since long entries cost little in a table this small.
+const FIRST_KEYS: u64 = 1 << 20;
 /// At the strictest rates it lasts for fewer, so that a table can still begin as one page.
 const FIRST_KEYS_MIN: u64 = 1 << 10;
 const ONE_PAGE_LENGTH_MAX: u8 = 70;
@@ -39,8 +40,10 @@ impl Lengths {
     pub(super) fn growing(budget: f64, expected: u64) -> Self {
         // Past what is expected, so that regions grow for room before they must widen.
         let expected = expected.saturating_add(expected / 3);
-        let in_one_page = (share(budget, 0.0) / Entry::rate(ONE_PAGE_LENGTH_MAX)) as u64;
-        Self::lasting(in_one_page.clamp(FIRST_KEYS_MIN, FIRST_KEYS).max(expected), budget, 0.0, 0)
+        let ceiling = 2.0 * SHARE * budget;
+        let in_one_page = (ceiling / Entry::rate(ONE_PAGE_LENGTH_MAX)) as u64;
+        let keys = in_one_page.clamp(FIRST_KEYS_MIN, FIRST_KEYS).max(expected);
+        Self { length: length_for(keys, ceiling), ceiling }
     }
 
     /// What follows once `count` entries have a rate of `spent`.

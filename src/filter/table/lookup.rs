@@ -1,20 +1,21 @@
 //! A table in memory, as lookups see it. They take no lock.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
 
+use super::bucket::{Bucket, Run};
 use super::directory::{Cell, Directory, State};
-use super::geometry::{Spot, TAG_MAX};
-use super::search::{Form, Run, Search, SharedPage, run_has};
+use super::geometry::{SPARE_WORD, Spot, TAG_MAX};
+use super::search::{Form, Search, SharedPage};
 use super::{Contents, Crowd, Finding, Generation, Region, TableShape};
 use crate::filter::kernel::{Job, Kernel, Lanes, Portable, prefetch};
 use crate::filter::memory::{Idleness, Lines};
-use crate::filter::{Digest, PAGE_WORDS};
+use crate::filter::{Digest, LINE_WORDS};
 use crate::sync::{Mutex, RwLock};
 
-/// How many digests ahead a batch asks for a cache line.
-const AHEAD: usize = 16;
+/// A batch asks for the cache lines of so many digests at a time.
+const BLOCK: usize = 16;
 
 /// Any number of threads may read while one writes.
 pub(crate) struct Table {
@@ -82,27 +83,39 @@ impl Table {
     /// Whether an entry of generation `live` or later covers the digest.
     #[inline(always)]
     pub fn contains(&self, digest: Digest, live: Generation) -> bool {
-        match self.shape.tagged {
-            false => self.kernel.run(Has::<false>(self, digest, live)),
-            true => self.kernel.run(Has::<true>(self, digest, live)),
+        match (self.shape.tagged, self.shape.lines == 1) {
+            (false, false) => self.kernel.run(Has::<false, false>(self, digest, live)),
+            (false, true) => self.kernel.run(Has::<false, true>(self, digest, live)),
+            (true, false) => self.kernel.run(Has::<true, false>(self, digest, live)),
+            (true, true) => self.kernel.run(Has::<true, true>(self, digest, live)),
         }
     }
 
     /// Sets `found` for each digest that is present, and clears none.
     pub fn contains_many(&self, digests: &[Digest], live: Generation, found: &mut [bool]) {
-        match self.shape.tagged {
-            false => self.kernel.run(HasMany::<false> { table: self, digests, live, found }),
-            true => self.kernel.run(HasMany::<true> { table: self, digests, live, found }),
+        let (table, kernel) = (self, self.kernel);
+        match (self.shape.tagged, self.shape.lines == 1) {
+            (false, false) => kernel.run(HasMany::<false, false> { table, digests, live, found }),
+            (false, true) => kernel.run(HasMany::<false, true> { table, digests, live, found }),
+            (true, false) => kernel.run(HasMany::<true, false> { table, digests, live, found }),
+            (true, true) => kernel.run(HasMany::<true, true> { table, digests, live, found }),
         }
     }
 
     /// Asks for the cache lines that an insert of this digest will change.
     #[inline(always)]
     pub fn prefetch(&self, digest: Digest) {
-        let aim = Aim::new(self.directory(), digest);
-        for line in 0..usize::from(self.shape.lines) {
-            aim.prefetch(aim.spot.word * 64 + line * 512);
+        let bucket = Aim::new(self.directory(), digest).bucket();
+        bucket.prefetch(0);
+        if self.shape.lines > 1 {
+            [512, 1024, 1536].into_iter().for_each(|bit| bucket.prefetch(bit));
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn contains_slowly(&self, digest: Digest, live: Generation) -> bool {
+        self.find(digest, 0).is_present(live)
     }
 
     /// The way that takes every case: a long run, the spare, the crowd, a loss, or a change.
@@ -118,10 +131,9 @@ impl Table {
             }
             let form = Form::new(self.shape, state.geometry(), directory.depth, state.base());
             let spot = form.geometry.locate(digest, directory.depth);
-            if let Some(page) =
-                cell.page(spot.page).filter(|_| state.is_plain() || state.is_crowded())
-            {
-                let mut finding = Search::new(Portable, page, form, spot, length).finding;
+            if state.is_plain() || state.is_crowded() {
+                let mut finding =
+                    Search::new(Portable, cell.page(spot.page), form, spot, length).finding;
                 if state.is_crowded() {
                     finding.join(Finding::in_crowd(&self.crowd.read(), digest, length));
                 }
@@ -167,10 +179,7 @@ impl Table {
     }
 }
 
-/// Stands in for the page of a region that has none.
-static NO_PAGE: SharedPage = [const { AtomicU64::new(0) }; PAGE_WORDS];
-
-/// Where a lookup will read, and the state that the answer must be checked against.
+/// Where a digest lies, by the state that its region had.
 #[derive(Clone, Copy)]
 pub(super) struct Aim<'a> {
     pub cell: &'a Cell,
@@ -187,106 +196,130 @@ impl<'a> Aim<'a> {
         let spot = state.geometry().locate(digest, directory.depth);
         #[cfg(test)]
         crate::sync::checked::switch_point();
-        Self { cell, state, page: cell.page(spot.page).unwrap_or(&NO_PAGE), spot }
+        Self { cell, state, page: cell.page(spot.page), spot }
     }
 
     #[inline(always)]
-    pub fn prefetch(self, bit: usize) {
-        prefetch(self.page.as_ptr().cast::<u8>().wrapping_add(bit / 8).cast());
+    pub fn bucket(self) -> Bucket<'a> {
+        Bucket::new(self.page, self.spot.word)
+    }
+}
+
+/// As little of an [`Aim`] as a lookup needs, since a batch carries it from stage to stage.
+#[derive(Clone, Copy)]
+struct Sight<'a> {
+    cell: &'a Cell,
+    state: State,
+    bucket: Bucket<'a>,
+    rest: u64,
+    position: u32,
+}
+
+impl<'a> Sight<'a> {
+    #[inline(always)]
+    fn new(directory: &'a Directory, digest: Digest) -> Self {
+        let aim = Aim::new(directory, digest);
+        let Spot { position, rest, .. } = aim.spot;
+        Self { cell: aim.cell, state: aim.state, bucket: aim.bucket(), rest, position }
     }
 
     /// `None` if it takes [`Table::find`] to tell.
     #[inline(always)]
-    fn has<const TAGGED: bool>(
-        self,
+    fn has<const TAGGED: bool, const ONE_LINE: bool>(
+        &self,
         lanes: impl Lanes,
         run: Run,
         live: Generation,
     ) -> Option<bool> {
         let dead = live.saturating_sub(self.state.base()).min(TAG_MAX + 1).into();
-        let has = run_has::<TAGGED>(lanes, self.page, self.state.geometry(), self.spot, run, dead);
+        let has =
+            self.bucket.has::<TAGGED, ONE_LINE>(lanes, self.state.geometry(), run, self.rest, dead);
         has.filter(|_| self.state.is_plain() && self.cell.is_still(self.state))
     }
 }
 
-struct Has<'a, const TAGGED: bool>(&'a Table, Digest, Generation);
+struct Has<'a, const TAGGED: bool, const ONE_LINE: bool>(&'a Table, Digest, Generation);
 
-impl<const TAGGED: bool> Job for Has<'_, TAGGED> {
+impl<const TAGGED: bool, const ONE_LINE: bool> Job for Has<'_, TAGGED, ONE_LINE> {
     type Output = bool;
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> bool {
-        let Self(table, digest, live) = self;
-        let aim = Aim::new(table.directory(), digest);
-        if table.shape.lines > 1 {
+        let sight = Sight::new(self.0.directory(), self.1);
+        if !ONE_LINE {
             // The run is most likely here, and its cache miss then overlaps the header's.
-            let geometry = aim.state.geometry();
-            let likely = geometry.slot_bit(aim.spot.word, aim.spot.position * 11 / 16);
-            aim.prefetch(likely.saturating_sub(160));
-            aim.prefetch(likely + 352);
+            let likely = sight.state.geometry().likely_bit(sight.position);
+            sight.bucket.prefetch(likely);
+            sight.bucket.prefetch(likely + 512);
         }
-        let run = Run::quick(lanes, aim.page, aim.spot);
-        aim.has::<TAGGED>(lanes, run, live)
-            .unwrap_or_else(|| table.find(digest, 0).is_present(live))
+        let run = sight.bucket.run(lanes, sight.position);
+        sight
+            .has::<TAGGED, ONE_LINE>(lanes, run, self.2)
+            .unwrap_or_else(|| self.0.contains_slowly(self.1, self.2))
     }
 }
 
-/// Each digest passes through stages that lie [`AHEAD`] apart, so that no stage waits for memory.
-struct HasMany<'a, const TAGGED: bool> {
+/// Each block of digests passes through stages, with other blocks' work between them, so that no
+/// stage waits for memory.
+struct HasMany<'a, const TAGGED: bool, const ONE_LINE: bool> {
     table: &'a Table,
     digests: &'a [Digest],
     live: Generation,
     found: &'a mut [bool],
 }
 
-impl<const TAGGED: bool> Job for HasMany<'_, TAGGED> {
+impl<const TAGGED: bool, const ONE_LINE: bool> Job for HasMany<'_, TAGGED, ONE_LINE> {
     type Output = ();
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
-        const RING: usize = 4 * AHEAD;
+        const RING: usize = 4;
         let Self { table, digests, live, found } = self;
-        let (directory, count) = (table.directory(), digests.len().min(found.len()));
+        let (directory, blocks) = (table.directory(), digests.len().div_ceil(BLOCK));
         let Some(&first) = digests.first() else { return };
-        let mut aims = [Aim::new(directory, first); RING];
-        let mut runs = [Run::default(); RING];
-        let mut hard = Vec::new();
-        let is_one_line = table.shape.lines == 1;
-        for step in 0..count + 2 * AHEAD {
-            if let Some(&digest) = digests.get(step) {
-                let aim = Aim::new(directory, digest);
-                aim.prefetch(aim.spot.word * 64);
-                aims[step % RING] = aim;
+        let mut sights = [[Sight::new(directory, first); BLOCK]; RING];
+        let mut runs = [[Run::default(); BLOCK]; RING];
+        let (mut coming, mut answers, mut hard) =
+            (digests.chunks(BLOCK), found[..digests.len()].chunks_mut(BLOCK), Vec::new());
+        for step in 0..blocks + 2 {
+            for (sight, &digest) in sights[step % RING].iter_mut().zip(coming.next().unwrap_or(&[]))
+            {
+                *sight = Sight::new(directory, digest);
+                sight.bucket.prefetch(0);
             }
-            if !is_one_line {
-                let place = step.wrapping_sub(AHEAD) % RING;
-                let aim = aims[place];
-                let run = Run::quick(lanes, aim.page, aim.spot);
-                let (geometry, word) = (aim.state.geometry(), aim.spot.word);
-                let bit = geometry.slot_bit(word, run.first);
-                let bit = std::hint::select_unpredictable(run.len == 0, word * 64, bit);
-                aim.prefetch(bit);
-                aim.prefetch(bit / 64 * 64 + 256);
-                runs[place] = run;
+            if !ONE_LINE && (1..=blocks).contains(&step) {
+                for (sight, run) in
+                    sights[(step - 1) % RING].iter().zip(&mut runs[(step - 1) % RING])
+                {
+                    *run = sight.bucket.run(lanes, sight.position);
+                    let bit = Bucket::run_bit(sight.state.geometry(), *run) / 64 * 64;
+                    sight.bucket.prefetch(bit);
+                    sight.bucket.prefetch(bit + 256);
+                }
             }
-            let place = step.wrapping_sub(2 * AHEAD);
-            if place < count {
-                let aim = aims[place % RING];
-                let run = match is_one_line {
-                    true => Run::quick(lanes, aim.page, aim.spot),
-                    false => runs[place % RING],
-                };
-                match aim.has::<TAGGED>(lanes, run, live) {
-                    Some(has) => found[place] |= has,
-                    None => {
-                        (60..64).for_each(|line| aim.prefetch(line * 512));
-                        hard.push(place);
-                    }
+            let Some(block) = step.checked_sub(2) else { continue };
+            let due = sights[block % RING].iter().zip(&runs[block % RING]);
+            for (place, ((sight, &run), found)) in
+                due.zip(answers.next().unwrap_or(&mut [])).enumerate()
+            {
+                let run = if ONE_LINE { sight.bucket.run(lanes, sight.position) } else { run };
+                match sight.has::<TAGGED, ONE_LINE>(lanes, run, live) {
+                    Some(has) => *found |= has,
+                    None => defer(table, digests, block * BLOCK + place, &mut hard),
                 }
             }
         }
         for place in hard {
-            found[place] |= table.find(digests[place], 0).is_present(live);
+            found[place] |= table.contains_slowly(digests[place], live);
         }
     }
+}
+
+/// Leaves a lookup for later, when its page's spare will have arrived.
+#[cold]
+#[inline(never)]
+fn defer(table: &Table, digests: &[Digest], place: usize, hard: &mut Vec<usize>) {
+    let page = Aim::new(table.directory(), digests[place]).page;
+    page[SPARE_WORD..].chunks(LINE_WORDS).for_each(|line| prefetch(line.as_ptr().cast()));
+    hard.push(place);
 }

@@ -8,6 +8,7 @@
 //! eight, each becomes two of four. Neither step changes which digests the entries cover, so the
 //! log records only the entries, and any arrangement of them gives the same answers.
 
+mod bucket;
 mod crowd;
 mod directory;
 mod edit;
@@ -18,10 +19,12 @@ mod lengths;
 mod lookup;
 mod pack;
 mod search;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+pub(super) use bucket::{RunWords, TAGS, WIDE_RUN, covers};
 pub(crate) use crowd::Crowd;
 pub(crate) use entry::{Entry, Generation};
 pub(crate) use frozen::FrozenTable;
@@ -30,5 +33,4 @@ pub(crate) use lengths::Lengths;
 pub(crate) use lookup::Table;
 pub(crate) use pack::{Contents, Packed};
 pub(crate) use search::{Finding, Outcome, StoredPage, Terms};
-pub(super) use search::{SharedPage, TAGS, WIDE_RUN, Words, covers};
 pub(crate) use writer::TableMut;

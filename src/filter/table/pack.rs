@@ -140,9 +140,10 @@ impl Contents {
         self.lost.extend(parts.filter(|part| !part.is_empty()));
     }
 
-    /// Cuts each entry of under `length` bits into pieces of that length.
+    /// Cuts each entry of under `length` bits, 63 at most, into pieces of that length.
     pub fn lengthen(&mut self, length: u8) {
-        let is_short = |entry: &Entry| entry.marked() << length == 0;
+        let is_short =
+            |Entry(bits): &Entry| (bits.high << length | bits.low >> Generation::BITS) == 0;
         if self.entries.iter().fold(false, |any, entry| any | is_short(entry)) {
             let short: Vec<_> = self.entries.extract_if(.., |entry| is_short(entry)).collect();
             self.add(short.iter().flat_map(|entry| entry.pieces(length)));
@@ -167,11 +168,7 @@ impl Contents {
         let count = self.entries.len() as u64;
         let mut pages = pages.clamp(1, REGION_PAGES);
         loop {
-            let mut geometry = shape.geometry(region.depth, pages, longest);
-            // If entries get longer before this region is full, all would have to widen at once.
-            if terms.room >> region.depth < (geometry.full() * 33 / 32).saturating_sub(count) {
-                geometry = shape.geometry(region.depth, pages, longest.max(terms.next_length));
-            }
+            let geometry = shape.geometry_ahead(region.depth, pages, longest, count, terms);
             let is_last = pages == REGION_PAGES;
             if is_last || count <= geometry.roomy() {
                 let form = Form::new(shape, geometry, region.depth, terms.kept);
@@ -248,7 +245,8 @@ impl Job for Unpack<'_> {
 
         let (buckets, start) = (usize::from(geometry.buckets), entries.len());
         let mut next = first_high(region, form, index * buckets);
-        let mut is_sound = true;
+        let (mut is_sound, mut found) = (true, [Entry(Digest::default()); 128]);
+        entries.reserve(buckets * usize::from(geometry.slots));
         for bucket in 0..buckets {
             let (first, before) = (next, entries.len());
             next = first_high(region, form, index * buckets + bucket + 1);
@@ -267,17 +265,19 @@ impl Job for Unpack<'_> {
             let (mut bit, step) = (geometry.slot_bit(word, 0), 1u64 << (64 - placed));
             // Each one of the header is as far past its position as there are entries before it.
             let mut origin = first.wrapping_sub(step);
+            let mut count = 0;
             for mut ones in [header as u64, (header >> 64) as u64] {
-                entries.extend((0..ones.count_ones()).map(|_| {
+                while ones != 0 {
                     let high = origin.wrapping_add(step.wrapping_mul(ones.trailing_zeros().into()));
                     let tagged = page.bits(bit) & mask;
                     (ones, bit, origin) =
                         (ones & (ones - 1), bit + width, origin.wrapping_sub(step));
                     is_sound &= tagged > form.tags;
-                    entry(high, tagged)
-                }));
+                    (found[count % 128], count) = (entry(high, tagged), count + 1);
+                }
                 origin = origin.wrapping_add(step << 6);
             }
+            entries.extend_from_slice(&found[..count]);
             let homes = Spot::home(word, 0)..Spot::home(word + LINE_WORDS, 0);
             while let Some((home, tagged)) = spare.next_if(|(home, _)| homes.contains(home)) {
                 is_sound &= tagged > form.tags;

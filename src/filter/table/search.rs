@@ -6,9 +6,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::geometry::{
-    Geometry, HOME_BITS, SPARE_WORD, Spot, TAG_BITS, TAG_MAX, TRAILER_WORD, Trailer,
-};
+use super::bucket::{Run, covers};
+use super::geometry::{Geometry, HOME_BITS, SPARE_WORD, Spot, TRAILER_WORD, Trailer};
 use super::{Crowd, Entry, Generation, TableShape};
 use crate::filter::kernel::{Lanes, Portable};
 use crate::filter::{Digest, PAGE_WORDS, Page};
@@ -45,91 +44,6 @@ impl Words for SharedPage {
     fn word(&self, index: usize) -> u64 {
         self[index % PAGE_WORDS].load(Relaxed)
     }
-}
-
-/// The slots of one position in its bucket.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Run {
-    pub first: u32,
-    /// [`Run::quick`] counts no further than 63.
-    pub len: u32,
-}
-
-impl Run {
-    #[inline(always)]
-    pub fn quick(lanes: impl Lanes, page: &impl Words, spot: Spot) -> Self {
-        let (low, high) = (page.word(spot.word), page.word(spot.word + 1));
-        let zeros = low.count_zeros();
-        let (word, next, rank, passed) = std::hint::select_unpredictable(
-            spot.position < zeros,
-            (low, high, spot.position, 0),
-            (high, 0, spot.position.wrapping_sub(zeros), 64),
-        );
-        let zero = lanes.select(!word, rank);
-        let from_zero = ((u128::from(word) | u128::from(next) << 64) >> (zero % 64)) as u64;
-        let first = (passed + zero).wrapping_sub(spot.position);
-        Self { first, len: (from_zero >> 1).trailing_ones() }
-    }
-
-    /// Whether the bucket is full up to here, so that the spare may have more of the position.
-    /// It is also true of a lost bucket.
-    #[inline(always)]
-    pub fn may_spill(self, geometry: &Geometry) -> bool {
-        self.first.wrapping_add(self.len) >= u32::from(geometry.slots)
-    }
-}
-
-/// Whether a slot without its tag is a prefix of the slot's worth of a digest.
-#[inline(always)]
-pub(in crate::filter) fn covers(slot: u64, print: u64) -> bool {
-    (slot ^ print) & (slot ^ slot.wrapping_neg()) == 0
-}
-
-/// The bits of a slot that are its tag, in a table that has them.
-pub(in crate::filter) const TAGS: u64 = TAG_MAX as u64;
-
-/// How many slots [`Lanes::covering`] tests at once.
-pub(in crate::filter) const WIDE_RUN: u32 = 4;
-
-/// Whether a slot of the run covers the digest, with a tag of at least `dead`. `None` if the run is
-/// too long for that to be told without a branch, or may go on in the spare.
-#[inline(always)]
-pub(super) fn run_has<const TAGGED: bool>(
-    lanes: impl Lanes,
-    page: &SharedPage,
-    geometry: &Geometry,
-    spot: Spot,
-    run: Run,
-    dead: u64,
-) -> Option<bool> {
-    let (bit, width) = (geometry.slot_bit(spot.word, run.first), u32::from(geometry.width));
-    let print = spot.rest >> (64 - width);
-    if u32::from(geometry.lanes) < WIDE_RUN {
-        if run.len > WIDE_RUN || run.may_spill(geometry) {
-            return None;
-        }
-        // An empty run needs no second cache line.
-        let bit = std::hint::select_unpredictable(run.len == 0, spot.word * 64, bit);
-        let covering = lanes.covering(page, bit, width, print, TAGGED.then_some(dead));
-        return Some(covering & !(u32::MAX << run.len) != 0);
-    }
-    if run.len > u32::from(geometry.lanes) || run.may_spill(geometry) {
-        return None;
-    }
-    // The word after the run's first is wanted only if it is in the same line.
-    let next = spot.word | (bit / 64 + 1) & (usize::from(geometry.bucket_words) - 1);
-    let pair = u128::from(page.word(bit / 64)) | u128::from(page.word(next)) << 64;
-    let (mut slots, ones, mut differ) = ((pair >> (bit % 64)) as u64, geometry.ones, 0);
-    if TAGGED {
-        let tags = slots & ones.wrapping_mul(TAGS);
-        differ = !tags.wrapping_add(ones.wrapping_mul((1 << TAG_BITS) - dead)) & ones << TAG_BITS;
-        slots ^= tags;
-    }
-    // Each step works on all the slots at once. What a slot borrows spoils only those after it,
-    // which are past the run, or else follow a slot that has already matched.
-    differ |= (slots ^ print.wrapping_mul(ones)) & !(slots ^ slots.wrapping_sub(ones));
-    let alike = differ.wrapping_sub(ones) & !differ & ones << (width - 1);
-    Some(alike.trailing_zeros() < run.len * width)
 }
 
 /// What an insert must know beside the digest.
@@ -289,7 +203,7 @@ impl Search {
         if header == u128::MAX {
             return Self { finding: Finding::ALWAYS, ..Self::default() };
         }
-        let first = Run::quick(lanes, page, spot).first.min(geometry.slots.into());
+        let first = Run::quick(lanes, header, spot.position).first.min(geometry.slots.into());
         let len = header.unbounded_shr(first + spot.position + 1).trailing_ones();
         let run = Run { first, len: len.min(u32::from(geometry.slots) - first) };
         let print = spot.rest >> (64 - geometry.width);

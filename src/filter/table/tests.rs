@@ -86,6 +86,24 @@ fn every_kernel_agrees_with_the_model_at_every_width() {
 }
 
 #[test]
+fn no_insert_repacks_more_than_a_few_regions() {
+    let (mut rng, shape) =
+        (fastrand::Rng::with_seed(5), TableShape { lines: 4, tagged: false, expected: 0 });
+    let (mut writer, mut model) = (TableMut::new(shape, 5), Model::default());
+    // One region is full when the others have five pages.
+    let early = |digest: Digest| Digest { high: digest.high >> 5, ..digest };
+    insert(&mut writer, &mut model, &digests(&mut rng, 90_000), &terms(60, 0));
+    let all: Vec<_> = digests(&mut rng, 3000).into_iter().map(early).collect();
+    for digest in &all {
+        let before = writer.pages();
+        insert(&mut writer, &mut model, std::slice::from_ref(digest), &terms(60, 0));
+        assert!(writer.pages() - before <= 8 * 4);
+    }
+    assert!(writer.shared().depth() == 6 && !writer.has_crowd());
+    assert_agrees(writer.shared(), &model, &all, 0);
+}
+
+#[test]
 fn a_window_agrees_with_the_model_through_many_turns_of_its_tags() {
     for (seed, (_, kernel)) in Kernel::available().into_iter().enumerate() {
         let mut rng = fastrand::Rng::with_seed(seed as u64);
@@ -261,7 +279,7 @@ fn the_rate_holds_to_the_largest_table_and_two_fit_one_budget() {
     for budget in [0.5, 1e-2, 1e-6, 1e-12, 1e-15, 1e-18] {
         let (lengths, rate) = Lengths::growing(budget, 0).after(budget, 1 << 40);
         assert!(rate < budget && lengths.length() < Entry::LENGTH_MAX, "{budget}");
-        let (_, rate) = Lengths::growing(budget, 0).after(budget, 130_000_000);
+        let (_, rate) = Lengths::growing(budget, 0).after(budget, 65_000_000);
         assert!(2.0 * rate <= budget || budget < 1e-14, "{budget}");
     }
 }

@@ -7,7 +7,8 @@ use super::directory::{Cell, Directory};
 use super::frozen::Undo;
 use super::geometry::{Geometry, TAG_MAX};
 use super::lookup::Aim;
-use super::search::{Form, Run, Search, SharedPage, Words, run_has};
+use super::search::{Form, Search, SharedPage};
+use super::spread::Spread;
 use super::{Contents, Crowd, Entry, Finding, FrozenTable, Outcome, Packed, REGION_PAGES};
 use super::{Region, StoredPage, Table, TableShape, Terms, edit};
 use crate::filter::kernel::{CHUNK, Job, Kernel, Lanes, Portable};
@@ -20,7 +21,7 @@ pub(crate) struct TableMut {
     pool: PagePool,
     /// With the copies of short entries, and with those that have expired.
     entries: u64,
-    /// Whether the crowd has ever had an entry, which costs a lock to ask.
+    /// Whether the crowd may have an entry, which costs a lock to ask.
     has_crowd: bool,
     changed: Changed,
     /// For the checkpoint that is copying the table.
@@ -207,38 +208,48 @@ impl TableMut {
                 return;
             }
         }
-        let is_largest = aim.state.pages() == REGION_PAGES;
-        // Another repack would free nothing.
-        if is_largest
-            && aim.state.is_crowded()
-            && form.base == terms.kept
-            && !self.may_double(terms)
-        {
-            self.changed.add(region, 1 << aim.spot.page);
-            let crowd = || self.table.crowd.write().add(entry);
-            return aim.cell.change(aim.state, aim.state.then(form, true), crowd);
+        let lacks_only_room = slot.is_some() && !is_due && form.base == terms.kept;
+        if lacks_only_room && self.spread(region, aim, form, terms) {
+            return self.place(entry, terms, undo);
         }
-        let mut contents = self.contents(region, terms);
-        let is_tight = contents.entries().len() as u64 > form.geometry.roomy();
-        let mut packed = None;
-        if !(is_largest && is_tight && self.may_double(terms)) {
+        let is_full = if lacks_only_room && aim.state.pages() == REGION_PAGES {
+            self.changed.add(region, 1 << aim.spot.page);
+            self.has_crowd = true;
+            let crowd = || self.table.crowd.write().add(entry);
+            aim.cell.change(aim.state, aim.state.then(form, true), crowd);
+            true
+        } else {
+            let mut contents = self.contents(region, terms);
             let before = contents.entries().len();
             contents.add_one(entry);
+            self.entries += (contents.entries().len() - before) as u64;
             let expected = shape.pages_for(region.depth, shape.expected, terms.length);
             let least = if aim.state.is_empty() { 1 } else { aim.state.pages().max(expected) };
-            packed = Some(contents.pack(shape, region, least, terms));
-            self.entries += (contents.entries().len() - before) as u64;
+            let packed = contents.pack(shape, region, least, terms);
+            self.put_packed(region, &packed);
+            !packed.crowd.is_empty() || before as u64 > packed.form.geometry.roomy()
+        };
+        if is_full && self.may_double(terms) && self.hurry_laggards(terms, undo.as_deref_mut()) {
+            self.double(terms, undo);
         }
-        let is_crowded = packed.as_ref().is_none_or(|packed| !packed.crowd.is_empty());
-        if let Some(packed) = &packed {
-            self.put_packed(region, packed);
+    }
+
+    /// Gives a full region one more page, if that changes no slot and drops no entry.
+    fn spread(&mut self, region: Region, aim: Aim, form: Form, terms: &Terms) -> bool {
+        let (shape, from, pages) = (self.table.shape, form.geometry, aim.state.pages() + 1);
+        let expected = shape.pages_for(region.depth, shape.expected, terms.length);
+        if !aim.state.is_plain() || !(expected..=REGION_PAGES).contains(&pages) {
+            return false;
         }
-        if is_crowded && self.may_double(terms) {
-            self.double(terms, undo.as_deref_mut());
-            for piece in entry.pieces(self.directory.depth).filter(|_| packed.is_none()) {
-                self.place(piece, terms, undo.as_deref_mut());
-            }
+        let needed = shape.geometry_ahead(region.depth, pages, terms.length, from.full(), terms);
+        if needed.position_bits != from.position_bits || needed.width > from.width {
+            return false;
         }
+        let form = Form { geometry: Geometry::of(shape.lines, pages, from.width), ..form };
+        let spread = self.table.kernel.run(Spread { cell: aim.cell, from, to: form });
+        spread
+            .map(|pages| self.put_packed(region, &Packed { form, pages, crowd: Vec::new() }))
+            .is_some()
     }
 
     /// Retags the entry that the search found, or adds one. `false` if the page is full.
@@ -246,20 +257,16 @@ impl TableMut {
     fn put_slot(&mut self, lanes: impl Lanes, aim: Aim, search: Search, slot: u64) -> bool {
         let Aim { cell, state, page, spot } = aim;
         let geometry = state.geometry();
-        if let Some(bit) = search.same_bit {
-            cell.change(state, state.next(), || {
-                edit::set_bits(page, bit, geometry.slot_mask(), slot)
-            });
-        } else if edit::has_room(page, geometry, spot) {
-            let add = std::convert::identity(
-                #[inline(always)]
-                || edit::add(lanes, page, geometry, spot, search.slot, slot),
-            );
-            cell.change(state, state.next(), add);
-            self.entries += 1;
-        } else {
+        if search.same_bit.is_none() && !edit::has_room(page, geometry, spot) {
             return false;
         }
+        cell.begin_change(state);
+        match search.same_bit {
+            Some(bit) => edit::set_bits(page, bit, geometry.slot_mask(), slot),
+            None => edit::add(lanes, page, geometry, spot, search.slot, slot),
+        }
+        cell.end_change(state.next());
+        self.entries += u64::from(search.same_bit.is_none());
         true
     }
 
@@ -280,14 +287,23 @@ impl TableMut {
         depth < Region::DEPTH_MAX && !shape.is_roomy(depth, REGION_PAGES, terms.length, count)
     }
 
-    /// Makes two regions of each. No entry moves, but in the few that were not at their largest.
+    /// Gives a few more regions all their pages, and tells whether every region has them now. Among
+    /// thousands, the first to be full comes long before the last, and one insert must not do it all.
+    fn hurry_laggards(&mut self, terms: &Terms, mut undo: Option<&mut Undo>) -> bool {
+        const AT_ONCE: usize = 8;
+        let directory = self.directory.clone();
+        let lags = |&(_, cell): &(Region, &Cell)| (1..REGION_PAGES).contains(&cell.state().pages());
+        let regions = Region::all(directory.depth).zip(&directory.cells).filter(lags);
+        let laggards: Vec<_> = regions.map(|(region, _)| region).take(AT_ONCE + 1).collect();
+        for &region in laggards.iter().take(AT_ONCE) {
+            self.repack(region, REGION_PAGES, terms, undo.as_deref_mut());
+        }
+        laggards.len() <= AT_ONCE
+    }
+
+    /// Makes two regions of each, which has all its pages or none. Only the crowd's entries move.
     fn double(&mut self, terms: &Terms, mut undo: Option<&mut Undo>) {
         let (old, shape) = (self.directory.clone(), self.table.shape);
-        for (region, cell) in Region::all(old.depth).zip(&old.cells) {
-            if !cell.state().is_empty() && cell.state().pages() < REGION_PAGES {
-                self.repack(region, REGION_PAGES, terms, undo.as_deref_mut());
-            }
-        }
         const HALF: usize = REGION_PAGES / 2;
         let new = Arc::new(Directory::new(old.depth + 1));
         for (region, cell) in Region::all(new.depth).zip(&new.cells) {
@@ -296,7 +312,7 @@ impl TableMut {
             if state.is_empty() {
                 continue;
             }
-            for (index, page) in (first..first + HALF).filter_map(|i| parent.page(i)).enumerate() {
+            for (index, page) in (first..first + HALF).map(|i| parent.page(i)).enumerate() {
                 // SAFETY: the table owns the page, and is about to own the directory.
                 unsafe { cell.set_page(index, page) };
             }
@@ -307,7 +323,7 @@ impl TableMut {
         }
         self.table.publish(&new);
         for cell in &old.cells {
-            cell.retire(cell.state());
+            cell.begin_change(cell.state());
         }
         // Every page has another number now.
         self.changed = Changed { fresh: self.pages(), ..Changed::new(new.depth, (1 << HALF) - 1) };
@@ -317,6 +333,7 @@ impl TableMut {
                 self.repack(region, HALF, terms, undo.as_deref_mut());
             }
         }
+        self.has_crowd = !self.table.crowd.read().is_empty();
     }
 
     fn repack(&mut self, region: Region, pages: usize, terms: &Terms, undo: Option<&mut Undo>) {
@@ -342,10 +359,10 @@ impl TableMut {
             // SAFETY: the table owns both the page and the directory.
             unsafe { cell.set_page(index, page) };
             // The first write to new memory is slow, and no lookup should wait for it.
-            cell.page(index).inspect(|page| page[0].store(page.word(0), Relaxed));
+            cell.page(index)[0].store(0, Relaxed);
         }
         cell.change(state, state.then(form, !crowd.is_empty()), || {
-            for (page, words) in (0..).map_while(|index| cell.page(index)).zip(pages) {
+            for (page, words) in (0..pages.len()).map(|index| cell.page(index)).zip(pages) {
                 page.iter().zip(words).for_each(|(word, &value)| word.store(value, Relaxed));
                 #[cfg(test)]
                 crate::sync::checked::switch_point();
@@ -439,8 +456,13 @@ impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
             let slot = form.slot(aim.spot, terms.length, terms.generation);
             let is_due = TAGGED && is_stale(form, terms.generation, digest);
             let Some(slot) = slot.filter(|_| aim.state.is_plain() && !is_due) else { return place };
-            let run = Run::quick(lanes, aim.page, aim.spot);
-            let search = match run_has::<TAGGED>(lanes, aim.page, form.geometry, aim.spot, run, 0) {
+            let (bucket, geometry) = (aim.bucket(), form.geometry);
+            let run = bucket.run(lanes, aim.spot.position);
+            let has = match table.shape.lines {
+                1 => bucket.has::<TAGGED, true>(lanes, geometry, run, aim.spot.rest, 0),
+                _ => bucket.has::<TAGGED, false>(lanes, geometry, run, aim.spot.rest, 0),
+            };
+            let search = match has {
                 Some(false) => Search::absent(aim.page, form.geometry, aim.spot, run, slot),
                 Some(true) if !TAGGED => Search { finding: Finding::ALWAYS, ..Search::default() },
                 _ => Search::new(lanes, aim.page, form, aim.spot, terms.length),

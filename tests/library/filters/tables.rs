@@ -31,19 +31,19 @@ fn with_no_option_it_is_one_table_that_loses_nothing() {
     let (place, clock) = (Place::new(), clock());
     let store = place.open_at(&clock);
     let filter = store.filter("f", FilterConfig::default()).unwrap();
-    // Past the first change of the entries' length.
     assert_eq!(fill(&filter, 0..500_000), 500_000);
     store.checkpoint().unwrap();
-    assert_eq!(fill(&filter, 490_000..1_150_000), 650_000);
+    // Past the first change of the entries' length.
+    assert_eq!(fill(&filter, 490_000..1_200_000), 700_000);
     assert!(
-        filter.insert(1_150_000u64.to_le_bytes()).unwrap()
-            && !filter.insert(1_150_000u64.to_le_bytes()).unwrap()
+        filter.insert(1_200_000u64.to_le_bytes()).unwrap()
+            && !filter.insert(1_200_000u64.to_le_bytes()).unwrap()
     );
     let (stats, planned) = (filter.measure().unwrap(), plan(&seeded()).unwrap().growth.remove(0));
     assert_eq!(kinds(&filter), [LayerKind::Table]);
     assert!(stats.bytes * 8 <= 72 * stats.count && stats.estimated_fp_rate <= 1e-12, "{stats:?}");
     assert!(planned.bytes.abs_diff(stats.bytes) < stats.bytes / 4, "{planned:?}");
-    place.in_each_state(&store, &clock, |store| assert_holds_only(store, 1_150_001));
+    place.in_each_state(&store, &clock, |store| assert_holds_only(store, 1_200_001));
 }
 
 /// The rate is a sum over the entries, and that sum must be what strangers meet.
@@ -55,7 +55,7 @@ fn at_every_step_of_growth_the_rate_is_the_sum_over_the_entries() {
     };
     let words: Vec<String> = words.lines().map(String::from).collect();
     let urls =
-        (0..1_300_000).map(|i| format!("https://shop{}.example/item/{}?ref={i}", i % 97, i / 97));
+        (0..1_500_000).map(|i| format!("https://shop{}.example/item/{}?ref={i}", i % 97, i / 97));
     for (all, rate) in [(words, 0.1), (urls.collect(), 0.01)] {
         let (place, (strangers, keys)) = (Place::new(), all.split_at(all.len().min(50_000)));
         let filter = place.open().filter("f", seeded().fp_rate(rate)).unwrap();

@@ -100,7 +100,9 @@ impl TableLayer {
     #[inline]
     pub fn insert_one(&mut self, digest: Digest, now: Option<u64>) -> Option<(Outcome, EntryKind)> {
         let Changes::Resident { memory, .. } = &mut self.changes else { return None };
-        if self.terms.room == 0 || memory.writer.has_crowd() {
+        if self.terms.room == 0
+            || (memory.writer.has_crowd() && memory.memory.table().refuses(digest))
+        {
             return None;
         }
         let (terms, mut outcome) =
