@@ -29,7 +29,7 @@ pub(crate) use aim::Aim;
 pub(crate) use bits::{Bits, BitsMut};
 pub(crate) use chain::Chain;
 pub use config::FilterConfig;
-pub(crate) use config::check_fp_rate;
+pub(crate) use config::limits::check_fp_rate;
 pub(crate) use digest::{Digest, Hash, Hasher};
 pub(crate) use document::{DocumentKeys, DocumentOptions, Documents, Extents, with_overlap};
 pub(crate) use kernel::CHUNK;

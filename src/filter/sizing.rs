@@ -3,7 +3,7 @@
 //! Invariant: the budgets of a filter's live layers add up to at most its rate, and each layer
 //! meets its budget until it holds its capacity.
 
-use super::config::CAPACITY_DEFAULT;
+use super::config::resolve::CAPACITY_DEFAULT;
 use super::model::least;
 use super::table::TableShape;
 use super::{Blocked, BloomShape, Classic, GrowsBy, Kind, LayerSpec, Layout, PAGE_BITS};

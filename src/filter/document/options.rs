@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bands, Documents};
 use crate::filter::Settings;
-use crate::filter::config::{CAPACITY_MAX, in_range, refuse};
+use crate::filter::config::limits::{CAPACITY_MAX, in_range, refuse};
 use crate::{Error, Result};
 
 const OVERLAP_DEFAULT: f64 = 0.8;

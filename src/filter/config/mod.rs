@@ -1,29 +1,13 @@
-//! What a caller asks of a filter, and the rules that turn it into settings.
+//! What a caller asks of a filter, and how that combines with defaults.
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
+pub(super) mod limits;
+pub(super) mod resolve;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    BloomShape, GrowsBy, Hash, Hashing, ImportSource, KeyForm, Layout, Settings, Window, classic,
-};
-use super::{DocumentOptions, with_overlap};
-use crate::{Error, Result};
-
-/// A table grows to this size so quickly that it makes no room for it ahead.
-pub(super) const CAPACITY_DEFAULT: u64 = 100_000;
-/// So strict that no one who names no rate loses a record to it.
-const FP_RATE_DEFAULT: f64 = 1e-12;
-const GROWTH_DEFAULT: u32 = 2;
-/// From this rate down, a table is smaller than a Bloom layer that was told its size.
-const TABLE_RATE_MAX: f64 = 1e-9;
-
-pub(super) const CAPACITY_MAX: u64 = 1 << 40;
-const FP_RATE_MIN: f64 = 1e-15;
-const GROWTH_MAX: u32 = 32_768;
-const WINDOW_MICROS_MAX: u64 = 100 * 31_557_600 * 1_000_000;
+use super::{DocumentOptions, GrowsBy, Hashing, KeyForm, Layout, Settings};
 
 /// The settings to create a filter with.
 ///
@@ -244,27 +228,6 @@ impl FilterConfig {
         self.growth.is_some() || self.hashing.is_some() || self.bits.is_some()
     }
 
-    /// The first layer of a new filter, and what follows it.
-    fn layers(&self) -> (Layout, GrowsBy) {
-        let is_strict = self.fp_rate.unwrap_or(FP_RATE_DEFAULT) <= TABLE_RATE_MAX;
-        // Such a filter is always one layer of the right size, or soon is again.
-        let fits_itself = self.fixed == Some(true) || self.keep_digests == Some(true);
-        match self.layout {
-            Some(Layout::Table) => (Layout::Table, GrowsBy::Table),
-            Some(layout) => (layout, GrowsBy::Chain),
-            None if self.hashing.is_some() || self.bits.is_some() => {
-                (Layout::Classic, GrowsBy::Chain)
-            }
-            None if self.growth.is_some() || (fits_itself && !is_strict) => {
-                (Layout::Blocked, GrowsBy::Chain)
-            }
-            None if is_strict || self.capacity.is_none() || self.window.is_some() => {
-                (Layout::Table, GrowsBy::Table)
-            }
-            None => (Layout::Blocked, GrowsBy::Table),
-        }
-    }
-
     /// Like [`or`](Self::or), but passes over the defaults that what is given here rules out.
     #[cfg(feature = "server")]
     pub(crate) fn over(self, mut defaults: Self) -> Self {
@@ -305,94 +268,6 @@ impl FilterConfig {
     pub(crate) fn command_form(&self) -> KeyForm {
         self.command_form.unwrap_or_default()
     }
-
-    /// The settings of a new filter.
-    pub(crate) fn resolve(&self, random_seed: u64) -> Result<Settings> {
-        let capacity = self.capacity.unwrap_or(CAPACITY_DEFAULT);
-        let fp_rate = self.fp_rate.unwrap_or(FP_RATE_DEFAULT);
-        let event_time = self.event_time.unwrap_or(false);
-        let wants_classic = self.hashing.is_some() || self.bits.is_some();
-        let (layout, grows_by) = self.layers();
-        refuse(
-            self.growth.is_some() && layout == Layout::Table,
-            "a table grows in place, and has no growth factor; leave out the layout or the growth",
-        )?;
-        refuse(
-            wants_classic && layout != Layout::Classic,
-            "hashing, bits and hashes are settings of the classic layout; choose it or leave them out",
-        )?;
-        refuse(
-            self.hashes.is_some() && self.bits.is_none(),
-            "hashes needs bits as well; give both, or a capacity and a rate",
-        )?;
-        refuse(event_time && self.window.is_none(), "event time needs a window")?;
-        let renew = self.renew.unwrap_or(true);
-        refuse(!renew && self.window.is_none(), "no-renew needs a window")?;
-        let hashes_for =
-            |bits| self.hashes.unwrap_or(classic::best_hashes(bits as f64 / capacity as f64));
-        let mut settings = Settings {
-            capacity,
-            fp_rate,
-            created_fp_rate: fp_rate,
-            fixed: self.fixed.unwrap_or(self.bits.is_some()),
-            keep_digests: self.keep_digests.unwrap_or(false),
-            growth: self.growth.unwrap_or(GROWTH_DEFAULT),
-            seed: self.seed.unwrap_or(random_seed),
-            hash: match layout {
-                Layout::Blocked | Layout::Table => Hash::Xxh3,
-                Layout::Classic => Hash::Murmur3,
-            },
-            layout,
-            grows_by,
-            hashing: self.hashing.unwrap_or_default(),
-            explicit: self.bits.map(|bits| (bits, hashes_for(bits))),
-            window: self.window.map(|window| Window {
-                micros: window_micros(window),
-                event_time,
-                renew,
-            }),
-            form: KeyForm {
-                trim: self.trim.unwrap_or(false),
-                lowercase: self.lowercase.unwrap_or(false),
-                hex: self.hex.unwrap_or(false),
-            },
-            command_form: self.command_form(),
-            documents: self.documents.resolve()?,
-        };
-        if self.capacity.is_none() && !settings.fixed {
-            settings.capacity /= settings.keys_each();
-        }
-        settings.validate()?;
-        Ok(settings)
-    }
-
-    /// Fails if a given setting contradicts those of the existing filter `name`.
-    pub(crate) fn check(&self, name: &str, settings: &Settings) -> Result<()> {
-        let has = Self::from(settings);
-        let fp_rate = self.fp_rate.filter(|&rate| rate != settings.created_fp_rate);
-        let shown =
-            |window| humantime::Duration::from(Duration::from_micros(window_micros(window)));
-        same(name, "false-positive rate", has.fp_rate, fp_rate)?;
-        same(name, "layout", Some(settings.layout), self.layout)?;
-        same(name, "hashing", has.hashing, self.hashing)?;
-        same(name, "bits", has.bits, self.bits)?;
-        same(name, "hashes", has.hashes, self.hashes)?;
-        same(name, "fixed", has.fixed, self.fixed)?;
-        same(name, "keep-digests", has.keep_digests, self.keep_digests)?;
-        same(name, "window", has.window.map(shown), self.window.map(shown))?;
-        same(name, "event-time", has.event_time, self.event_time)?;
-        same(name, "renew", has.renew, self.renew)?;
-        same(name, "trim", has.trim, self.trim)?;
-        same(name, "lowercase", has.lowercase, self.lowercase)?;
-        same(name, "hex", has.hex, self.hex)?;
-        same(name, "similar", has.documents.similar, self.documents.similar)?;
-        same(name, "ngrams", has.documents.ngrams, self.documents.ngrams)?;
-        if let Some(overlap) = self.documents.overlap {
-            with_overlap(settings.documents, overlap)?;
-        }
-        same(name, "growth", Some(settings.growth), self.growth)?;
-        same(name, "seed", has.seed, self.seed)
-    }
 }
 
 impl From<&Settings> for FilterConfig {
@@ -419,100 +294,5 @@ impl From<&Settings> for FilterConfig {
             command_form: Some(settings.command_form),
             documents: DocumentOptions::of(settings.documents),
         }
-    }
-}
-
-impl Settings {
-    /// For another library's filter. Its figures are brought within our limits.
-    pub fn imported(
-        source: ImportSource,
-        capacity: u64,
-        fp_rate: f64,
-        growth: Option<u64>,
-    ) -> Result<Self> {
-        let growth = growth.filter(|&growth| growth > 0).unwrap_or(GROWTH_DEFAULT.into());
-        let config = FilterConfig::new(capacity.clamp(1, CAPACITY_MAX), fp_rate.max(FP_RATE_MIN))
-            .growth(growth.min(GROWTH_MAX.into()) as u32);
-        Ok(Self { hash: Hash::Imported(source), grows_by: GrowsBy::Table, ..config.resolve(0)? })
-    }
-
-    /// Whether settings that were read from a file may be used.
-    pub fn is_valid(&self) -> bool {
-        self.validate().is_ok()
-    }
-
-    fn validate(&self) -> Result<()> {
-        in_range("capacity", self.capacity, 1..=CAPACITY_MAX)?;
-        check_fp_rate(self.fp_rate)?;
-        check_fp_rate(self.created_fp_rate)?;
-        in_range("growth", self.growth, 1..=GROWTH_MAX)?;
-        refuse(
-            self.layout == Layout::Table && self.grows_by != GrowsBy::Table,
-            "a chain cannot be made of tables",
-        )?;
-        if let Some((bits, hashes)) = self.explicit {
-            in_range("bits", bits, 1..=BloomShape::BITS_MAX)?;
-            in_range("hashes", hashes, 1..=classic::HASHES_MAX)?;
-            refuse(
-                !self.fixed || self.layout != Layout::Classic,
-                "a filter with explicit bits is a fixed classic array, and cannot grow",
-            )?;
-        }
-        if let Some(Window { micros, .. }) = self.window {
-            refuse(
-                !(1..=WINDOW_MICROS_MAX).contains(&micros) || !micros.is_multiple_of(1000),
-                "the window must be from 1 ms to 100 years",
-            )?;
-            refuse(self.explicit.is_some(), "a filter with a window cannot have explicit bits")?;
-            refuse(self.fixed, "a filter with a window cannot be fixed")?;
-            refuse(self.keep_digests, "a filter with a window cannot keep digests")?;
-        }
-        self.check_documents()
-    }
-}
-
-pub(crate) fn check_fp_rate(rate: f64) -> Result<()> {
-    if (FP_RATE_MIN..1.0).contains(&rate) {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!(
-        "the false-positive rate must be at least {FP_RATE_MIN:e} and below 1, but is {rate:?}"
-    )))
-}
-
-fn window_micros(window: Duration) -> u64 {
-    u64::try_from(window.as_nanos().div_ceil(1_000_000) * 1000).unwrap_or(u64::MAX)
-}
-
-pub(super) fn refuse(wrong: bool, message: &str) -> Result<()> {
-    if wrong { Err(Error::Invalid(message.to_owned())) } else { Ok(()) }
-}
-
-pub(super) fn in_range<T: PartialOrd + Display>(
-    name: &str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<()> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    let (min, max) = range.into_inner();
-    Err(Error::Invalid(format!("{name} must be from {min} to {max}, but is {value}")))
-}
-
-fn same<T: PartialEq + Display>(
-    filter: &str,
-    setting: &'static str,
-    existing: Option<T>,
-    requested: Option<T>,
-) -> Result<()> {
-    match requested {
-        Some(requested) if existing.as_ref() != Some(&requested) => Err(Error::Mismatch {
-            filter: filter.to_owned(),
-            setting,
-            existing: existing.map_or_else(|| "unset".to_owned(), |value| value.to_string()),
-            requested: requested.to_string(),
-        }),
-        _ => Ok(()),
     }
 }
