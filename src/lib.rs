@@ -58,6 +58,7 @@ mod filter;
 mod health;
 #[cfg(feature = "server")]
 mod server;
+mod setters;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 mod simulation;

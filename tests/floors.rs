@@ -5,7 +5,8 @@ use std::fs;
 use std::path::Path;
 
 /// From the ground up. The first few are single files that any floor may use.
-const FLOORS: [&str; 13] = [
+const FLOORS: [&str; 14] = [
+    "setters",
     "sync",
     "stray_files",
     "error",

@@ -7,6 +7,7 @@ use super::Server;
 use super::listener::Listener;
 use super::password::{Password, Passwords};
 use super::tls::{Tls, TlsFiles};
+use crate::setters::setters;
 use crate::{Error, FilterConfig, Result};
 
 /// The most that a client may send at once before it has given the password.
@@ -44,61 +45,41 @@ impl Default for ServerOptions {
 }
 
 impl ServerOptions {
-    /// Makes clients give this password, of 1 to 1,024 bytes, with `AUTH` or `HELLO`.
-    pub fn password(mut self, password: impl AsRef<[u8]>) -> Self {
-        self.passwords.write = Some(Password::new(password.as_ref()));
-        self
-    }
-
-    /// A second password, whose clients can look keys up but change nothing.
-    pub fn read_password(mut self, password: impl AsRef<[u8]>) -> Self {
-        self.passwords.read = Some(Password::new(password.as_ref()));
-        self
+    setters! {
+        /// Makes clients give this password, of 1 to 1,024 bytes, with `AUTH` or `HELLO`.
+        fn password(password: impl AsRef<[u8]>) {
+            self.passwords.write = Some(Password::new(password.as_ref()))
+        }
+        /// A second password, whose clients can look keys up but change nothing.
+        fn read_password(password: impl AsRef<[u8]>) {
+            self.passwords.read = Some(Password::new(password.as_ref()))
+        }
+        /// The settings of a filter that a client creates, as far as the client gives none. The
+        /// default capacity is RedisBloom's, 100.
+        fn filter_config(filter_config: FilterConfig) { self.filter_config = filter_config }
+        /// The most clients at once: 10,000 by default, and never so many that the store runs out
+        /// of file descriptors.
+        fn max_connections(connections_max: usize) { self.connections_max = connections_max }
+        /// The largest request, and the most memory for one transaction's commands: 64 MiB by default.
+        fn max_request_bytes(request_bytes_max: usize) {
+            self.request_bytes_max = request_bytes_max
+        }
+        /// The most replies that one client may leave unread: 64 MiB by default.
+        fn max_reply_bytes(reply_bytes_max: usize) { self.reply_bytes_max = reply_bytes_max }
+        /// The most that all clients together may hold in unfinished requests, open transactions and
+        /// unread replies, beyond 64 KiB each: 1 GiB by default.
+        fn max_buffer_bytes(buffer_bytes_max: usize) { self.buffer_bytes_max = buffer_bytes_max }
+        /// The largest capacity that a client may reserve: 2<sup>30</sup> keys by default.
+        fn max_capacity(capacity_max: u64) { self.capacity_max = capacity_max }
+        /// How long a client may pause within a request, leave its replies unread, or take to give
+        /// the password: a minute by default. A connection that is merely idle stays open.
+        fn stall_timeout(stall_timeout: Duration) { self.stall_timeout = stall_timeout }
     }
 
     /// Takes only TLS connections. The files are PEM: the certificate with its chain, and its key.
     /// When they change, new connections get the new certificate.
     pub fn tls(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         Self { tls: Some(TlsFiles { certificate: certificate.into(), key: key.into() }), ..self }
-    }
-
-    /// The settings of a filter that a client creates, as far as the client gives none. The
-    /// default capacity is RedisBloom's, 100.
-    pub fn filter_config(self, filter_config: FilterConfig) -> Self {
-        Self { filter_config, ..self }
-    }
-
-    /// The most clients at once: 10,000 by default, and never so many that the store runs out
-    /// of file descriptors.
-    pub fn max_connections(self, connections_max: usize) -> Self {
-        Self { connections_max, ..self }
-    }
-
-    /// The largest request, and the most memory for one transaction's commands: 64 MiB by default.
-    pub fn max_request_bytes(self, request_bytes_max: usize) -> Self {
-        Self { request_bytes_max, ..self }
-    }
-
-    /// The most replies that one client may leave unread: 64 MiB by default.
-    pub fn max_reply_bytes(self, reply_bytes_max: usize) -> Self {
-        Self { reply_bytes_max, ..self }
-    }
-
-    /// The most that all clients together may hold in unfinished requests, open transactions and
-    /// unread replies, beyond 64 KiB each: 1 GiB by default.
-    pub fn max_buffer_bytes(self, buffer_bytes_max: usize) -> Self {
-        Self { buffer_bytes_max, ..self }
-    }
-
-    /// The largest capacity that a client may reserve: 2<sup>30</sup> keys by default.
-    pub fn max_capacity(self, capacity_max: u64) -> Self {
-        Self { capacity_max, ..self }
-    }
-
-    /// How long a client may pause within a request, leave its replies unread, or take to give
-    /// the password: a minute by default. A connection that is merely idle stays open.
-    pub fn stall_timeout(self, stall_timeout: Duration) -> Self {
-        Self { stall_timeout, ..self }
     }
 
     /// Listens on `HOST:PORT`, or on a Unix socket if `address` holds a `/`. Port 0 takes a free

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::AsyncStore;
 use crate::api::store::{digests, hashed};
 use crate::engine::{Ticket, Write};
-use crate::filter::{Digest, DocumentKeys};
+use crate::filter::DocumentKeys;
 use crate::{Batch, Filter, FilterConfig, FilterStats, JobInfo, Result};
 
 /// A [`Filter`] whose calls never block a runtime's thread. Clones are cheap, and keep the store
@@ -67,7 +67,8 @@ impl AsyncFilter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Vec<bool>> {
-        self.write(hashed(self.filter.hasher(), keys)).await
+        let write = hashed(self.filter.hasher(), keys);
+        self.submit(|filter| filter.submit(write)).await
     }
 
     /// Stores a batch's keys and cursors, all or none. See [`Filter::commit`].
@@ -130,7 +131,7 @@ impl AsyncFilter {
         &self,
         keys: impl IntoIterator<Item: AsRef<[u8]>>,
     ) -> Result<Vec<bool>> {
-        let digests = self.digests(keys);
+        let digests = digests(self.filter.hasher(), keys);
         self.submit(move |filter| filter.submit_removal(&digests)).await
     }
 
@@ -173,14 +174,6 @@ impl AsyncFilter {
     /// The filter's figures from its set bits. See [`Filter::measure`].
     pub async fn measure(&self) -> Result<FilterStats> {
         self.after_writes(Filter::measure).await
-    }
-
-    fn digests(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Digest> {
-        digests(self.filter.hasher(), keys)
-    }
-
-    async fn write(&self, write: Write) -> Result<Vec<bool>> {
-        self.submit(|filter| filter.submit(write)).await
     }
 
     async fn submit<T: Send + 'static>(

@@ -21,6 +21,19 @@ pub use store::AsyncStore;
 
 use crate::{Error, Result};
 
+/// Gives an async handle the sync one's method of the same name, run after the queued writes. Its
+/// arguments are copied, since the work may outlive the future.
+macro_rules! after_writes {
+    ($($(#[$doc:meta])* fn $name:ident($($arg:ident: &$type:ty),*) -> $answer:ty;)*) => {$(
+        $(#[$doc])*
+        pub async fn $name(&self, $($arg: &$type),*) -> $answer {
+            $(let $arg = $arg.to_owned();)*
+            self.after_writes(move |handle| handle.$name($(&$arg),*)).await
+        }
+    )*};
+}
+use after_writes;
+
 /// Runs `work` on tokio's blocking pool. It goes on if the future is dropped.
 async fn unblock<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,

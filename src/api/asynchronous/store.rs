@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::committer::Committer;
-use super::{AsyncFilter, at_path, unblock};
+use super::{AsyncFilter, after_writes, at_path, unblock};
 use crate::engine::{Ticket, wait_while_wanted};
 use crate::{Filter, FilterConfig, HealthReport, Result, Store, StoreBatch, StoreStats};
 
@@ -92,9 +92,7 @@ impl AsyncStore {
 
     /// Opens the filter `name`, or creates it. See [`Store::filter`].
     pub async fn filter(&self, name: &str, config: FilterConfig) -> Result<AsyncFilter> {
-        self.named(name, |store, name| store.filter(name, config))
-            .await
-            .map(|found| self.wrap(found))
+        Ok(self.wrap(self.named(name, |store, name| store.filter(name, config)).await?))
     }
 
     /// Creates a filter that must not exist yet. See [`Store::create_filter`].
@@ -107,15 +105,19 @@ impl AsyncStore {
         Ok(self.wrap(self.store.open_filter(name)?))
     }
 
-    /// Deletes a filter. See [`Store::drop_filter`].
-    pub async fn drop_filter(&self, name: &str) -> Result<()> {
-        self.named(name, Store::drop_filter).await
-    }
-
-    /// Gives a filter another name, and fails if that is taken. See [`Store::rename_filter`].
-    pub async fn rename_filter(&self, from: &str, to: &str) -> Result<()> {
-        let to = to.to_owned();
-        self.named(from, move |store, from| store.rename_filter(from, &to)).await
+    after_writes! {
+        /// Deletes a filter. See [`Store::drop_filter`].
+        fn drop_filter(name: &str) -> Result<()>;
+        /// Gives a filter another name, and fails if that is taken. See [`Store::rename_filter`].
+        fn rename_filter(from: &str, to: &str) -> Result<()>;
+        /// Makes every earlier write durable. See [`Store::flush`].
+        fn flush() -> Result<()>;
+        /// Writes the changed pages as a new version. See [`Store::checkpoint`].
+        fn checkpoint() -> Result<()>;
+        /// Resumes writing after a failed write. See [`Store::reopen`].
+        fn reopen() -> Result<()>;
+        /// Finishes the queued writes and frees the lock, even while clones live. See [`Store::close`].
+        fn close() -> Result<()>;
     }
 
     /// Stores keys in several filters and sets the store's cursors, all or none, in its turn among
@@ -135,29 +137,9 @@ impl AsyncStore {
         self.store.filter_names()
     }
 
-    /// Makes every earlier write durable. See [`Store::flush`].
-    pub async fn flush(&self) -> Result<()> {
-        self.after_writes(Store::flush).await
-    }
-
-    /// Writes the changed pages as a new version. See [`Store::checkpoint`].
-    pub async fn checkpoint(&self) -> Result<()> {
-        self.after_writes(Store::checkpoint).await
-    }
-
     /// Brings a read-only store up to date with its writer. See [`Store::refresh`].
     pub async fn refresh(&self) -> Result<()> {
         self.unblock(Store::refresh).await
-    }
-
-    /// Resumes writing after a failed write. See [`Store::reopen`].
-    pub async fn reopen(&self) -> Result<()> {
-        self.after_writes(Store::reopen).await
-    }
-
-    /// Finishes the queued writes and frees the lock, even while clones live. See [`Store::close`].
-    pub async fn close(&self) -> Result<()> {
-        self.after_writes(Store::close).await
     }
 
     /// Whether the store is sound and takes writes. See [`Store::health`].

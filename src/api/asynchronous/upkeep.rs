@@ -2,43 +2,26 @@
 
 use std::path::Path;
 
-use super::{AsyncStore, at_path};
+use super::{AsyncStore, after_writes, at_path};
 use crate::{
     CompactOptions, CompactReport, RecoverOptions, RecoverReport, Result, SnapshotInfo, Store,
     VerifyReport,
 };
 
 impl AsyncStore {
-    /// Reclaims space and shortens chains, while other calls go on. See [`Store::compact`].
-    pub async fn compact(&self, options: &CompactOptions) -> Result<CompactReport> {
-        let options = options.clone();
-        self.after_writes(move |store| store.compact(&options)).await
-    }
-
-    /// Does the rebuilds that are due. See [`Store::settle`].
-    pub async fn settle(&self) -> Result<()> {
-        self.after_writes(|store| store.settle()).await
-    }
-
-    /// Keeps the store's present state under a name. See [`Store::create_snapshot`].
-    pub async fn create_snapshot(&self, name: &str) -> Result<()> {
-        self.named(name, Store::create_snapshot).await
-    }
-
-    /// Forgets a snapshot. See [`Store::delete_snapshot`].
-    pub async fn delete_snapshot(&self, name: &str) -> Result<()> {
-        self.named(name, Store::delete_snapshot).await
-    }
-
-    /// Takes every filter back to a snapshot, exactly. See [`Store::rollback`].
-    pub async fn rollback(&self, name: &str) -> Result<()> {
-        self.named(name, Store::rollback).await
-    }
-
-    /// Takes one filter back to a snapshot. See [`Store::rollback_filter`].
-    pub async fn rollback_filter(&self, name: &str, filter: &str) -> Result<()> {
-        let (name, filter) = (name.to_owned(), filter.to_owned());
-        self.after_writes(move |store| store.rollback_filter(&name, &filter)).await
+    after_writes! {
+        /// Reclaims space and shortens chains, while other calls go on. See [`Store::compact`].
+        fn compact(options: &CompactOptions) -> Result<CompactReport>;
+        /// Does the rebuilds that are due. See [`Store::settle`].
+        fn settle() -> Result<()>;
+        /// Keeps the store's present state under a name. See [`Store::create_snapshot`].
+        fn create_snapshot(name: &str) -> Result<()>;
+        /// Forgets a snapshot. See [`Store::delete_snapshot`].
+        fn delete_snapshot(name: &str) -> Result<()>;
+        /// Takes every filter back to a snapshot, exactly. See [`Store::rollback`].
+        fn rollback(name: &str) -> Result<()>;
+        /// Takes one filter back to a snapshot. See [`Store::rollback_filter`].
+        fn rollback_filter(name: &str, filter: &str) -> Result<()>;
     }
 
     /// The snapshots, oldest first.

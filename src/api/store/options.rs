@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{ManualClock, Store};
 use crate::engine::{Access, Durability};
 use crate::error::{Error, Result};
+use crate::setters::setters;
 use crate::storage::context::{Context, Env};
 use crate::transfer::export::dir_at;
 
@@ -64,33 +65,21 @@ impl std::fmt::Debug for Options {
 }
 
 impl Options {
-    /// When writes are acknowledged. The default is after the sync.
-    pub fn durability(self, durability: Durability) -> Self {
-        Self { durability, ..self }
-    }
-
-    /// Keeps the store's memory within this many bytes, at least 8 MiB. Layers that do not fit are
-    /// read by page, and idle ones give their memory back. By default there is no limit.
-    pub fn memory_limit(self, bytes: u64) -> Self {
-        Self { memory_limit: Some(bytes), ..self }
-    }
-
-    /// How long to wait for another writer to let go of the store. The default is not to wait.
-    pub fn lock_wait(self, lock_wait: Duration) -> Self {
-        Self { lock_wait, ..self }
-    }
-
-    /// Whether filters that keep digests are rebuilt in the background when that saves much
-    /// memory or disk. The default is yes.
-    pub fn auto_compact(self, auto_compact: bool) -> Self {
-        Self { auto_compact, ..self }
-    }
-
-    /// Whether the `everbloom` command may change filters through this writer: `add`, `remove`,
-    /// `drop` and the like. The default is yes. If not, the command waits for the store, which
-    /// suits a program that soon ends. Compaction and snapshots are served either way.
-    pub fn accept_edits(self, accept_edits: bool) -> Self {
-        Self { accept_edits, ..self }
+    setters! {
+        /// When writes are acknowledged. The default is after the sync.
+        fn durability(durability: Durability) { self.durability = durability }
+        /// Keeps the store's memory within this many bytes, at least 8 MiB. Layers that do not fit are
+        /// read by page, and idle ones give their memory back. By default there is no limit.
+        fn memory_limit(bytes: u64) { self.memory_limit = Some(bytes) }
+        /// How long to wait for another writer to let go of the store. The default is not to wait.
+        fn lock_wait(lock_wait: Duration) { self.lock_wait = lock_wait }
+        /// Whether filters that keep digests are rebuilt in the background when that saves much
+        /// memory or disk. The default is yes.
+        fn auto_compact(auto_compact: bool) { self.auto_compact = auto_compact }
+        /// Whether the `everbloom` command may change filters through this writer: `add`, `remove`,
+        /// `drop` and the like. The default is yes. If not, the command waits for the store, which
+        /// suits a program that soon ends. Compaction and snapshots are served either way.
+        fn accept_edits(accept_edits: bool) { self.accept_edits = accept_edits }
     }
 
     /// Takes the time for windows and expiry from this clock, in place of the system's.

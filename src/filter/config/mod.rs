@@ -3,6 +3,7 @@
 pub(super) mod limits;
 pub(super) mod resolve;
 
+use crate::setters::setters;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -48,123 +49,66 @@ impl FilterConfig {
         Self::default().capacity(capacity).fp_rate(fp_rate)
     }
 
-    /// The keys to make room for, in all or in each window: 1 to 2^40. None is needed, but at a
-    /// loose rate it makes a filter smaller and faster. An existing filter ignores it.
-    pub fn capacity(self, capacity: u64) -> Self {
-        Self { capacity: Some(capacity), ..self }
-    }
-
-    /// The most that absent keys may be reported present: 1e-15 to below 1, by default 1e-12.
-    pub fn fp_rate(self, fp_rate: f64) -> Self {
-        Self { fp_rate: Some(fp_rate), ..self }
-    }
-
-    /// A fixed filter is smaller than a growing one, and refuses keys past its capacity.
-    pub fn fixed(self, fixed: bool) -> Self {
-        Self { fixed: Some(fixed), ..self }
-    }
-
-    /// Keeps 16 bytes a key on disk, which allows removing keys and rebuilding the filter.
-    pub fn keep_digests(self, keep_digests: bool) -> Self {
-        Self { keep_digests: Some(keep_digests), ..self }
-    }
-
-    /// Forgets a key between one and 1.25 windows after its last insert. The window is rounded up
-    /// to whole milliseconds, and may be up to 100 years.
-    pub fn window(self, window: Duration) -> Self {
-        Self { window: Some(window), ..self }
-    }
-
-    /// Measures the window by a clock that the caller advances, in place of the system's.
-    pub fn event_time(self, event_time: bool) -> Self {
-        Self { event_time: Some(event_time), ..self }
-    }
-
-    /// Whether a repeat starts a key's time in the window again, which is the default. If not, a
-    /// key is new again between one and 1.25 windows after the insert that found it new, however
-    /// often it repeats. A false positive passes for a repeat, and is not recorded.
-    pub fn renew(self, renew: bool) -> Self {
-        Self { renew: Some(renew), ..self }
-    }
-
-    /// Asks for a chain of Bloom layers, each for this many times the keys of the last: 1 to 32,768.
-    /// From 32 layers on, 1 counts as 2.
-    pub fn growth(self, growth: u32) -> Self {
-        Self { growth: Some(growth), ..self }
-    }
-
-    /// The hash seed, random by default. Filters must share it to be merged.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }
-    }
-
-    /// Asks for a table alone, or for a chain of Bloom layers. By default a filter is one table;
-    /// with a capacity and a loose rate, a blocked layer comes first.
-    pub fn layout(self, layout: Layout) -> Self {
-        Self { layout: Some(layout), ..self }
-    }
-
-    /// How the classic layout derives its probes.
-    pub fn hashing(self, hashing: Hashing) -> Self {
-        Self { hashing: Some(hashing), ..self }
-    }
-
-    /// Makes one classic array of exactly this many bits, with no key limit and no promised rate.
-    pub fn bits(self, bits: u64) -> Self {
-        Self { bits: Some(bits), ..self }
-    }
-
-    /// The bits a key sets in an array given by [`bits`](Self::bits): 1 to 128, by default the
-    /// best number for the capacity.
-    pub fn hashes(self, hashes: u32) -> Self {
-        Self { hashes: Some(hashes), ..self }
-    }
-
-    /// Strips the white space around each key that is text. See [`KeyForm`].
-    pub fn trim(self, trim: bool) -> Self {
-        Self { trim: Some(trim), ..self }
-    }
-
-    /// Puts each key that is text in lower case. See [`KeyForm`].
-    pub fn lowercase(self, lowercase: bool) -> Self {
-        Self { lowercase: Some(lowercase), ..self }
-    }
-
-    /// Takes each key that is hexadecimal text for the bytes that it spells. See [`KeyForm`].
-    pub fn hex(self, hex: bool) -> Self {
-        Self { hex: Some(hex), ..self }
-    }
-
-    /// Makes each key a document, which is seen if an earlier one has a Jaccard similarity of about
-    /// `threshold` or more, over word 5-grams: 0.2 to 1. The rate and the capacity are for documents.
-    ///
-    /// ```
-    /// use everbloom::{FilterConfig, Store};
-    ///
-    /// let store = Store::temporary()?;
-    /// let pages = store.filter("pages", FilterConfig::default().similar(0.8))?;
-    /// let texts = ["A fox ran over the hill.", "a fox ran, over the HILL", "A dog slept."];
-    /// assert_eq!(pages.insert_many(texts)?, [true, false, true]);
-    /// # Ok::<(), everbloom::Error>(())
-    /// ```
-    pub fn similar(mut self, threshold: f64) -> Self {
-        self.documents.similar = Some(threshold);
-        self
-    }
-
-    /// Makes each key a document, which is seen if more than the [`overlap`](Self::overlap) of its
-    /// distinct runs of so many words are in the filter: 1 to 200. The rate is for a document of up
-    /// to 10,000 words, and the capacity is in n-grams.
-    pub fn ngrams(mut self, words: u32) -> Self {
-        self.documents.ngrams = Some(words);
-        self
-    }
-
-    /// The share for [`ngrams`](Self::ngrams): from 0, for any, to 1, for all; by default 0.8. With
-    /// an existing filter it applies to the handle, as [`Filter::with_overlap`](crate::Filter::with_overlap).
-    pub fn overlap(mut self, share: f64) -> Self {
-        self.documents.overlap = Some(share);
-        self
+    setters! {
+        /// The keys to make room for, in all or in each window: 1 to 2^40. None is needed, but at a
+        /// loose rate it makes a filter smaller and faster. An existing filter ignores it.
+        fn capacity(capacity: u64) { self.capacity = Some(capacity) }
+        /// The most that absent keys may be reported present: 1e-15 to below 1, by default 1e-12.
+        fn fp_rate(fp_rate: f64) { self.fp_rate = Some(fp_rate) }
+        /// A fixed filter is smaller than a growing one, and refuses keys past its capacity.
+        fn fixed(fixed: bool) { self.fixed = Some(fixed) }
+        /// Keeps 16 bytes a key on disk, which allows removing keys and rebuilding the filter.
+        fn keep_digests(keep_digests: bool) { self.keep_digests = Some(keep_digests) }
+        /// Forgets a key between one and 1.25 windows after its last insert. The window is rounded up
+        /// to whole milliseconds, and may be up to 100 years.
+        fn window(window: Duration) { self.window = Some(window) }
+        /// Measures the window by a clock that the caller advances, in place of the system's.
+        fn event_time(event_time: bool) { self.event_time = Some(event_time) }
+        /// Whether a repeat starts a key's time in the window again, which is the default. If not, a
+        /// key is new again between one and 1.25 windows after the insert that found it new, however
+        /// often it repeats. A false positive passes for a repeat, and is not recorded.
+        fn renew(renew: bool) { self.renew = Some(renew) }
+        /// Asks for a chain of Bloom layers, each for this many times the keys of the last: 1 to 32,768.
+        /// From 32 layers on, 1 counts as 2.
+        fn growth(growth: u32) { self.growth = Some(growth) }
+        /// The hash seed, random by default. Filters must share it to be merged.
+        fn seed(seed: u64) { self.seed = Some(seed) }
+        /// Asks for a table alone, or for a chain of Bloom layers. By default a filter is one table;
+        /// with a capacity and a loose rate, a blocked layer comes first.
+        fn layout(layout: Layout) { self.layout = Some(layout) }
+        /// How the classic layout derives its probes.
+        fn hashing(hashing: Hashing) { self.hashing = Some(hashing) }
+        /// Makes one classic array of exactly this many bits, with no key limit and no promised rate.
+        fn bits(bits: u64) { self.bits = Some(bits) }
+        /// The bits a key sets in an array given by [`bits`](Self::bits): 1 to 128, by default the
+        /// best number for the capacity.
+        fn hashes(hashes: u32) { self.hashes = Some(hashes) }
+        /// Strips the white space around each key that is text. See [`KeyForm`].
+        fn trim(trim: bool) { self.trim = Some(trim) }
+        /// Puts each key that is text in lower case. See [`KeyForm`].
+        fn lowercase(lowercase: bool) { self.lowercase = Some(lowercase) }
+        /// Takes each key that is hexadecimal text for the bytes that it spells. See [`KeyForm`].
+        fn hex(hex: bool) { self.hex = Some(hex) }
+        /// Makes each key a document, which is seen if an earlier one has a Jaccard similarity of about
+        /// `threshold` or more, over word 5-grams: 0.2 to 1. The rate and the capacity are for documents.
+        ///
+        /// ```
+        /// use everbloom::{FilterConfig, Store};
+        ///
+        /// let store = Store::temporary()?;
+        /// let pages = store.filter("pages", FilterConfig::default().similar(0.8))?;
+        /// let texts = ["A fox ran over the hill.", "a fox ran, over the HILL", "A dog slept."];
+        /// assert_eq!(pages.insert_many(texts)?, [true, false, true]);
+        /// # Ok::<(), everbloom::Error>(())
+        /// ```
+        fn similar(threshold: f64) { self.documents.similar = Some(threshold) }
+        /// Makes each key a document, which is seen if more than the [`overlap`](Self::overlap) of its
+        /// distinct runs of so many words are in the filter: 1 to 200. The rate is for a document of up
+        /// to 10,000 words, and the capacity is in n-grams.
+        fn ngrams(words: u32) { self.documents.ngrams = Some(words) }
+        /// The share for [`ngrams`](Self::ngrams): from 0, for any, to 1, for all; by default 0.8. With
+        /// an existing filter it applies to the handle, as [`Filter::with_overlap`](crate::Filter::with_overlap).
+        fn overlap(share: f64) { self.documents.overlap = Some(share) }
     }
 
     /// Takes from `other` whatever is not given here.

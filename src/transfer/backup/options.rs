@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use crate::error::Damage;
+use crate::setters::setters;
 
 /// Told the bytes done and the bytes in all.
 #[derive(Clone)]
@@ -34,22 +35,16 @@ impl BackupOptions {
         Self::default()
     }
 
-    /// How long a version stays after a newer one has replaced it. The default is an hour in
-    /// object storage and when publishing, and no time at all for a backup to a directory.
-    pub fn keep(self, keep: Duration) -> Self {
-        Self { keep: Some(keep), ..self }
-    }
-
-    /// Reads back what the destination already holds, and copies again what is damaged there.
-    /// By default only names and lengths are checked.
-    pub fn verify(self, verify: bool) -> Self {
-        Self { verify, ..self }
-    }
-
-    /// Goes ahead although the destination's newest version comes from another copy of this
-    /// store, or cannot be read. Keys that only that version has are then not in the backup.
-    pub fn take_over(self, take_over: bool) -> Self {
-        Self { take_over, ..self }
+    setters! {
+        /// How long a version stays after a newer one has replaced it. The default is an hour in
+        /// object storage and when publishing, and no time at all for a backup to a directory.
+        fn keep(keep: Duration) { self.keep = Some(keep) }
+        /// Reads back what the destination already holds, and copies again what is damaged there.
+        /// By default only names and lengths are checked.
+        fn verify(verify: bool) { self.verify = verify }
+        /// Goes ahead although the destination's newest version comes from another copy of this
+        /// store, or cannot be read. Keys that only that version has are then not in the backup.
+        fn take_over(take_over: bool) { self.take_over = take_over }
     }
 
     /// Calls `progress` with the bytes done and the bytes in all, as the copy goes on.
@@ -73,14 +68,11 @@ impl RestoreOptions {
         Self::default()
     }
 
-    /// Whether a store that is there, sound or damaged, may be replaced.
-    pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
-    }
-
-    /// Restores this version of the backup, if it is still kept.
-    pub fn version(self, version: u64) -> Self {
-        Self { version: Some(version), ..self }
+    setters! {
+        /// Whether a store that is there, sound or damaged, may be replaced.
+        fn overwrite(overwrite: bool) { self.overwrite = overwrite }
+        /// Restores this version of the backup, if it is still kept.
+        fn version(version: u64) { self.version = Some(version) }
     }
 
     /// Calls `progress` with the bytes done and the bytes in all, as the copy goes on.

@@ -25,6 +25,7 @@ use crate::engine::{Engine, Slot, Staged};
 use crate::error::{Error, Result};
 use crate::filter::DocumentKeys;
 use crate::filter::{Digest, ImportSource};
+use crate::setters::setters;
 use crate::storage::pages::{Files, FilterEntry};
 use crate::transfer::export::damaged;
 
@@ -45,21 +46,13 @@ impl ImportOptions {
         Self::default()
     }
 
-    /// The file is this library's.
-    pub fn source(self, source: ImportSource) -> Self {
-        Self { source: Some(source), ..self }
-    }
-
-    /// Takes the place of any filter of that name, atomically.
-    pub fn replace(mut self, replace: bool) -> Self {
-        self.terms.replace = replace;
-        self
-    }
-
-    /// Lets it replace a filter with under a tenth of that one's keys, which is otherwise refused.
-    pub fn shrink(mut self, shrink: bool) -> Self {
-        self.terms.shrink = shrink;
-        self
+    setters! {
+        /// The file is this library's.
+        fn source(source: ImportSource) { self.source = Some(source) }
+        /// Takes the place of any filter of that name, atomically.
+        fn replace(replace: bool) { self.terms.replace = replace }
+        /// Lets it replace a filter with under a tenth of that one's keys, which is otherwise refused.
+        fn shrink(shrink: bool) { self.terms.shrink = shrink }
     }
 
     /// Refuses the import unless this key is present, which shows that keys become bytes here as

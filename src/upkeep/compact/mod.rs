@@ -25,6 +25,7 @@ pub(crate) use shuffle::for_each_shuffled;
 use crate::engine::{Engine, resume_if_room};
 use crate::error::{Error, Result};
 use crate::filter::Room;
+use crate::setters::setters;
 use crate::sync::Mutex;
 
 /// What [`Store::compact`](crate::Store::compact) should do. The default is every filter, with its rate and capacity kept.
@@ -42,24 +43,15 @@ impl CompactOptions {
         Self::default()
     }
 
-    /// Leaves the other filters' layers as they are.
-    pub fn filter(self, name: impl Into<String>) -> Self {
-        Self { filter: Some(name.into()), ..self }
-    }
-
-    /// Gives up unused capacity. A growing filter grows again; a fixed one stays smaller.
-    pub fn shrink(self, shrink: bool) -> Self {
-        Self { goal: Goal { shrink, ..self.goal }, ..self }
-    }
-
-    /// Rebuilds at a new false-positive rate, which needs kept digests.
-    pub fn fp_rate(self, fp_rate: f64) -> Self {
-        Self { goal: Goal { fp_rate: Some(fp_rate), ..self.goal }, ..self }
-    }
-
-    /// Only estimates. This works on a read-only store too.
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        Self { dry_run, ..self }
+    setters! {
+        /// Leaves the other filters' layers as they are.
+        fn filter(name: impl Into<String>) { self.filter = Some(name.into()) }
+        /// Gives up unused capacity. A growing filter grows again; a fixed one stays smaller.
+        fn shrink(shrink: bool) { self.goal.shrink = shrink }
+        /// Rebuilds at a new false-positive rate, which needs kept digests.
+        fn fp_rate(fp_rate: f64) { self.goal.fp_rate = Some(fp_rate) }
+        /// Only estimates. This works on a read-only store too.
+        fn dry_run(dry_run: bool) { self.dry_run = dry_run }
     }
 }
 

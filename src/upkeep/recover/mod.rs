@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use crate::engine::lock_store;
 use crate::error::{Error, Result};
+use crate::setters::setters;
 use crate::storage::context::Context;
 use crate::storage::disk::Dir;
 use crate::storage::pages::PageFile;
@@ -40,15 +41,12 @@ impl RecoverOptions {
         Self::default()
     }
 
-    /// Goes ahead even if acknowledged keys are gone, and marks the filters
-    /// [`Lossy`](crate::Health::Lossy).
-    pub fn accept_loss(self, accept_loss: bool) -> Self {
-        Self { accept_loss, ..self }
-    }
-
-    /// Only reports. This works beside a live writer too.
-    pub fn dry_run(self, dry_run: bool) -> Self {
-        Self { dry_run, ..self }
+    setters! {
+        /// Goes ahead even if acknowledged keys are gone, and marks the filters
+        /// [`Lossy`](crate::Health::Lossy).
+        fn accept_loss(accept_loss: bool) { self.accept_loss = accept_loss }
+        /// Only reports. This works beside a live writer too.
+        fn dry_run(dry_run: bool) { self.dry_run = dry_run }
     }
 }
 
