@@ -49,8 +49,7 @@ impl Session {
                 let (summary, ticket) = self.edit(name, edit)?;
                 (encode(&summary), ticket)
             }
-            Request::Keys { filter, remove, hasher, digests, extents } => {
-                let write = Write { digests, extents, ..Write::default() };
+            Request::Keys { filter, remove, hasher, write } => {
                 let (changed, ticket) = self.write(&filter, remove, hasher, &write)?;
                 (encode(&changed.iter().filter(|&&changed| changed).count()), ticket)
             }
@@ -59,10 +58,9 @@ impl Session {
                     self.replacement.as_ref().map_or(Ok(0), |(staged, _)| staged.count())?;
                 (encode(&count), None)
             }
-            Request::Job { filter, job, hasher, digests, extents, is_last, cut_bytes } => {
+            Request::Job { filter, job, hasher, write, is_last, cut_bytes } => {
                 let mut run = self.job.take().map_or_else(|| JobRun::new(&job), Ok)?;
-                let (slot, write) =
-                    (self.slot(&filter, hasher)?, Write { digests, extents, ..Write::default() });
+                let slot = self.slot(&filter, hasher)?;
                 run.note_cut(cut_bytes);
                 let (new, ticket) = run.answer(&*self.compactor, &slot, write, is_last)?;
                 let answers = JobAnswers { new, repeated: run.repeated() };
@@ -82,12 +80,9 @@ impl Session {
                 self.upload = Some(upload);
                 (encode(&()), None)
             }
-            Request::Import { filter, file, source, replace, shrink, expected } => {
-                let options = source.into_iter().fold(ImportOptions::new(), ImportOptions::source);
-                let options = options.replace(replace).shrink(shrink);
-                let options = expected.iter().fold(options, ImportOptions::expect);
+            Request::Import { filter, file, source, terms } => {
                 let input = Input::file(self.take_upload()?.into_file(), file.as_ref())?;
-                import(engine, &filter, input, &options)?;
+                import(engine, &filter, input, &ImportOptions { source, terms })?;
                 (encode(&()), None)
             }
         };

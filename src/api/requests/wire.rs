@@ -5,8 +5,10 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::Write;
 use crate::error::{Error, Result};
-use crate::filter::{Digest, Documents, Extents, FilterConfig, Hasher, ImportSource, KeyForm};
+use crate::filter::{Documents, FilterConfig, Hasher, ImportSource, KeyForm};
+use crate::transfer::import::Terms;
 
 /// Begins every request. Releases up to 0.2.0 take it for a request that they do not know.
 const RELEASE: &str = concat!("everbloom ", env!("CARGO_PKG_VERSION"), "\n");
@@ -26,8 +28,7 @@ pub(crate) enum Request {
         filter: String,
         remove: bool,
         hasher: Hasher,
-        digests: Vec<Digest>,
-        extents: Option<Extents>,
+        write: Write,
     },
     ReplacementCount,
     /// The next keys of the one job that the asker is running.
@@ -35,8 +36,7 @@ pub(crate) enum Request {
         filter: String,
         job: String,
         hasher: Hasher,
-        digests: Vec<Digest>,
-        extents: Option<Extents>,
+        write: Write,
         is_last: bool,
         /// The length of the last key, if the input ended in the middle of its line.
         cut_bytes: Option<u32>,
@@ -51,9 +51,7 @@ pub(crate) enum Request {
         filter: String,
         file: String,
         source: Option<ImportSource>,
-        replace: bool,
-        shrink: bool,
-        expected: Vec<Vec<u8>>,
+        terms: Terms,
     },
 }
 

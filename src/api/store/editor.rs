@@ -84,17 +84,10 @@ impl Editor {
         cut_bytes: Option<u32>,
     ) -> Result<JobAnswers> {
         let (mut all, hasher, is_last) = (JobAnswers::default(), filter.hasher, keys.is_none());
-        in_batches(filter, keys.unwrap_or_default(), |Write { digests, extents, .. }| {
+        in_batches(filter, keys.unwrap_or_default(), |write| {
             let (filter, job) = (filter.name.clone(), job.into());
-            let JobAnswers { mut new, repeated } = self.ask(Request::Job {
-                filter,
-                job,
-                hasher,
-                digests,
-                extents,
-                is_last,
-                cut_bytes,
-            })?;
+            let request = Request::Job { filter, job, hasher, write, is_last, cut_bytes };
+            let JobAnswers { mut new, repeated } = self.ask(request)?;
             all.new.append(&mut new);
             all.repeated = repeated;
             Ok(())
@@ -124,9 +117,9 @@ impl Editor {
             }
             self.ask::<()>(Request::Upload(bytes))?;
         }
-        let (source, replace, shrink, expected) = options.parts();
+        let ImportOptions { source, terms } = options.clone();
         let (filter, file) = (filter.into(), file.display().to_string());
-        self.ask(Request::Import { filter, file, source, replace, shrink, expected })
+        self.ask(Request::Import { filter, file, source, terms })
     }
 
     /// Once this succeeds, every change is durable.
@@ -199,6 +192,6 @@ fn in_batches(
     }
 }
 
-fn request(filter: &FilterSummary, Write { digests, extents, .. }: Write, remove: bool) -> Request {
-    Request::Keys { filter: filter.name.clone(), remove, hasher: filter.hasher, digests, extents }
+fn request(filter: &FilterSummary, write: Write, remove: bool) -> Request {
+    Request::Keys { filter: filter.name.clone(), remove, hasher: filter.hasher, write }
 }

@@ -14,7 +14,7 @@ use crate::storage::log::Record;
 use crate::storage::pages::Cursors;
 
 /// A batch, hashed.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Write {
     pub digests: Vec<Digest>,
     pub cursors: Cursors,

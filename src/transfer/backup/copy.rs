@@ -71,10 +71,8 @@ impl LocalCopy {
         }
         let all = lacking.iter().copied().chain(source.log.iter().map(|chunk| &chunk.object));
         let needed_bytes = all.map(|object| object.bytes).sum();
-        let (dir, free_bytes) = (&self.context.dir, self.context.dir.free_bytes()?);
-        if needed_bytes > free_bytes {
-            return Err(Error::NoSpace { needed_bytes, free_bytes });
-        }
+        let dir = &self.context.dir;
+        dir.check_space(needed_bytes)?;
         transfer.expect(needed_bytes);
         for object in lacking {
             dir.replace(&PageFile::name(object.id), |file| {

@@ -36,10 +36,17 @@ struct ExportDisk {
     outer: Option<Arc<dyn Disk>>,
 }
 
-fn refuse<T>() -> io::Result<T> {
-    let why = "it is an exported filter, which is only read; import it into a store to change it";
-    Err(io::Error::new(ErrorKind::ReadOnlyFilesystem, why))
+/// Makes each of these methods fail.
+macro_rules! refuse {
+    ($(fn $name:ident($($argument:ty),*) -> $answer:ty;)*) => {$(
+        fn $name(&self, $(_: $argument),*) -> io::Result<$answer> {
+            Err(io::Error::new(ErrorKind::ReadOnlyFilesystem, ONLY_READ))
+        }
+    )*};
 }
+
+const ONLY_READ: &str =
+    "it is an exported filter, which is only read; import it into a store to change it";
 
 impl Disk for ExportDisk {
     fn list(&self, _path: &Path) -> io::Result<Vec<String>> {
@@ -66,40 +73,16 @@ impl Disk for ExportDisk {
         true
     }
 
-    fn create_dir(&self, _path: &Path) -> io::Result<()> {
-        refuse()
-    }
-
-    fn create(&self, _path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        refuse()
-    }
-
-    fn lock(&self, _path: &Path) -> io::Result<Option<Box<dyn DiskFile>>> {
-        refuse()
-    }
-
-    fn rename(&self, _from: &Path, _to: &Path) -> io::Result<()> {
-        refuse()
-    }
-
-    fn remove(&self, _path: &Path) -> io::Result<()> {
-        refuse()
-    }
-
-    fn remove_dir(&self, _path: &Path) -> io::Result<()> {
-        refuse()
-    }
-
-    fn sync_dir(&self, _path: &Path) -> io::Result<()> {
-        refuse()
-    }
-
-    fn id_at(&self, _path: &Path) -> io::Result<FileId> {
-        refuse()
-    }
-
-    fn free_bytes(&self, _path: &Path) -> io::Result<u64> {
-        refuse()
+    refuse! {
+        fn create_dir(&Path) -> ();
+        fn create(&Path) -> Box<dyn DiskFile>;
+        fn lock(&Path) -> Option<Box<dyn DiskFile>>;
+        fn rename(&Path, &Path) -> ();
+        fn remove(&Path) -> ();
+        fn remove_dir(&Path) -> ();
+        fn sync_dir(&Path) -> ();
+        fn id_at(&Path) -> FileId;
+        fn free_bytes(&Path) -> u64;
     }
 }
 
@@ -120,19 +103,10 @@ impl DiskFile for Part {
         Ok(self.len)
     }
 
-    fn write_at(&self, _bytes: &[u8], _offset: u64) -> io::Result<()> {
-        refuse()
-    }
-
-    fn set_len(&self, _len: u64) -> io::Result<()> {
-        refuse()
-    }
-
-    fn id(&self) -> io::Result<FileId> {
-        refuse()
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        refuse()
+    refuse! {
+        fn write_at(&[u8], u64) -> ();
+        fn set_len(u64) -> ();
+        fn id() -> FileId;
+        fn sync() -> ();
     }
 }

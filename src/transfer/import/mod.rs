@@ -36,8 +36,8 @@ const KEY_BITS_MAX: u64 = 256;
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct ImportOptions {
-    source: Option<ImportSource>,
-    terms: Terms,
+    pub(crate) source: Option<ImportSource>,
+    pub(crate) terms: Terms,
 }
 
 impl ImportOptions {
@@ -61,15 +61,10 @@ impl ImportOptions {
         self.terms.expected.push(key.as_ref().into());
         self
     }
-
-    /// What the public methods were given: `source`, `replace`, `shrink` and `expect`.
-    pub(crate) fn parts(&self) -> (Option<ImportSource>, bool, bool, Vec<Vec<u8>>) {
-        (self.source, self.terms.replace, self.terms.shrink, self.terms.expected.clone())
-    }
 }
 
-/// On which a filter is taken in.
-#[derive(Debug, Clone, Default)]
+/// The conditions on which a filter is taken in.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Terms {
     pub replace: bool,
     pub shrink: bool,
