@@ -27,10 +27,9 @@ use std::sync::Arc;
 pub(crate) use life::catch_up::catch_up;
 pub(crate) use life::forget_damage::forget_mended;
 pub(crate) use life::idle_filters::shelve_if_crowded;
-pub(crate) use life::load::beside_writer;
 #[cfg(feature = "tokio")]
 pub(crate) use life::lock::wait_while_wanted;
-pub(crate) use life::lock::{RESTORING, WriterLock, holder, holds_store, notice, require_store};
+pub(crate) use life::lock::{WriterLock, holder, holds_store, notice, require_store};
 pub(crate) use life::open::{Access, lock_store};
 #[cfg(any(test, fuzzing))]
 pub(crate) use life::tick::tick;
@@ -49,8 +48,9 @@ use state::directory::Directory;
 pub use state::durability::Durability;
 use state::journal::Journal;
 pub(crate) use state::journal::Ticket;
+pub(crate) use state::load::beside_writer;
 pub(crate) use state::slot::{Reach, Slot};
-pub(crate) use state::stored_version::Version;
+pub(crate) use state::stored_version::{RESTORING, Version};
 use state::versions::{Summary, VersionGuard, Versions};
 
 use crate::error::{Error, Result};

@@ -5,6 +5,7 @@ use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use super::writer_status::{NOTICE_BYTES_MAX, Notice, Trouble};
+use crate::engine::state::stored_version::RESTORING;
 use crate::error::{Error, Result};
 use crate::storage::context::{Context, YEAR_9999, system_time};
 use crate::storage::disk::{Dir, File};
@@ -13,8 +14,6 @@ use crate::storage::pages::{MANIFESTS, PageFile};
 use crate::stray_files::is_litter;
 
 const LOCK: &str = "LOCK";
-/// Says that a restore began where no store was, so that files without a manifest are no damage.
-pub(crate) const RESTORING: &str = "RESTORING";
 const RETRY_EVERY: Duration = Duration::from_millis(5);
 /// Asking who holds the lock takes it for an instant, which must not turn a writer away.
 const WAIT_MIN: Duration = Duration::from_millis(50);

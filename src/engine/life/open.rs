@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::load::Loaded;
 use super::lock::{WriterLock, holds_store, require_store};
 use super::writer_status::Trouble;
 use crate::engine::Engine;
 use crate::engine::state::directory::Directory;
 use crate::engine::state::durability::Durability;
 use crate::engine::state::journal::{Alone, Journal};
+use crate::engine::state::load::Loaded;
 use crate::engine::state::stored_version::Version;
 use crate::engine::state::versions::{VersionGuard, Versions};
 use crate::error::{Error, Result};

@@ -5,6 +5,7 @@ pub(super) mod cursors;
 pub(super) mod directory;
 pub(super) mod durability;
 pub(super) mod journal;
+pub(super) mod load;
 pub(super) mod shelf;
 pub(super) mod slot;
 pub(super) mod stored_version;

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use crate::engine::life::lock::RESTORING;
 use crate::engine::live::{FrozenFilter, Outputs};
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_BYTES;
@@ -19,6 +18,8 @@ use crate::storage::pages::{
     PageMapEditor, PageWriter,
 };
 
+/// Says that a restore began where no store was, so that files without a manifest are no damage.
+pub(crate) const RESTORING: &str = "RESTORING";
 /// Covers the headers and parity of small new files.
 const SPARE_BYTES: u64 = 64 << 10;
 
