@@ -67,7 +67,7 @@ impl UnnamedJob {
         let view = filter.slot().view()?;
         let mut longer = view.head().jobs().newest(COMPARED_JOBS)?;
         longer.retain(|job| job.new > 0);
-        longer.sort_by_key(|job| std::cmp::Reverse(job.end.keys));
+        longer.sort_by_cached_key(|job| u64::MAX - job.end.keys);
         let (run, has_window) = (Self::new_run(filter)?, view.head().settings().window.is_some());
         Ok(Self { filter: filter.clone(), run, has_window, longer, matched: Vec::new() })
     }

@@ -108,7 +108,7 @@ impl Options {
             let count = filter.count.saturating_sub(tombstones);
             stats.filters.push(FilterStats { health, tombstones, count, ..filter });
         }
-        stats.filters.sort_by(|a, b| a.name.cmp(&b.name));
+        stats.filters.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(stats)
     }
 }

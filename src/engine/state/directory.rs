@@ -345,7 +345,7 @@ impl Directory {
             open.extend(guard.all().map(Writer::freeze));
             guard.note_stored(true);
         }
-        open.sort_unstable_by_key(FrozenFilter::id);
+        open.sort_by_cached_key(FrozenFilter::id);
         Frozen { open, shelved }
     }
 

@@ -116,7 +116,7 @@ impl Version {
             *used.entry(file).or_default() += blocks;
         }
         let mut movable: Vec<_> = self.files.values().filter(|f| !f.is_past_repair()).collect();
-        movable.sort_by_key(|file| file.entry().blocks);
+        movable.sort_by_cached_key(|file| u64::from(file.entry().blocks));
         let smallest = if self.has_too_many_files() { self.files.len() / 2 + 1 } else { 0 };
         let chosen = movable.into_iter().enumerate().filter(|(rank, file)| {
             let entry = file.entry();

@@ -82,7 +82,7 @@ impl Dir {
     pub fn list(&self) -> Result<Option<Vec<String>>> {
         match self.disk.list(&self.absolute) {
             Ok(mut names) => {
-                names.sort();
+                names.sort_unstable();
                 Ok(Some(names))
             }
             Err(e) if e.kind() == ErrorKind::NotFound => Ok(None),

@@ -1,6 +1,6 @@
 //! The manifest of format 1, in a store, a backup or an export.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::mem;
 
 use serde::Deserialize;
@@ -47,7 +47,7 @@ enum FileKind {
 pub(crate) fn manifest(mut body: &[u8]) -> Result<Manifest, Unreadable> {
     let (mut manifest, mut filters) = (Manifest::default(), Vec::new());
     // The versions in which a filter is the same share one copy of it.
-    let mut known = BTreeMap::<&[u8], PackedFilter>::new();
+    let mut known = HashMap::<&[u8], PackedFilter>::new();
     while !body.is_empty() {
         let start = body;
         match take_section(&mut body)? {

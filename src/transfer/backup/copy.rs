@@ -2,7 +2,7 @@
 //!
 //! New files go beside the old ones, verified and synced. One manifest then switches over.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use crate::storage::pages::{LogStart, MANIFESTS, Manifest, Origin, PageFile};
 pub(crate) struct LocalCopy {
     context: Arc<Context>,
     /// The page files that are known to be sound, with their checksums.
-    pub verified: BTreeSet<(u64, u32)>,
+    pub verified: HashSet<(u64, u32)>,
     _lock: WriterLock,
 }
 
@@ -48,7 +48,7 @@ impl LocalCopy {
             }
             dir.sync()?;
         }
-        Ok(Self { context: context.clone(), verified: BTreeSet::new(), _lock: lock })
+        Ok(Self { context: context.clone(), verified: HashSet::new(), _lock: lock })
     }
 
     /// The directory's manifest, unless it has none that can be read.

@@ -60,7 +60,7 @@ pub(super) fn copy(engine: &Engine, input: Input) -> Result<Copied> {
 fn is_consistent(entry: &FilterEntry) -> bool {
     let settings = &entry.definition.settings;
     let layers = || entry.layers.iter().map(|layer| layer.definition);
-    let mut numbers: Vec<u32> = layers().map(|layer| layer.number).collect();
+    let mut numbers: Vec<u64> = layers().map(|layer| layer.number.into()).collect();
     numbers.sort_unstable();
     entry.next_layer <= NEXT_LAYER_MAX
         && entry.jobs == Default::default()

@@ -42,7 +42,8 @@ impl Garbage {
                 files.push(Candidate { id: entry.id, needed_bytes, freed_bytes, is_wasteful });
             }
         }
-        files.sort_by_key(|file| (!file.is_wasteful, file.needed_bytes));
+        files.sort_by_cached_key(|file| file.needed_bytes);
+        files.sort_by_cached_key(|file| u64::from(!file.is_wasteful));
         Ok(Self(files))
     }
 

@@ -64,7 +64,7 @@ fn reduce(engine: &Engine, runs: &mut Vec<Run>, wanted: usize) -> Result<()> {
     let at_once = (sort_digests_max(engine.context()) / (2 * PAGE_DIGESTS)).max(4);
     let wanted = wanted.min(at_once);
     while runs.len() > wanted {
-        runs.sort_by_key(Run::len);
+        runs.sort_by_cached_key(Run::len);
         let shortest = runs.drain(..at_once.min(runs.len() - wanted + 1)).collect();
         runs.push(spill(engine, shortest)?);
     }

@@ -98,7 +98,7 @@ impl Spill<'_> {
             return Ok(());
         }
         let mut by_size: Vec<_> = self.files.values().map(|file| file.entry()).collect();
-        by_size.sort_by_key(|file| file.blocks);
+        by_size.sort_by_cached_key(|file| u64::from(file.blocks));
         let merged = if by_size.len() > files_max { by_size.len() / 2 + 1 } else { 0 };
         let mut out = self.version.outputs(&by_size[..merged].iter().map(|file| file.id).collect());
         let mut frozen = filters.freeze();

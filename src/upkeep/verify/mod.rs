@@ -4,7 +4,7 @@ mod pages;
 mod report;
 mod salvage;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use pages::PageCheck;
@@ -60,7 +60,7 @@ impl Outline {
         let stored = &version.manifest().filters;
         let entries = stored.iter().map(|entry| without_pages(&entry));
         let mut filters = Filters::open(context, entries, &Files::new());
-        let mut inserted = BTreeMap::<(u64, u32), u64>::new();
+        let mut inserted = HashMap::<(u64, u32), u64>::new();
         let log = Salvage::replay(context, &version, &mut filters, |filters, record| {
             match *record {
                 Record::Insert { filter, layer, digests } => {
@@ -99,7 +99,7 @@ impl Outline {
                 entry.jobs = was.jobs;
             }
         }
-        filters.sort_by(|a, b| a.definition.name.cmp(&b.definition.name));
+        filters.sort_unstable_by(|a, b| a.definition.name.cmp(&b.definition.name));
         Ok(Self { version, log, filters })
     }
 

@@ -4,7 +4,7 @@
 //! cursors and the store's stay where they were, since a later value would claim that nothing before
 //! it is missing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(crate) struct Salvage {
     pub replayed: Replayed,
     pub lossy: BTreeSet<u64>,
     /// The filters, layers and generations that took inserts, but whose definitions are lost.
-    pub lost_layers: BTreeSet<(u64, u32, Generation)>,
+    pub lost_layers: HashSet<(u64, u32, Generation)>,
     /// The filters that take inserts after a gap, and that nothing defines.
     pub lost_filters: BTreeSet<u64>,
 }

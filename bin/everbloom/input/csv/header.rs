@@ -1,6 +1,6 @@
 //! A table's header: where the key's columns are, and whether a later row is a new one.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::row::Row;
 use crate::input::collector::Written;
@@ -15,7 +15,7 @@ pub struct Header {
     /// Folded, and up to the last that is not empty.
     names: Vec<String>,
     /// The same for looking up, without the empty ones.
-    known: BTreeSet<String>,
+    known: HashSet<String>,
     /// Where each of the key's fields is.
     positions: Vec<usize>,
     /// The name of the first, as it is written here.

@@ -1,6 +1,6 @@
 //! Deleting the versions whose grace period is over, and the objects that only they name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ impl Pruner {
         self.0 = self.0.split_off(&first);
 
         // No later version can name an object from before this one that this one does not.
-        let mut needed: BTreeSet<String> = oldest.objects().map(Object::name).collect();
+        let mut needed: HashSet<String> = oldest.objects().map(Object::name).collect();
         needed.insert(BackupVersion::name(first));
         needed.extend(newest.objects().map(Object::name));
         let is_expired = |name: &&str| !needed.contains(*name) && number_in(name) <= Some(first);
