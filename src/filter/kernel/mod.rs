@@ -141,6 +141,16 @@ impl Kernel {
         *CHOSEN
     }
 
+    /// The same for a table, whose every lookup takes a PDEP. Before Zen 3, which brought VAES, AMD's
+    /// cores need hundreds of cycles for that.
+    pub fn for_tables() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("sse4a") && !is_x86_feature_detected!("vaes") {
+            return Self::Portable;
+        }
+        Self::chosen()
+    }
+
     /// Before Ice Lake, which brought VBMI2, a 512-bit instruction lowers the core's clock for the
     /// whole program, and that costs more than it saves.
     fn slows_the_core(self) -> bool {

@@ -49,7 +49,7 @@ impl Contents {
             let widest = shape.geometry(region.depth, pages.len(), Entry::LENGTH_MAX);
             let form = StoredPage::new(page, shape, region.depth, pages.len())?.form();
             let form = form.unwrap_or(Form::new(shape, widest, region.depth, 0));
-            Kernel::chosen().run(Unpack { contents: self, page, index, region, form })?;
+            Kernel::for_tables().run(Unpack { contents: self, page, index, region, form })?;
         }
         Some(())
     }
@@ -201,7 +201,7 @@ impl Contents {
                 entries.iter().partition(|entry| entry.length() <= room && has_tag(entry));
             entries = &fitting;
         }
-        Kernel::chosen().run(Pack { entries, lost: &self.lost, region, packed: &mut packed });
+        Kernel::for_tables().run(Pack { entries, lost: &self.lost, region, packed: &mut packed });
         packed
     }
 }

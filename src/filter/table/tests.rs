@@ -173,6 +173,62 @@ impl Stored {
     }
 }
 
+/// Reads a region's pages bit by bit, by the formulas of docs/format.md alone.
+fn newest_by_the_format(pages: &[Page], lines: u64, depth: u8, digest: Digest) -> Option<u64> {
+    let (k, buckets, after_region) = (pages.len() as u64, 60 / lines, u128::from(digest) << depth);
+    let q_bits = 12 - lines.ilog2() + k.ilog2();
+    let q = (after_region >> (128 - q_bits)) as u64;
+    let g = (q * k * buckets) >> q_bits;
+    let p = q - (g << q_bits).div_ceil(k * buckets);
+    let (page, bucket) = (&pages[(g / buckets) as usize], g % buckets);
+    let bits = |from: u64, count: u64| {
+        (0..count)
+            .map(|i| (page[(from + i) as usize / 64] >> ((from + i) % 64) & 1) << i)
+            .sum::<u64>()
+    };
+    let (w, spared, base) = (bits(32_704, 8), bits(32_712, 8), bits(32_720, 16));
+    let zeros = (1u64 << q_bits).div_ceil(k * buckets) + 1;
+    let (slots, start) = (((512 * lines - zeros) / (w + 1)).min(128 - zeros), bucket * lines * 512);
+    let ones = (0..zeros + slots).filter(|&bit| bits(start + bit, 1) == 1);
+    let own = ones.zip(0..).filter(|&(bit, slot)| bit - slot - 1 == p);
+    let in_bucket = own.map(|(_, slot)| bits(start + zeros + slots + slot * w, w));
+    let own =
+        (0..spared).filter(|slot| bits(30_720 + 16 * slot, 16) == 128 * lines * bucket + p + 1);
+    let in_spare = own.map(|slot| bits(30_720 + 1984 / (16 + w) * 16 + slot * w, w));
+    let print = (after_region << q_bits >> (128 - w)) as u64;
+    let covers = |slot: &u64| (slot ^ print) >> (slot & !7).trailing_zeros() >> 1 == 0;
+    in_bucket.chain(in_spare).filter(covers).map(|slot| base + slot % 8).max()
+}
+
+#[test]
+fn pages_are_as_the_format_says() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for (lines, length) in [(1, 24), (2, 35), (4, 58)] {
+        let shape = TableShape { lines, tagged: true, expected: 0 };
+        let (mut writer, mut model, mut stored) =
+            (TableMut::new(shape, 0), Model::default(), Stored::default());
+        for generation in 0..12 {
+            let mut batch =
+                digests(&mut rng, (200 + 350 * usize::from(generation)) / usize::from(lines));
+            insert(&mut writer, &mut model, &batch, &terms(length, generation));
+            stored.save(&writer.freeze());
+            batch.truncate(100);
+            batch.extend(near(&mut rng, &batch.clone(), length));
+            for digest in batch {
+                let pages = stored.of(Region::of(digest, stored.depth));
+                let in_crowd =
+                    stored.crowd.covering(digest).map(|entry| entry.generation().into()).max();
+                let newest =
+                    newest_by_the_format(&pages, lines.into(), stored.depth, digest).max(in_crowd);
+                assert_eq!(
+                    newest == Some(generation.into()),
+                    model.newest(digest) == Some(generation)
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn a_checkpoint_stores_the_frozen_moment_whatever_follows() {
     let mut rng = fastrand::Rng::with_seed(1);

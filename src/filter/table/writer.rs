@@ -52,7 +52,7 @@ impl Changed {
 
 impl TableMut {
     pub fn new(shape: TableShape, depth: u8) -> Self {
-        Self::with_kernel(shape, depth, Kernel::chosen())
+        Self::with_kernel(shape, depth, Kernel::for_tables())
     }
 
     pub(super) fn with_kernel(shape: TableShape, depth: u8, kernel: Kernel) -> Self {
