@@ -84,6 +84,9 @@ impl JobRun {
                     self.past = Some(past);
                     return Ok((answers, ticket));
                 }
+                if self.held.is_empty() && (past.finished || !is_last) {
+                    return Ok((answers, ticket));
+                }
                 write.keep_last(std::mem::take(&mut self.held).len());
             }
             // Another run of the job may have got further meanwhile, and then this goes round again.
@@ -147,6 +150,7 @@ impl JobRun {
 struct Past {
     /// How many keys they had.
     end: u64,
+    finished: bool,
     /// Newest first, and with no gap.
     later: Vec<(JobHead, Piece)>,
     piece: Option<Arc<JobPiece>>,
@@ -211,7 +215,13 @@ impl Change for Step<'_> {
         let before = pieces.first().map(|(last, _)| last.clone());
         let reached = before.as_ref().map(|last| last.end).unwrap_or_default();
         if reached.keys > at.keys {
-            return Ok(Plan::Behind(Past { end: reached.keys, later: pieces, piece: None }));
+            let finished = before.is_some_and(|last| last.finished);
+            return Ok(Plan::Behind(Past {
+                end: reached.keys,
+                finished,
+                later: pieces,
+                piece: None,
+            }));
         }
         if reached != *at {
             return Err(Error::Conflict(format!(

@@ -172,6 +172,12 @@ fn job_workload() -> Vec<Step> {
         second,
         Step::Restart(Ending::Close),
         first,
+        Step::Job("kept", 390..420, 2),
+        Step::Checkpoint,
+        Step::Replace("kept", 0..90),
+        Step::Job("kept", 390..420, 2),
+        Step::Restart(Ending::PowerCut),
+        Step::Job("kept", 390..420, 2),
     ]
 }
 
