@@ -3,6 +3,9 @@
 //! Invariant: while the mark in sled is the filter's own, the filter holds every key of the tree.
 //! So a key is durable in the filter before sled gets its row, and a mark is written only after
 //! the keys that it vouches for.
+//!
+//! sled holds nothing of the store itself. Version 0.34.7 has no read-only open, and on Linux its
+//! `flush` uses `sync_file_range`, which is not durable: a lost row would be a false negative.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -114,6 +114,8 @@ impl Engine {
         Ok(())
     }
 
+    /// After a panic under `Interval`, the log must first take what was acknowledged. If it has failed
+    /// too, this refuses, and the store must be closed and opened.
     pub(in crate::engine) fn reopen(&self) -> Result<()> {
         let mut version = self.versions.lock();
         let failure = match self.journal.check_writable() {

@@ -1,5 +1,8 @@
 //! Inserting keys as a job, whose answers are logged in the same frames. Where the job has been
 //! before, it inserts nothing and gives those answers again. A document counts as one key here.
+//!
+//! The job is looked up under the slot's lock. If it stands where this run does, the keys go in. If it
+//! is further on, the run reads its pieces back with no lock held. So two runs of one job may race.
 
 use std::sync::Arc;
 

@@ -1,7 +1,8 @@
 //! The kinds of Bloom layer: how a digest becomes bits. Each kind is one file.
 //!
 //! To add one, implement [`Kind`], and give it a variant of [`BloomShape`] and an arm in `dispatch`. The
-//! order of the variants, and of each kind's fields, is part of the file format.
+//! order of the variants, and of each kind's fields, is part of the file format. No match on a kind
+//! has a wildcard arm, so the compiler finds what is missing.
 
 pub(crate) mod blocked;
 pub(crate) mod classic;

@@ -1,6 +1,9 @@
 //! Rebuilding a filter from its kept digests as one layer, while inserts and lookups go on.
 //!
 //! It reads none of the old layers' pages, so it also restores a filter that has lost some.
+//!
+//! Sorted by value is sorted by page, so it merges the runs, drops repeats and removed keys, and writes
+//! the layer front to back with one page in memory.
 
 use std::sync::Arc;
 

@@ -1,4 +1,9 @@
 //! The two ways to hold the journal's barrier, and what each allows.
+//!
+//! A panic under the versions, the barrier alone or a slot's lock, or while the log is being written,
+//! may have left half a write in memory. So the guard stops the store before the lock is free: every
+//! write that waits or follows fails with `Error::Panicked`, and no checkpoint stores that memory.
+//! Lookups go on, and may see keys of the write that was cut short.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,4 +1,5 @@
 //! Reading a layer that is not in memory: its stored pages, and the inserts that wait beside them.
+//! Lookups see the two as one, so a layer gives the same answers in memory and on disk.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! A table's generations, and what each adds to its count and its rate.
+//!
+//! Each entry is tagged with its generation, counted from a base that each region has. A repack drops
+//! what has expired and moves the base, so tags never come round.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -1,4 +1,8 @@
 //! A table, as its writer holds it: resident in memory, or read by page.
+//!
+//! On disk it buffers inserts in a small table, and grows as a checkpoint merges the two. No entry
+//! is ever deleted, since a key that matches one adds none of its own: removal uses tombstones.
+//! A lost page becomes lost buckets, which answer "present" through every repack.
 
 mod frozen;
 mod generations;
