@@ -189,7 +189,7 @@ fn recovery_passes_over_a_filter_that_has_expired() {
         rig.disk.delete(&rig.files(&file.name())[0]);
     }
     assert!(rig.recover(false).unwrap().found.filters.iter().any(|filter| filter.rebuilt));
-    assert_eq!(rig.read_only().unwrap().filter_names(), ["classic"]);
+    assert_eq!(rig.read_only().unwrap().filter_names(), ["classic", "table"]);
 }
 
 #[test]
