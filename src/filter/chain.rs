@@ -37,10 +37,10 @@ impl Chain {
         }
     }
 
-    /// The same for one table.
-    pub(super) fn only_table(&self) -> Option<(&Table, Generation)> {
-        match (&*self.blooms, &*self.tables, self.until_micros) {
-            ([], [(only, live)], None) => Some((only, *live)),
+    /// The one table, if that is all, with its oldest live generation and the time that ends that.
+    pub(super) fn only_table(&self) -> Option<(&Table, Generation, Option<u64>)> {
+        match (&*self.blooms, &*self.tables) {
+            ([], [(only, live)]) => Some((only, *live, self.until_micros)),
             _ => None,
         }
     }

@@ -32,12 +32,15 @@ struct Direct {
 #[derive(Clone, Copy)]
 enum DirectLayer {
     Blocked { bits: *const Bits, pages: *const [PageLines], shape: Blocked, kernel: Kernel },
-    Table { table: *const Table, live: Generation },
+    Table { table: *const Table, live: Generation, until_micros: Option<u64> },
 }
 
 impl Direct {
-    const EMPTY: Self =
-        Self { number: 0, seed: 0, layer: DirectLayer::Table { table: std::ptr::null(), live: 0 } };
+    const EMPTY: Self = Self {
+        number: 0,
+        seed: 0,
+        layer: DirectLayer::Table { table: std::ptr::null(), live: 0, until_micros: None },
+    };
 
     fn new(ViewNumber(number): ViewNumber, hasher: Hasher, chain: &Chain) -> Option<Self> {
         let blocked = || {
@@ -45,7 +48,11 @@ impl Direct {
             let Blocks { pages, shape } = bits.blocks()?;
             Some(DirectLayer::Blocked { bits, pages, shape, kernel: bits.kernel() })
         };
-        let table = chain.only_table().map(|(table, live)| DirectLayer::Table { table, live });
+        let table = chain.only_table().map(|(table, live, until_micros)| DirectLayer::Table {
+            table,
+            live,
+            until_micros,
+        });
         let layer = table.or_else(blocked).filter(|_| hasher.hash == Hash::Xxh3)?;
         Some(Self { number, seed: hasher.seed, layer })
     }
@@ -96,9 +103,10 @@ impl Shortcut {
         self.number.store(number.0, SeqCst);
     }
 
-    /// `None` unless this thread has a hold on the current view, and that is [`Direct`].
+    /// `None` unless this thread has a hold on the current view, that is [`Direct`], and
+    /// `is_before` vouches that its time is not up.
     #[inline(always)]
-    pub fn contains(&self, key: &[u8]) -> Option<bool> {
+    pub fn contains(&self, key: &[u8], is_before: impl FnOnce(u64) -> bool) -> Option<bool> {
         let direct = DIRECT.with(|places| places[self.place % PLACES].as_ptr());
         // SAFETY: the place is this thread's and is never dropped. Only `hold` and the thread's end
         // write to it, and neither can run during this call.
@@ -118,8 +126,11 @@ impl Shortcut {
                     _ => bits.contains_in_steps(digest),
                 }
             }
-            // SAFETY: as for a blocked layer.
-            DirectLayer::Table { table, live } => unsafe { &*table }.touch().contains(digest, live),
+            DirectLayer::Table { table, live, until_micros } => {
+                until_micros.is_none_or(is_before).then_some(())?;
+                // SAFETY: as for a blocked layer.
+                unsafe { &*table }.touch().contains(digest, live)
+            }
         };
         fence(Acquire);
         (self.number.load(Relaxed) == number).then_some(found)

@@ -78,6 +78,18 @@ impl<'a> Bucket<'a> {
     }
 
     #[inline(always)]
+    pub fn prefetch_whole(self, lines: u8) {
+        self.prefetch(0);
+        if lines > 1 {
+            self.prefetch(512);
+        }
+        if lines > 2 {
+            self.prefetch(1024);
+            self.prefetch(1536);
+        }
+    }
+
+    #[inline(always)]
     pub fn run(self, lanes: impl Lanes, position: u32) -> Run {
         let header =
             u128::from(self.0[0].load(Relaxed)) | u128::from(self.0[1].load(Relaxed)) << 64;

@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
 use super::geometry::Geometry;
 use super::search::{Form, SharedPage};
 use super::{Generation, REGION_PAGES, Region};
-use crate::filter::{Digest, PAGE_WORDS, Page};
+use crate::filter::kernel::prefetch;
+use crate::filter::{Digest, LINE_WORDS, PAGE_WORDS, Page};
 
 /// From the lowest bits: two flags, the geometry, the base generation, and the version.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -119,6 +120,13 @@ impl Cell {
         self.pages[index].store(page.cast_mut(), Release);
     }
 
+    /// Starts each page on its way from memory, since the CPU's own guesses end with a page.
+    pub fn prefetch_pages(&self, count: usize) {
+        for page in (0..count).map(|index| self.page(index)) {
+            page.chunks(LINE_WORDS).take(8).for_each(|line| prefetch(line.as_ptr().cast()));
+        }
+    }
+
     /// For the writer, or for a thread that keeps it out.
     pub fn copy_pages(&self, count: usize, into: &mut Vec<Page>) {
         let pages = (0..count).map(|index| self.page(index));
@@ -160,6 +168,14 @@ impl Directory {
 
     pub fn bytes(depth: u8) -> u64 {
         (size_of::<Cell>() as u64) << depth
+    }
+
+    /// A large table's inserts push its directory out of the nearer caches.
+    #[inline(always)]
+    pub fn prefetch(&self, digest: Digest) {
+        let cell = std::ptr::from_ref(self.cell(digest)).cast::<u8>();
+        prefetch(cell.cast());
+        prefetch(cell.wrapping_add(size_of::<Cell>() - 1).cast());
     }
 
     #[inline(always)]

@@ -105,11 +105,7 @@ impl Table {
     /// Asks for the cache lines that an insert of this digest will change.
     #[inline(always)]
     pub fn prefetch(&self, digest: Digest) {
-        let bucket = Aim::new(self.directory(), digest).bucket();
-        bucket.prefetch(0);
-        if self.shape.lines > 1 {
-            [512, 1024, 1536].into_iter().for_each(|bit| bucket.prefetch(bit));
-        }
+        Aim::new(self.directory(), digest).bucket().prefetch_whole(self.shape.lines);
     }
 
     #[cold]

@@ -15,6 +15,7 @@ mod edit;
 mod entry;
 mod frozen;
 mod geometry;
+mod insert;
 mod lengths;
 mod lookup;
 mod pack;

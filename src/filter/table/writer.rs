@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::directory::{Cell, Directory};
 use super::frozen::Undo;
-use super::geometry::{Geometry, TAG_MAX};
+use super::geometry::Geometry;
+use super::insert::{Insert, is_stale, put_slot};
 use super::lookup::Aim;
 use super::search::{Form, Search, SharedPage};
 use super::spread::Spread;
-use super::{Contents, Crowd, Entry, Finding, FrozenTable, Outcome, Packed, REGION_PAGES};
-use super::{Region, StoredPage, Table, TableShape, Terms, edit};
-use crate::filter::kernel::{CHUNK, Job, Kernel, Lanes, Portable};
+use super::{Contents, Crowd, Entry, FrozenTable, Outcome, Packed, REGION_PAGES};
+use super::{Region, StoredPage, Table, TableShape, Terms};
+use crate::filter::kernel::{CHUNK, Kernel, Portable};
 use crate::filter::memory::PagePool;
 use crate::filter::{Digest, PAGE_BYTES, Page};
 
@@ -149,17 +150,33 @@ impl TableMut {
             let mut undo = frozen.as_deref().map(FrozenTable::undo);
             let end = if undo.is_some() { digests.len().min(done + CHUNK) } else { digests.len() };
             let (digests, outcomes) = (&digests[done..end], &mut outcomes[done..end]);
-            let taken = match self.table.shape.tagged {
-                false => self.table.kernel.run(Insert::<false> {
-                    writer: self,
+            let (directory, shape, kernel) =
+                (&*self.directory, self.table.shape, self.table.kernel);
+            let Changed { since_freeze: changed, fresh, .. } = &mut self.changed;
+            let taken = match shape.tagged {
+                false => kernel.run(Insert::<false> {
+                    directory,
+                    shape,
+                    changed,
+                    fresh,
                     digests,
                     terms,
                     outcomes,
                 }),
-                true => {
-                    self.table.kernel.run(Insert::<true> { writer: self, digests, terms, outcomes })
-                }
+                true => kernel.run(Insert::<true> {
+                    directory,
+                    shape,
+                    changed,
+                    fresh,
+                    digests,
+                    terms,
+                    outcomes,
+                }),
             };
+            let added = outcomes[..taken]
+                .iter()
+                .filter(|outcome| outcome.entered && outcome.from.is_none());
+            self.entries += added.count() as u64;
             done += taken;
             if let Some(undo) = &mut undo {
                 undo.record(&digests[..taken], terms, outcomes);
@@ -203,11 +220,13 @@ impl TableMut {
         let is_due = shape.tagged && is_stale(form, entry.generation(), digest);
         if let Some(slot) = slot.filter(|_| !aim.state.is_empty() && !is_due) {
             let search = Search::new(Portable, aim.page, form, aim.spot, entry.length());
-            if self.put_slot(Portable, aim, search, slot) {
+            if put_slot(Portable, &aim, search, slot) {
+                self.entries += u64::from(search.same_bit.is_none());
                 self.changed.add(region, 1 << aim.spot.page);
                 return;
             }
         }
+        aim.cell.prefetch_pages(aim.state.pages());
         let lacks_only_room = slot.is_some() && !is_due && form.base == terms.kept;
         if lacks_only_room && self.spread(region, aim, form, terms) {
             return self.place(entry, terms, undo);
@@ -250,24 +269,6 @@ impl TableMut {
         spread
             .map(|pages| self.put_packed(region, &Packed { form, pages, crowd: Vec::new() }))
             .is_some()
-    }
-
-    /// Retags the entry that the search found, or adds one. `false` if the page is full.
-    #[inline(always)]
-    fn put_slot(&mut self, lanes: impl Lanes, aim: Aim, search: Search, slot: u64) -> bool {
-        let Aim { cell, state, page, spot } = aim;
-        let geometry = state.geometry();
-        if search.same_bit.is_none() && !edit::has_room(page, geometry, spot) {
-            return false;
-        }
-        cell.begin_change(state);
-        match search.same_bit {
-            Some(bit) => edit::set_bits(page, bit, geometry.slot_mask(), slot),
-            None => edit::add(lanes, page, geometry, spot, search.slot, slot),
-        }
-        cell.end_change(state.next());
-        self.entries += u64::from(search.same_bit.is_none());
-        true
     }
 
     /// What a region must go on holding.
@@ -417,64 +418,5 @@ impl TableMut {
     #[inline]
     pub fn undo_bytes(&self) -> u64 {
         self.frozen.as_ref().map_or(0, |frozen| frozen.undo().bytes())
-    }
-}
-
-/// Whether this insert should repack a window's region, whose tags will soon run out. One in 256
-/// does, so that the regions do not all have to in the first batch of one generation.
-#[inline(always)]
-fn is_stale(form: Form, generation: super::Generation, digest: Digest) -> bool {
-    generation.wrapping_sub(form.base) >= TAG_MAX - 1
-        && (digest.high >> (64 - form.placed())) as u8 == 0
-}
-
-/// Takes digests for as long as their pages can, and tells how many those were.
-struct Insert<'a, const TAGGED: bool> {
-    writer: &'a mut TableMut,
-    digests: &'a [Digest],
-    terms: &'a Terms,
-    outcomes: &'a mut [Outcome],
-}
-
-impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
-    type Output = usize;
-
-    #[inline(always)]
-    fn run(self, lanes: impl Lanes) -> usize {
-        const AHEAD: usize = 12;
-        let Self { writer, digests, terms, outcomes } = self;
-        // SAFETY: the table keeps every directory, and the writer keeps the table.
-        let (table, directory) =
-            unsafe { (&*Arc::as_ptr(&writer.table), &*Arc::as_ptr(&writer.directory)) };
-        let shape = TableShape { tagged: TAGGED, ..table.shape };
-        for (place, (&digest, outcome)) in digests.iter().zip(outcomes).enumerate() {
-            if let Some(&ahead) = digests.get(place + AHEAD) {
-                table.prefetch(ahead);
-            }
-            let aim = Aim::new(directory, digest);
-            let form = Form::new(shape, aim.state.geometry(), directory.depth, aim.state.base());
-            let slot = form.slot(aim.spot, terms.length, terms.generation);
-            let is_due = TAGGED && is_stale(form, terms.generation, digest);
-            let Some(slot) = slot.filter(|_| aim.state.is_plain() && !is_due) else { return place };
-            let (bucket, geometry) = (aim.bucket(), form.geometry);
-            let run = bucket.run(lanes, aim.spot.position);
-            let has = match table.shape.lines {
-                1 => bucket.has::<TAGGED, true>(lanes, geometry, run, aim.spot.rest, 0),
-                _ => bucket.has::<TAGGED, false>(lanes, geometry, run, aim.spot.rest, 0),
-            };
-            let search = match has {
-                Some(false) => Search::absent(aim.page, form.geometry, aim.spot, run, slot),
-                Some(true) if !TAGGED => Search { finding: Finding::ALWAYS, ..Search::default() },
-                _ => Search::new(lanes, aim.page, form, aim.spot, terms.length),
-            };
-            *outcome = search.finding.outcome(terms);
-            if outcome.entered {
-                if !writer.put_slot(lanes, aim, search, slot) {
-                    return place;
-                }
-                writer.changed.add(Region::of(digest, directory.depth), 1 << aim.spot.page);
-            }
-        }
-        digests.len()
     }
 }

@@ -36,7 +36,7 @@ impl Slot {
     /// For most filters, the few instructions that are inlined here give the answer.
     #[inline(always)]
     pub fn contains(&self, key: &[u8], reach: Reach) -> Result<Option<bool>> {
-        match self.shortcut.contains(key) {
+        match self.shortcut.contains(key, |micros| self.journal.context().is_well_before(micros)) {
             None => self.contains_in_chain(key, reach),
             found => Ok(found),
         }

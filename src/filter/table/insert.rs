@@ -1,0 +1,110 @@
+//! The usual insert, for which the digest's page has room as it is.
+
+use std::mem::MaybeUninit;
+
+use super::directory::Directory;
+use super::geometry::TAG_MAX;
+use super::lookup::Aim;
+use super::search::{Form, Search};
+use super::{Finding, Generation, Outcome, Region, TableShape, Terms, edit};
+use crate::filter::Digest;
+use crate::filter::kernel::{Job, Lanes};
+
+/// How many digests ahead a batch asks for its buckets, and twice as many for the directory.
+const AHEAD: usize = 8;
+
+/// Whether this insert should repack a window's region, whose tags will soon run out. One in 256
+/// does, so that the regions do not all have to in the first batch of one generation.
+#[inline(always)]
+pub(super) fn is_stale(form: Form, generation: Generation, digest: Digest) -> bool {
+    generation.wrapping_sub(form.base) >= TAG_MAX - 1
+        && (digest.high >> (64 - form.placed())) as u8 == 0
+}
+
+/// Retags the entry that the search found, or adds one. `false` if the page is full.
+#[inline(always)]
+pub(super) fn put_slot(lanes: impl Lanes, aim: &Aim, search: Search, slot: u64) -> bool {
+    let (Aim { cell, page, spot, .. }, geometry) = (*aim, aim.state.geometry());
+    if search.same_bit.is_none() && !edit::has_room(page, geometry, spot) {
+        return false;
+    }
+    // The aim may be older than the region's version.
+    let state = cell.state();
+    cell.begin_change(state);
+    match search.same_bit {
+        Some(bit) => edit::set_bits(page, bit, geometry.slot_mask(), slot),
+        None => edit::add(lanes, page, geometry, spot, search.slot, slot),
+    }
+    cell.end_change(state.next());
+    true
+}
+
+/// Takes digests for as long as their pages can, and tells how many those were. No region changes
+/// its layout meanwhile.
+pub(super) struct Insert<'a, const TAGGED: bool> {
+    pub directory: &'a Directory,
+    pub shape: TableShape,
+    /// For each region, a bit for each page that has changed.
+    pub changed: &'a mut [u8],
+    /// Counts the pages that this is the first change to.
+    pub fresh: &'a mut u64,
+    pub digests: &'a [Digest],
+    pub terms: &'a Terms,
+    pub outcomes: &'a mut [Outcome],
+}
+
+impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> usize {
+        let Self { directory, shape, changed, fresh, digests, terms, outcomes } = self;
+        let (shape, depth) = (TableShape { tagged: TAGGED, ..shape }, directory.depth);
+        let aim_at = |digest| {
+            let aim = Aim::new(directory, digest);
+            aim.bucket().prefetch_whole(shape.lines);
+            MaybeUninit::new(aim)
+        };
+        // Not filled with anything, which would cost a single insert more than all the rest.
+        let mut aims = [MaybeUninit::uninit(); AHEAD];
+        for (aim, &digest) in aims.iter_mut().zip(digests) {
+            *aim = aim_at(digest);
+        }
+        for (place, (&digest, outcome)) in digests.iter().zip(outcomes).enumerate() {
+            // SAFETY: each digest's aim was put here before the loop, or `AHEAD` rounds ago.
+            let aim: Aim = unsafe { aims[place % AHEAD].assume_init() };
+            if let Some(&later) = digests.get(place + 2 * AHEAD) {
+                directory.prefetch(later);
+            }
+            if let Some(&ahead) = digests.get(place + AHEAD) {
+                aims[place % AHEAD] = aim_at(ahead);
+            }
+            let form = Form::new(shape, aim.state.geometry(), depth, aim.state.base());
+            let slot = form.slot(aim.spot, terms.length, terms.generation);
+            let is_due = TAGGED && is_stale(form, terms.generation, digest);
+            let Some(slot) = slot.filter(|_| aim.state.is_plain() && !is_due) else { return place };
+            let (bucket, geometry) = (aim.bucket(), form.geometry);
+            let run = bucket.run(lanes, aim.spot.position);
+            let has = match shape.lines {
+                1 => bucket.has::<TAGGED, true>(lanes, geometry, run, aim.spot.rest, 0),
+                _ => bucket.has::<TAGGED, false>(lanes, geometry, run, aim.spot.rest, 0),
+            };
+            let search = match has {
+                Some(false) => Search::absent(aim.page, geometry, aim.spot, run, slot),
+                Some(true) if !TAGGED => Search { finding: Finding::ALWAYS, ..Search::default() },
+                _ => Search::new(lanes, aim.page, form, aim.spot, terms.length),
+            };
+            *outcome = search.finding.outcome(terms);
+            if outcome.entered {
+                if !put_slot(lanes, &aim, search, slot) {
+                    return place;
+                }
+                let changed = &mut changed[Region::of(digest, depth).number as usize];
+                if *changed >> aim.spot.page & 1 == 0 {
+                    (*changed, *fresh) = (*changed | 1 << aim.spot.page, *fresh + 1);
+                }
+            }
+        }
+        digests.len()
+    }
+}
