@@ -126,7 +126,7 @@ impl Filter {
     pub fn commit(&self, batch: Batch) -> Result<Vec<bool>> {
         let (write, job) = batch.hashed(self.hasher());
         let (new, ticket) = self.submit_as(job.as_deref(), write)?;
-        self.store.wait(ticket).map(|()| new)
+        self.store.engine().acknowledge_batch(&self.slot, ticket).map(|()| new)
     }
 
     /// The value that was last committed for a cursor.
@@ -310,7 +310,7 @@ impl Filter {
 
     fn write(&self, write: Write) -> Result<Vec<bool>> {
         let (new, ticket) = self.submit(write)?;
-        self.store.wait(ticket).map(|()| new)
+        self.store.engine().acknowledge_batch(&self.slot, ticket).map(|()| new)
     }
 }
 

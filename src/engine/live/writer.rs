@@ -137,7 +137,9 @@ impl Writer {
                 if let Some(Layer::Table(table)) = self.layer_mut(kind.layer) {
                     table.replay(*kind, &digests);
                 }
-                removed.map(|removed| self.keep(&digests, removed));
+                if let Some(removed) = removed {
+                    self.keep(&digests, removed);
+                }
             }
             Record::Keep { digests, .. } => {
                 self.keep(digests, self.head.tombstones().which(digests)?);
@@ -326,6 +328,19 @@ impl Writer {
             } else if budget.buffered() > budget.buffered_max() / 2 {
                 layer.evict();
             }
+        }
+    }
+
+    /// How many regions of its table are nearly full.
+    pub fn repacks_due(&self) -> usize {
+        self.layers.last().and_then(Layer::as_table).map_or(0, |table| table.repacks_due())
+    }
+
+    /// Repacks one of them, which changes no answer. `false` if none is left.
+    pub fn repack_ahead(&mut self) -> bool {
+        match self.layers.last_mut() {
+            Some(Layer::Table(table)) => table.repack_ahead(),
+            Some(Layer::Bloom(_)) | None => false,
         }
     }
 

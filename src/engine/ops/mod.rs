@@ -7,6 +7,7 @@ pub(super) mod full_disk;
 pub(super) mod job;
 pub(super) mod lifetime;
 pub(super) mod remove;
+mod repack;
 pub(crate) mod snapshots;
 pub(super) mod staged;
 pub(super) mod window_time;

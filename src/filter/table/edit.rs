@@ -22,15 +22,19 @@ pub(super) fn set_bits(page: &SharedPage, bit: usize, mask: u64, value: u64) {
 }
 
 #[inline(always)]
-fn is_full(page: &SharedPage, geometry: &Geometry, spot: Spot) -> bool {
+pub(super) fn is_full(page: &SharedPage, geometry: &Geometry, spot: Spot) -> bool {
     (page.header(spot.word) & geometry.header_mask()).count_ones() >= geometry.slots.into()
+}
+
+#[inline(always)]
+pub(super) fn spare_left(page: &SharedPage, geometry: &Geometry) -> u8 {
+    geometry.spare_slots.saturating_sub(Trailer::read(page.word(TRAILER_WORD)).spared)
 }
 
 /// Whether [`add`] has a slot for an entry at this spot.
 #[inline(always)]
 pub(super) fn has_room(page: &SharedPage, geometry: &Geometry, spot: Spot) -> bool {
-    !is_full(page, geometry, spot)
-        || Trailer::read(page.word(TRAILER_WORD)).spared < geometry.spare_slots
+    !is_full(page, geometry, spot) || spare_left(page, geometry) > 0
 }
 
 /// Puts `value` in a slot of the spot's bucket. A full bucket keeps its first entries, so that only

@@ -12,6 +12,10 @@ use crate::filter::kernel::{Job, Lanes};
 
 /// How many digests ahead a batch asks for its buckets, and twice as many for the directory.
 const AHEAD: usize = 8;
+/// A page with so few free slots in its spare will be full within a batch or two.
+pub(super) const NEARLY_FULL: u8 = 3;
+/// Nobody need ever take the list of such pages' regions.
+const DUE_MAX: usize = 256;
 
 /// Whether this insert should repack a window's region, whose tags will soon run out. One in 256
 /// does, so that the regions do not all have to in the first batch of one generation.
@@ -48,6 +52,8 @@ pub(super) struct Insert<'a, const TAGGED: bool> {
     pub changed: &'a mut [u8],
     /// Counts the pages that this is the first change to.
     pub fresh: &'a mut u64,
+    /// Gets each region in which a page becomes nearly full.
+    pub due: &'a mut Vec<Region>,
     pub digests: &'a [Digest],
     pub terms: &'a Terms,
     pub outcomes: &'a mut [Outcome],
@@ -58,7 +64,7 @@ impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
 
     #[inline(always)]
     fn run(self, lanes: impl Lanes) -> usize {
-        let Self { directory, shape, changed, fresh, digests, terms, outcomes } = self;
+        let Self { directory, shape, changed, fresh, due, digests, terms, outcomes } = self;
         let (shape, depth) = (TableShape { tagged: TAGGED, ..shape }, directory.depth);
         let aim_at = |digest| {
             let aim = Aim::new(directory, digest);
@@ -96,10 +102,18 @@ impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
             };
             *outcome = search.finding.outcome(terms);
             if outcome.entered {
+                let (region, spilled) =
+                    (Region::of(digest, depth), edit::is_full(aim.page, geometry, aim.spot));
                 if !put_slot(lanes, &aim, search, slot) {
                     return place;
                 }
-                let changed = &mut changed[Region::of(digest, depth).number as usize];
+                if spilled
+                    && edit::spare_left(aim.page, geometry) == NEARLY_FULL
+                    && due.len() < DUE_MAX
+                {
+                    due.push(region);
+                }
+                let changed = &mut changed[region.number as usize];
                 if *changed >> aim.spot.page & 1 == 0 {
                     (*changed, *fresh) = (*changed | 1 << aim.spot.page, *fresh + 1);
                 }

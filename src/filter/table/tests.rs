@@ -42,7 +42,11 @@ fn digests(rng: &mut fastrand::Rng, count: usize) -> Vec<Digest> {
 
 fn insert(writer: &mut TableMut, model: &mut Model, digests: &[Digest], terms: &Terms) {
     let mut outcomes = vec![Outcome::default(); digests.len()];
-    writer.insert(digests, terms, &mut outcomes);
+    for (digests, outcomes) in digests.chunks(500).zip(outcomes.chunks_mut(500)) {
+        writer.insert(digests, terms, outcomes);
+        // Or else the inserts themselves repack.
+        while digests.len() > 1 && digests[0].low % 2 == 0 && writer.repack_ahead(terms) {}
+    }
     for (&digest, outcome) in digests.iter().zip(outcomes) {
         assert_eq!((outcome.seen, outcome.entered), model.insert(digest, terms), "{digest:x?}");
     }

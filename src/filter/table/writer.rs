@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::directory::{Cell, Directory};
 use super::frozen::Undo;
 use super::geometry::Geometry;
-use super::insert::{Insert, is_stale, put_slot};
+use super::insert::{Insert, NEARLY_FULL, is_stale, put_slot};
 use super::lookup::Aim;
 use super::search::{Form, Search, SharedPage};
 use super::spread::Spread;
 use super::{Contents, Crowd, Entry, FrozenTable, Outcome, Packed, REGION_PAGES};
-use super::{Region, StoredPage, Table, TableShape, Terms};
+use super::{Region, StoredPage, Table, TableShape, Terms, edit};
 use crate::filter::kernel::{CHUNK, Kernel, Portable};
 use crate::filter::memory::PagePool;
 use crate::filter::{Digest, PAGE_BYTES, Page};
@@ -24,6 +24,8 @@ pub(crate) struct TableMut {
     entries: u64,
     /// Whether the crowd may have an entry, which costs a lock to ask.
     has_crowd: bool,
+    /// Regions that had a page that was nearly full, at some depth.
+    due: Vec<Region>,
     changed: Changed,
     /// For the checkpoint that is copying the table.
     frozen: Option<Arc<FrozenTable>>,
@@ -60,7 +62,16 @@ impl TableMut {
         let directory = Arc::new(Directory::new(depth));
         let table = Arc::new(Table::new(shape, &directory, kernel));
         let (pool, changed) = (PagePool::default(), Changed::new(depth, 0));
-        Self { table, directory, pool, entries: 0, has_crowd: false, changed, frozen: None }
+        Self {
+            table,
+            directory,
+            pool,
+            entries: 0,
+            has_crowd: false,
+            due: Vec::new(),
+            changed,
+            frozen: None,
+        }
     }
 
     /// The memory that a table of this depth takes with so many pages.
@@ -153,12 +164,14 @@ impl TableMut {
             let (directory, shape, kernel) =
                 (&*self.directory, self.table.shape, self.table.kernel);
             let Changed { since_freeze: changed, fresh, .. } = &mut self.changed;
+            let due = &mut self.due;
             let taken = match shape.tagged {
                 false => kernel.run(Insert::<false> {
                     directory,
                     shape,
                     changed,
                     fresh,
+                    due,
                     digests,
                     terms,
                     outcomes,
@@ -168,6 +181,7 @@ impl TableMut {
                     shape,
                     changed,
                     fresh,
+                    due,
                     digests,
                     terms,
                     outcomes,
@@ -189,7 +203,9 @@ impl TableMut {
                 }
                 done += 1;
             }
-            undo.map(Undo::let_go);
+            if let Some(undo) = undo {
+                Undo::let_go(undo);
+            }
         }
     }
 
@@ -204,6 +220,38 @@ impl TableMut {
                 self.place(piece, terms, frozen.as_deref().map(FrozenTable::undo).as_deref_mut());
             }
         }
+    }
+
+    /// How many regions [`TableMut::repack_ahead`] may have work with.
+    #[inline]
+    pub fn repacks_due(&self) -> usize {
+        self.due.len()
+    }
+
+    /// Repacks one region that is nearly full, so that no insert has to. `false` if none is left.
+    pub fn repack_ahead(&mut self, terms: &Terms) -> bool {
+        let Some(region) = self.due.pop() else { return false };
+        let (directory, shape) = (self.directory.clone(), self.table.shape);
+        if region.depth != directory.depth {
+            return true;
+        }
+        let cell = &directory.cells[region.number as usize];
+        let (state, frozen) = (cell.state(), self.frozen.clone());
+        let (form, pages) =
+            (Form::new(shape, state.geometry(), region.depth, state.base()), state.pages());
+        let is_tight = |index| edit::spare_left(cell.page(index), form.geometry) <= NEARLY_FULL;
+        if pages < REGION_PAGES && (0..pages).any(is_tight) {
+            if let Some(frozen) = frozen {
+                frozen.undo().hold(region);
+            }
+            if form.base != terms.kept {
+                self.repack(region, pages, terms, None);
+            } else if !self.spread(region, form, terms) {
+                let expected = shape.pages_for(region.depth, shape.expected, terms.length);
+                self.repack(region, expected.max(pages + 1), terms, None);
+            }
+        }
+        true
     }
 
     /// Finds room for an entry of one region, by any means.
@@ -228,7 +276,7 @@ impl TableMut {
         }
         aim.cell.prefetch_pages(aim.state.pages());
         let lacks_only_room = slot.is_some() && !is_due && form.base == terms.kept;
-        if lacks_only_room && self.spread(region, aim, form, terms) {
+        if lacks_only_room && self.spread(region, form, terms) {
             return self.place(entry, terms, undo);
         }
         let is_full = if lacks_only_room && aim.state.pages() == REGION_PAGES {
@@ -254,10 +302,11 @@ impl TableMut {
     }
 
     /// Gives a full region one more page, if that changes no slot and drops no entry.
-    fn spread(&mut self, region: Region, aim: Aim, form: Form, terms: &Terms) -> bool {
-        let (shape, from, pages) = (self.table.shape, form.geometry, aim.state.pages() + 1);
+    fn spread(&mut self, region: Region, form: Form, terms: &Terms) -> bool {
+        let cell = &self.directory.cells[region.number as usize];
+        let (shape, from, pages) = (self.table.shape, form.geometry, cell.state().pages() + 1);
         let expected = shape.pages_for(region.depth, shape.expected, terms.length);
-        if !aim.state.is_plain() || !(expected..=REGION_PAGES).contains(&pages) {
+        if !cell.state().is_plain() || !(expected..=REGION_PAGES).contains(&pages) {
             return false;
         }
         let needed = shape.geometry_ahead(region.depth, pages, terms.length, from.full(), terms);
@@ -265,7 +314,7 @@ impl TableMut {
             return false;
         }
         let form = Form { geometry: Geometry::of(shape.lines, pages, from.width), ..form };
-        let spread = self.table.kernel.run(Spread { cell: aim.cell, from, to: form });
+        let spread = self.table.kernel.run(Spread { cell, from, to: form });
         spread
             .map(|pages| self.put_packed(region, &Packed { form, pages, crowd: Vec::new() }))
             .is_some()

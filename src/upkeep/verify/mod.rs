@@ -67,7 +67,9 @@ impl Outline {
                     *inserted.entry((filter, layer)).or_default() += digests.len() as u64;
                 }
                 Record::Enter { filter, kind, entries } => {
-                    filters.get_mut(filter).map(|writer| writer.count_entries(kind, entries));
+                    if let Some(writer) = filters.get_mut(filter) {
+                        writer.count_entries(kind, entries);
+                    }
                 }
                 Record::Keep { .. }
                 | Record::Remove { .. }

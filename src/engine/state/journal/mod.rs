@@ -251,13 +251,13 @@ impl Journal {
             || log.bytes_since_cut() > 2 * tuning.checkpoint_log_bytes_max
     }
 
+    pub fn waits_for_syncs(&self) -> bool {
+        self.durability == Durability::Sync
+    }
+
     /// Returns when the store's durability mode lets the write be acknowledged.
     pub fn acknowledge(&self, ticket: Ticket) -> Result<()> {
-        if self.durability == Durability::Sync {
-            self.sync(ticket)
-        } else {
-            self.bound_queue(ticket)
-        }
+        if self.waits_for_syncs() { self.sync(ticket) } else { self.bound_queue(ticket) }
     }
 
     /// For a writer that does not wait for its sync: waits only if the queue is too long.

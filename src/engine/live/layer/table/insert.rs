@@ -116,6 +116,21 @@ impl TableLayer {
         Some((outcome[0], kind))
     }
 
+    pub fn repacks_due(&self) -> usize {
+        match &self.changes {
+            Changes::Resident { memory, .. } => memory.writer.repacks_due(),
+            Changes::Buffered { .. } => 0,
+        }
+    }
+
+    /// Repacks one region that is nearly full. `false` if none is left.
+    pub fn repack_ahead(&mut self) -> bool {
+        let Changes::Resident { memory, .. } = &mut self.changes else { return false };
+        let had_work = memory.writer.repack_ahead(&self.terms);
+        self.charge();
+        had_work
+    }
+
     /// A fixed table has had its overflow taken away, and so has room for all that is left.
     fn room(&self) -> u64 {
         if self.view.definition().spec.is_growing_table() {
