@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::figures::Cut;
+use super::figures::CutOff;
 use super::listener::{Accepted, Stream};
 use super::pipeline::Pipeline;
 use super::reply::{Protocol, Refusal, Reply};
@@ -42,23 +42,26 @@ enum End {
 
 impl End {
     /// The reason and the words for the client, if the server is cutting it off.
-    fn complaint(&self) -> Option<(Cut, String)> {
+    fn complaint(&self) -> Option<(CutOff, String)> {
         let (reason, cause) = match self {
             Self::Finished | Self::Broken => return None,
             Self::Protocol(error @ ProtocolError::TooLarge { .. }) => {
-                return Some((Cut::Protocol, format!("Protocol error: {error} (--max-request)")));
+                return Some((
+                    CutOff::Protocol,
+                    format!("Protocol error: {error} (--max-request)"),
+                ));
             }
             Self::Protocol(error) => {
-                return Some((Cut::Protocol, format!("Protocol error: {error}")));
+                return Some((CutOff::Protocol, format!("Protocol error: {error}")));
             }
             Self::ProtocolBeforeAuth(error) => {
-                return Some((Cut::Protocol, format!("Protocol error before AUTH: {error}")));
+                return Some((CutOff::Protocol, format!("Protocol error before AUTH: {error}")));
             }
-            Self::Stalled => (Cut::Stalled, "the connection stalled"),
-            Self::Unauthenticated => (Cut::Password, "no password was given in time"),
-            Self::RepliesUnread => (Cut::Replies, "unread replies are over the limit"),
+            Self::Stalled => (CutOff::Stalled, "the connection stalled"),
+            Self::Unauthenticated => (CutOff::Password, "no password was given in time"),
+            Self::RepliesUnread => (CutOff::Replies, "unread replies are over the limit"),
             Self::BuffersFull => {
-                (Cut::Buffers, "the server's buffers are full; send smaller requests")
+                (CutOff::Buffers, "the server's buffers are full; send smaller requests")
             }
         };
         Some((reason, cause.to_owned()))
@@ -89,8 +92,8 @@ pub async fn serve(socket: Accepted, id: u64, state: Arc<State>, mut stop: watch
             Ok(Ok(stream)) => stream,
             // A probe that only sees whether the port is open.
             Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return,
-            Ok(Err(error)) => return Cut::Tls.count(&error.to_string()),
-            Err(_) => return Cut::Stalled.count("the handshake stalled"),
+            Ok(Err(error)) => return CutOff::Tls.count(&error.to_string()),
+            Err(_) => return CutOff::Stalled.count("the handshake stalled"),
         },
         _ = stop.changed() => return,
     };
@@ -112,11 +115,11 @@ pub async fn serve(socket: Accepted, id: u64, state: Arc<State>, mut stop: watch
 /// Tells a client that there is no room for it. A new socket takes one line without waiting.
 pub async fn turn_away(socket: Accepted) {
     let (mut stream, mut line) = (socket.without_handshake(), Vec::new());
-    cut_off(Cut::Connections, "max number of clients reached", &mut line);
+    cut_off(CutOff::Connections, "max number of clients reached", &mut line);
     let _ = timeout(LINGER, stream.writer.write_all(&line)).await;
 }
 
-fn cut_off(reason: Cut, cause: &str, replies: &mut Vec<u8>) {
+fn cut_off(reason: CutOff, cause: &str, replies: &mut Vec<u8>) {
     reason.count(cause);
     Reply::Error(Refusal::new(cause)).encode(Protocol::Resp2, replies);
 }

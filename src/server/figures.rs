@@ -8,7 +8,7 @@ use metrics::{Counter, counter, gauge};
 
 /// Why the server cut a client off.
 #[derive(Clone, Copy)]
-pub enum Cut {
+pub enum CutOff {
     Buffers,
     Connections,
     Password,
@@ -18,7 +18,7 @@ pub enum Cut {
     Tls,
 }
 
-impl Cut {
+impl CutOff {
     const ALL: [Self; 7] = [
         Self::Buffers,
         Self::Connections,
@@ -64,7 +64,7 @@ impl Figures {
             counter.increment(0);
             counter
         };
-        for cut in Cut::ALL {
+        for cut in CutOff::ALL {
             cut.counter().increment(0);
         }
         Self {

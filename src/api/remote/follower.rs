@@ -149,7 +149,7 @@ impl Work for Following {
         let is_damaged = self.findings().any(|findings| !findings.list().is_empty());
         if is_damaged {
             self.held = None;
-            self.copy.verified.clear();
+            self.copy.trust_only(&BTreeSet::new());
         }
         let Some(source) = self.next_version()? else { return Ok(()) };
         let (mut prepared, appended) = match self.held.take().filter(|held| held.leads_to(&source))
@@ -221,7 +221,7 @@ impl Following {
         let local = self.copy.manifest()?.unwrap_or_default();
         let files = local.files.iter().chain(&source.manifest.files);
         let ids: BTreeSet<u64> = files.map(|file| file.id).collect();
-        self.copy.verified.retain(|(id, _)| ids.contains(id));
+        self.copy.trust_only(&ids);
         self.copy.discard(|name| {
             PageFile::id_in(name).is_some_and(|id| ids.contains(&id))
                 || run_in_name(name).zip(local.log).is_some_and(|(run, at)| run == at.run)

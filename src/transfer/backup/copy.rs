@@ -2,7 +2,7 @@
 //!
 //! New files go beside the old ones, verified and synced. One manifest then switches over.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use crate::storage::pages::{LogStart, MANIFESTS, Manifest, Origin, PageFile};
 pub(crate) struct LocalCopy {
     context: Arc<Context>,
     /// The page files that are known to be sound, with their checksums.
-    pub verified: HashSet<(u64, u32)>,
+    verified: HashSet<(u64, u32)>,
     _lock: WriterLock,
 }
 
@@ -49,6 +49,11 @@ impl LocalCopy {
             dir.sync()?;
         }
         Ok(Self { context: context.clone(), verified: HashSet::new(), _lock: lock })
+    }
+
+    /// Has the page files checked again before their next use, but for those whose id is `trusted`.
+    pub fn trust_only(&mut self, trusted: &BTreeSet<u64>) {
+        self.verified.retain(|(id, _)| trusted.contains(id));
     }
 
     /// The directory's manifest, unless it has none that can be read.
