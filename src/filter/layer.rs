@@ -60,6 +60,14 @@ impl LayerSpec {
         shape_is_valid && self.capacity > 0 && self.budget > 0.0 && self.budget <= 1.0
     }
 
+    /// Whether it can start with no keys. Very long entries need more regions than such a table may have.
+    pub fn can_begin_empty(&self) -> bool {
+        match self.shape {
+            Shape::Bloom(_) => true,
+            Shape::Table(shape) => shape.allows(0, Lengths::first(self, shape).length()),
+        }
+    }
+
     pub fn is_growing_table(&self) -> bool {
         matches!(self.shape, Shape::Table(_)) && self.capacity == u64::MAX
     }

@@ -60,8 +60,15 @@ pub(crate) fn next_layer(settings: &Settings, chain: &[LayerSpec]) -> Result<Opt
 /// A filter's first table, or a window's next beside older ones whose rates add up to `spent`.
 pub(crate) fn growing_table(settings: &Settings, spent: f64) -> Result<LayerSpec> {
     let is_sized = settings.capacity > CAPACITY_DEFAULT;
-    let expected = if is_sized { per_chain(settings, settings.key_capacity()) } else { 0 };
-    table(settings, expected, chain_budget(settings) - spent)
+    let mut expected = if is_sized { per_chain(settings, settings.key_capacity()) } else { 0 };
+    loop {
+        let spec = table(settings, expected, chain_budget(settings) - spent)?;
+        if spec.can_begin_empty() {
+            return Ok(spec);
+        }
+        // It grows to the rest.
+        expected /= 2;
+    }
 }
 
 /// A table that takes any number of keys, unless the filter is fixed.
@@ -75,7 +82,14 @@ fn table(settings: &Settings, expected: u64, budget: f64) -> Result<LayerSpec> {
     let capacity = if settings.fixed { expected } else { u64::MAX };
     let expected = if expected > CAPACITY_DEFAULT { expected } else { 0 };
     let shape = Shape::Table(TableShape::new(budget, settings.window.is_some(), expected));
-    Ok(LayerSpec { shape, capacity, budget })
+    let spec = LayerSpec { shape, capacity, budget };
+    if settings.fixed && !spec.can_begin_empty() {
+        return Err(Error::Invalid(format!(
+            "a fixed table cannot take {capacity} keys at a rate of {budget:.1e} for each; give it \
+             a smaller capacity, or let it grow"
+        )));
+    }
+    Ok(spec)
 }
 
 /// One layer to replace a chain of `keys` keys. Only a fixed filter keeps its unused capacity.

@@ -58,3 +58,20 @@ fn an_import_takes_no_cursor_from_the_filter_that_it_replaces() {
     let new = rig.disk.with_hook(meanwhile, || store.import_from("f", &file[..], &options));
     assert_eq!(new.unwrap().cursor("offset").unwrap(), None);
 }
+
+/// An import could bring such figures, and ever longer entries would double the table at each insert.
+#[test]
+fn a_table_whose_file_says_that_its_rate_is_spent_stays_small() {
+    let rig = Rig::new(9);
+    let store = rig.options().open(STORE).unwrap();
+    let filter = store.filter("f", FilterConfig::default()).unwrap();
+    let slot = store.engine().directory().get("f").unwrap();
+    let spend = |_: &_, entry: &mut crate::storage::pages::FilterEntry, _: &mut _| {
+        entry.layers[0].set_entries(0, 0.5);
+        Ok(())
+    };
+    store.engine().rewrite_filter(&slot, spend).unwrap();
+    filter.insert_many(crate::simulation::rig::keys(0..10)).unwrap();
+    assert_eq!(super::held(&filter, 0..10), 10);
+    assert!(filter.stats().bytes <= 4096);
+}

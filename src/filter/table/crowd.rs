@@ -28,8 +28,10 @@ impl Crowd {
         self.entries.is_empty()
     }
 
-    pub fn is_valid(&self) -> bool {
-        self.entries.iter().all(|entry| entry.is_valid() && self.lengths.contains(&entry.length()))
+    /// For a table of this depth, whose next doubling must leave each entry in one region.
+    pub fn is_valid(&self, depth: u8) -> bool {
+        let fits = |length| self.lengths.contains(&length) && length > depth;
+        self.entries.iter().all(|entry| entry.is_valid() && fits(entry.length()))
             && self.lengths.last().is_none_or(|&length| length <= Entry::LENGTH_MAX)
     }
 

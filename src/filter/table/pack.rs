@@ -280,7 +280,7 @@ impl Job for Unpack<'_> {
             entries.extend_from_slice(&found[..count]);
             let homes = Spot::home(word, 0)..Spot::home(word + LINE_WORDS, 0);
             while let Some((home, tagged)) = spare.next_if(|(home, _)| homes.contains(home)) {
-                is_sound &= tagged > form.tags;
+                is_sound &= tagged > form.tags && header.count_ones() == u32::from(geometry.slots);
                 entries.push(entry(first.wrapping_add((home - homes.start) * step), tagged));
             }
             is_sound &=

@@ -343,3 +343,27 @@ fn the_rate_holds_to_the_largest_table_and_two_fit_one_budget() {
         assert!(2.0 * rate <= budget || budget < 1e-14, "{budget}");
     }
 }
+
+#[test]
+fn an_entry_that_spans_regions_goes_into_each() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let mut writer = TableMut::new(TableShape { lines: 1, tagged: false, expected: 0 }, 3);
+    let (mut model, probes) = (Model::default(), digests(&mut rng, 200));
+    insert(&mut writer, &mut model, &probes[..1], &terms(2, 0));
+    assert_agrees(writer.shared(), &model, &probes, 0);
+}
+
+/// An insert into that bucket would put its entries out of order.
+#[test]
+fn a_page_that_spares_an_entry_of_a_bucket_with_room_is_refused() {
+    let (shape, whole) =
+        (TableShape { lines: 4, tagged: false, expected: 0 }, Region { depth: 0, number: 0 });
+    let mut rng = fastrand::Rng::with_seed(6);
+    let mut contents = Contents::default();
+    let in_first_bucket = |_| Entry::new((rng.u128(..) >> 5).into(), 60, 0);
+    contents.add((0..45).map(in_first_bucket));
+    let mut pages = contents.pack(shape, whole, 1, &terms(60, 0)).pages;
+    assert!(TableMut::new(shape, 0).load(whole, &pages, &Crowd::default()).is_some());
+    pages[0][..32].fill(0);
+    assert!(TableMut::new(shape, 0).load(whole, &pages, &Crowd::default()).is_none());
+}

@@ -222,6 +222,7 @@ impl TableMut {
         }
     }
 
+<<<<<<< HEAD
     /// How many regions [`TableMut::repack_ahead`] may have work with.
     #[inline]
     pub fn repacks_due(&self) -> usize {
@@ -255,9 +256,16 @@ impl TableMut {
     }
 
     /// Finds room for an entry of one region, by any means.
+=======
+    /// Finds room for an entry, by any means.
+>>>>>>> 3486186 (Lose no key beside a table's lost page, and keep its limits at the edges)
     #[inline(never)]
     fn place(&mut self, entry: Entry, terms: &Terms, mut undo: Option<&mut Undo>) {
         let directory = self.directory.clone();
+        if entry.length() < directory.depth {
+            let place = |piece| self.place(piece, terms, undo.as_deref_mut());
+            return entry.pieces(directory.depth).for_each(place);
+        }
         let (digest, shape) = (entry.first(), self.table.shape);
         let (aim, region) = (Aim::new(&directory, digest), Region::of(digest, directory.depth));
         if let Some(undo) = &mut undo {

@@ -8,7 +8,8 @@ use crate::filter::table::{Entry, Generation};
 pub(crate) struct EntryKind {
     pub layer: u32,
     pub generation: Generation,
-    /// For entries that were there already, how many generations older they were; else 0.
+    /// For entries that were there already, how many generations older they were; else 0, or
+    /// [`EntryKind::COVERED`].
     pub renewed_by: u8,
     pub length: u8,
     /// Whether each is its whole digest, which is to be kept.
@@ -17,6 +18,8 @@ pub(crate) struct EntryKind {
 
 impl EntryKind {
     const WHOLE: u8 = 1 << 7;
+    /// For digests that needed no entry when they came. A replay may have to add one, uncounted.
+    pub const COVERED: u8 = u8::MAX;
 
     #[inline]
     pub(super) fn word(self) -> u64 {

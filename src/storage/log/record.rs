@@ -226,7 +226,7 @@ impl<'a> Record<'a> {
     fn is_valid(&self) -> bool {
         match self {
             Self::Create { definition, .. } => definition.is_valid(),
-            Self::AddLayer { layer, .. } => layer.is_valid(),
+            Self::AddLayer { layer, .. } => layer.is_valid() && layer.spec.can_begin_empty(),
             Self::AddGeneration { number, .. } => *number <= GenerationEntry::NUMBER_MAX,
             Self::Rename { name, .. } => (1..=NAME_BYTES_MAX).contains(&name.len()),
             Self::Job { piece, .. } => piece.is_valid(),

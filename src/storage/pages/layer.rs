@@ -157,7 +157,7 @@ impl TableEntry {
         let counted =
             generations.iter().map(|generation| generation.count).fold(0, u64::saturating_add);
         self.depth <= TableShape::depth_max(count_max)
-            && self.crowd.is_valid()
+            && self.crowd.is_valid(self.depth)
             && (0.0..=1.0).contains(&self.lost)
             && self.lengths.is_valid()
             && shape.allows(count_max, self.lengths.length())
@@ -165,5 +165,37 @@ impl TableEntry {
             && generations.iter().all(is_sound)
             && generations.is_sorted_by(|a, b| a.number < b.number && a.end_micros <= b.end_micros)
             && counted == count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::filter::table::Entry;
+    use crate::storage::log::Record;
+
+    fn table(budget: f64, expected: u64) -> LayerDefinition {
+        let shape = Shape::Table(TableShape::new(budget, false, expected));
+        let spec = LayerSpec { shape, capacity: u64::MAX, budget };
+        LayerDefinition { number: 0, end_micros: None, spec }
+    }
+
+    #[test]
+    fn an_entry_of_the_crowd_must_lie_in_one_region() {
+        let mut layer = LayerEntry::new(table(1e-12, 100_000_000));
+        assert!(layer.is_valid(false));
+        layer.table.as_mut().unwrap().crowd.add(Entry::new(0.into(), 1, 0));
+        assert!(!layer.is_valid(false));
+    }
+
+    #[test]
+    fn the_log_cannot_add_a_table_that_begins_with_billions_of_pages() {
+        let decodes = |layer| {
+            let mut bytes = Vec::new();
+            Record::AddLayer { filter: 1, layer }.encode(&mut bytes);
+            let words: Vec<u64> = bytes.chunks(8).map(bytemuck::pod_read_unaligned).collect();
+            Record::decode_all(bytemuck::cast_slice(&words)).is_ok()
+        };
+        assert!(decodes(table(1e-12, 1 << 40)) && !decodes(table(1e-18, 1 << 40)));
     }
 }

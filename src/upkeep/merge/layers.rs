@@ -60,7 +60,7 @@ pub(super) fn join_tables(
     // The pages should have room for the longest entry, which decides how many regions they need.
     table.lengths = own_lengths.merged(other.length(), spec.budget, 0.0, 0);
     let mut writer = TableWriter::new(stored.context(), shape, both, table, out);
-    let (mut rate, mut longest, mut shared) = (0.0, other.length(), 0);
+    let (mut rate, mut lost, mut longest, mut shared) = (0.0, 0.0, other.length(), 0);
     for region in writer.regions() {
         let (mut union, mut part, mut apart) = (Contents::default(), Contents::default(), 0);
         for reader in &mut readers {
@@ -72,8 +72,10 @@ pub(super) fn join_tables(
         union.drop_covered();
         shared += (apart - union.entries().len()) as u64;
         (rate, longest) = (rate + union.rate(0) + union.lost_share(), longest.max(union.longest()));
+        lost += union.lost_share();
         writer.put(region, &mut union, out)?;
     }
+    table.lost = f64::min(lost, 1.0);
     let count = both.saturating_sub(shared).max(mine.count).max(other_count);
     table.lengths = own_lengths.merged(longest, spec.budget, rate, count);
     let to_come = match spec.capacity.checked_sub(count) {

@@ -9,6 +9,7 @@ mod keys;
 mod lifetimes;
 mod mistakes;
 mod rates;
+mod table_limits;
 mod table_windows;
 mod tables;
 mod windows;

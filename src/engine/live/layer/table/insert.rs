@@ -86,6 +86,9 @@ impl TableLayer {
                 }
             }
             self.note(digests, outcomes, log);
+            if self.view.lost_share() > 0.0 {
+                log.extend(self.covered(digests, outcomes));
+            }
             done = end;
         }
         self.charge();
@@ -96,11 +99,12 @@ impl TableLayer {
     }
 
     /// The same for one digest, with nothing allocated. Gives what it did, and the kind of entry that
-    /// the log must have. `None`, with nothing changed, if it needs the disk or may be refused.
+    /// the log must have. `None`, with nothing changed, if it is not a plain case in memory.
     #[inline]
     pub fn insert_one(&mut self, digest: Digest, now: Option<u64>) -> Option<(Outcome, EntryKind)> {
         let Changes::Resident { memory, .. } = &mut self.changes else { return None };
         if self.terms.room == 0
+            || self.view.lost_share() > 0.0
             || (memory.writer.has_crowd() && memory.memory.table().refuses(digest))
         {
             return None;
@@ -142,11 +146,16 @@ impl TableLayer {
 
     fn lengthen_if_due(&mut self) -> bool {
         let spec = self.view.definition().spec;
-        let is_due = self.terms.room == 0 && spec.is_growing_table();
-        if is_due {
-            self.set_lengths(self.lengths.next(spec.budget, self.spent(), self.view.count()));
+        if self.terms.room > 0 || !spec.is_growing_table() {
+            return false;
         }
-        is_due
+        let next = self.lengths.next(spec.budget, self.spent(), self.view.count());
+        // Only figures from a forged file ask for more, and the table would double until it had it.
+        let is_possible = self.allows_length(next.length());
+        if is_possible {
+            self.set_lengths(next);
+        }
+        is_possible
     }
 
     fn set_lengths(&mut self, lengths: Lengths) {
@@ -238,9 +247,23 @@ impl TableLayer {
         }
     }
 
+    /// Logs the digests that got no entry. A repack widens a loss to whole buckets, and a replay need
+    /// not repack as the writer did, so a loss that covered a digest here may not cover it there.
+    fn covered(&self, digests: &[Digest], outcomes: &[Outcome]) -> Option<Logged> {
+        let kind = EntryKind { renewed_by: EntryKind::COVERED, whole: false, ..self.kind(None) };
+        let mut entries = Vec::new();
+        for (&digest, _) in digests.iter().zip(outcomes).filter(|(_, outcome)| !outcome.entered) {
+            kind.put(digest, &mut entries);
+        }
+        (!entries.is_empty()).then_some(Logged::Entries(kind, entries))
+    }
+
     /// Notes so many entries in the figures of their generations.
     #[inline]
     pub fn count(&mut self, kind: EntryKind, entries: usize) {
+        if kind.renewed_by == EntryKind::COVERED {
+            return;
+        }
         let add = |number, entries| {
             let generation = self.generations.iter().rfind(|held| Some(held.number) == number);
             generation.map_or(0, |generation| generation.add(entries, kind.length))
@@ -254,8 +277,14 @@ impl TableLayer {
 
     /// Whether the log can honestly hold such entries for this table.
     pub fn allows(&self, kind: EntryKind) -> bool {
-        self.has_generation(kind.generation)
-            && self.stored.shape.allows(self.view.count(), kind.length)
+        self.has_generation(kind.generation) && self.allows_length(kind.length)
+    }
+
+    /// With a margin, since a window keeps its entries' length when its count falls.
+    fn allows_length(&self, length: u8) -> bool {
+        const MARGIN: u64 = 64;
+        length <= self.lengths.length()
+            || self.stored.shape.allows(self.view.count().saturating_mul(MARGIN), length)
     }
 
     /// Repeats an insert that the log recorded. It reads no page unless it loads the whole table.
