@@ -11,7 +11,7 @@ use crate::filter::Digest;
 use crate::filter::kernel::{Job, Lanes};
 
 /// How many digests ahead a batch asks for its buckets, and twice as many for the directory.
-const AHEAD: usize = 8;
+const AHEAD: usize = 16;
 /// A page with so few free slots in its spare will be full within a batch or two.
 pub(super) const NEARLY_FULL: u8 = 3;
 /// Nobody need ever take the list of such pages' regions.
@@ -84,6 +84,14 @@ impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
             }
             if let Some(&ahead) = digests.get(place + AHEAD) {
                 aims[place % AHEAD] = aim_at(ahead);
+            }
+            if place + AHEAD / 2 < digests.len() {
+                // SAFETY: as above.
+                let soon: &Aim = unsafe { aims[(place + AHEAD / 2) % AHEAD].assume_init_ref() };
+                // In a region that is nearly full, one insert in four needs the spare.
+                if edit::is_full(soon.page, soon.state.geometry(), soon.spot) {
+                    soon.prefetch_spare();
+                }
             }
             let form = Form::new(shape, aim.state.geometry(), depth, aim.state.base());
             let slot = form.slot(aim.spot, terms.length, terms.generation);

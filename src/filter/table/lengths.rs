@@ -20,6 +20,7 @@ const FIRST_KEYS: u64 = 1 << 20;
 /// At the strictest rates it lasts for fewer, so that a table can still begin as one page.
 const FIRST_KEYS_MIN: u64 = 1 << 10;
 const ONE_PAGE_LENGTH_MAX: u8 = 70;
+const FIXED_LENGTH_MIN: u8 = 14;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lengths {
@@ -33,7 +34,11 @@ impl Lengths {
     pub fn first(spec: &LayerSpec, shape: TableShape) -> Self {
         match spec.capacity {
             u64::MAX => Self::growing(spec.budget, shape.expected),
-            capacity => Self { length: length_for(capacity, spec.budget), ceiling: spec.budget },
+            // At a looser rate, or with fewer keys, an entry would be shorter than its position.
+            capacity => Self {
+                length: length_for(capacity, spec.budget.min(SHARE)).max(FIXED_LENGTH_MIN),
+                ceiling: spec.budget,
+            },
         }
     }
 

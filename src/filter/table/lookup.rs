@@ -196,6 +196,11 @@ impl<'a> Aim<'a> {
     }
 
     #[inline(always)]
+    pub fn prefetch_spare(&self) {
+        self.page[SPARE_WORD..].chunks(LINE_WORDS).for_each(|line| prefetch(line.as_ptr().cast()));
+    }
+
+    #[inline(always)]
     pub fn bucket(self) -> Bucket<'a> {
         Bucket::new(self.page, self.spot.word)
     }
@@ -315,7 +320,6 @@ impl<const TAGGED: bool, const ONE_LINE: bool> Job for HasMany<'_, TAGGED, ONE_L
 #[cold]
 #[inline(never)]
 fn defer(table: &Table, digests: &[Digest], place: usize, hard: &mut Vec<usize>) {
-    let page = Aim::new(table.directory(), digests[place]).page;
-    page[SPARE_WORD..].chunks(LINE_WORDS).for_each(|line| prefetch(line.as_ptr().cast()));
+    Aim::new(table.directory(), digests[place]).prefetch_spare();
     hard.push(place);
 }

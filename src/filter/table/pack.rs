@@ -286,7 +286,8 @@ impl Job for Unpack<'_> {
             is_sound &=
                 entries[before..].last().is_none_or(|end| (first..=last).contains(&end.0.high));
         }
-        let is_sorted = entries[start.saturating_sub(1)..].is_sorted();
+        let is_sorted =
+            entries[start.saturating_sub(1)..].is_sorted_by(|a, b| a.marked() < b.marked());
         (is_sound && is_sorted && spare.next().is_none()).then_some(())
     }
 }

@@ -222,7 +222,6 @@ impl TableMut {
         }
     }
 
-<<<<<<< HEAD
     /// How many regions [`TableMut::repack_ahead`] may have work with.
     #[inline]
     pub fn repacks_due(&self) -> usize {
@@ -255,10 +254,7 @@ impl TableMut {
         true
     }
 
-    /// Finds room for an entry of one region, by any means.
-=======
     /// Finds room for an entry, by any means.
->>>>>>> 3486186 (Lose no key beside a table's lost page, and keep its limits at the edges)
     #[inline(never)]
     fn place(&mut self, entry: Entry, terms: &Terms, mut undo: Option<&mut Undo>) {
         let directory = self.directory.clone();
