@@ -163,6 +163,8 @@ impl Shortcut {
             let hold = &mut holds.borrow_mut().0[self.place % PLACES];
             let direct = Direct::new(number, hasher, chain).unwrap_or(Direct::EMPTY);
             DIRECT.with(|places| places[self.place % PLACES].set(direct));
+            #[cfg(test)]
+            crate::sync::checked::keep_while_interleaving(hold.take());
             *hold = Some((number.0, chain.clone()));
         });
     }

@@ -1,7 +1,8 @@
 //! Locks that are parking_lot's, but inside [`interleave`] let shuttle switch threads instead of
 //! blocking. Shuttle's threads share one real thread, and a deadlock shows as too many steps.
 
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,12 +12,21 @@ use parking_lot::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
 
 thread_local! {
     static INTERLEAVING: Cell<bool> = const { Cell::new(false) };
+    static KEPT: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn interleave(work: impl FnOnce()) {
     INTERLEAVING.set(true);
     work();
     INTERLEAVING.set(false);
+    KEPT.take();
+}
+
+/// For what a thread-local held. Shuttle's threads share those, so another may still be using it.
+pub fn keep_while_interleaving(value: impl Any) {
+    if INTERLEAVING.get() {
+        KEPT.with_borrow_mut(|kept| kept.push(Box::new(value)));
+    }
 }
 
 /// A place where another thread may get its turn.
