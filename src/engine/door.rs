@@ -8,6 +8,7 @@
 use smallvec::SmallVec;
 
 use super::Engine;
+use super::life::idle_filters::{is_over_share, make_room};
 use super::live::{Insertion, Outputs, Writer};
 use super::state::journal::{Pass, Ticket};
 use super::state::slot::{Attempt, Refusal, Slot};
@@ -73,7 +74,7 @@ impl Engine {
         pace: Pace,
         work: impl FnOnce(&Pass) -> Result<T>,
     ) -> Result<(T, Ticket)> {
-        let pass = self.admit(pace)?;
+        let pass = self.admit_any(pace)?;
         Ok((work(&pass)?, pass.ticket()))
     }
 
@@ -84,7 +85,7 @@ impl Engine {
         mut work: impl FnMut(&Pass) -> Attempt<T>,
     ) -> Result<(T, Ticket)> {
         self.past_rebuild(|| {
-            let pass = self.admit(pace)?;
+            let pass = self.admit_any(pace)?;
             Ok((work(&pass)?, pass.ticket()))
         })
     }
@@ -103,6 +104,14 @@ impl Engine {
 
     pub fn rebuild_turn(&self) -> RebuildTurn<'_> {
         RebuildTurn { _held: self.rebuild_turn.lock() }
+    }
+
+    /// For all but the fast path, which neither makes a filter nor sets a cursor.
+    fn admit_any(&self, pace: Pace) -> Result<Pass<'_>> {
+        if pace == Pace::AfterCheckpoints && is_over_share(self) {
+            make_room(self)?;
+        }
+        self.admit(pace)
     }
 
     #[inline]
@@ -142,7 +151,8 @@ impl Engine {
                 successor.map_or(Ok(()), |successor| successor.check_follows(writer))?;
                 plans.push(change.prepare(pass, writer)?);
             }
-            let setting = (!cursors.is_empty()).then(|| self.cursors.begin(pass, cursors));
+            let setting = (!cursors.is_empty())
+                .then(|| self.cursors.begin(pass, &self.context().budget, cursors));
             let setting = setting.transpose()?;
 
             // From here on nothing may fail, since the filters' memory is ahead of the log.

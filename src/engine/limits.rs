@@ -1,7 +1,8 @@
 //! How long a name, a batch and a cursor may be.
 
 use crate::error::{Error, Result};
-use crate::storage::pages::{CURSOR_BYTES_MAX, Cursors, NAME_BYTES_MAX};
+use crate::storage::budget::Budget;
+use crate::storage::pages::{CURSOR_BYTES_MAX, Cursors, NAME_BYTES_MAX, cursor_memory};
 
 /// One batch is one frame, which must fit a segment and be read whole.
 pub(crate) const BATCH_KEYS_MAX: usize = 1 << 24;
@@ -34,12 +35,14 @@ pub(super) fn check_documents(keys: usize) -> Result<()> {
     })
 }
 
-/// `count_with` tells how many cursors the owner would have with these among them.
-pub(super) fn check_cursors(
+/// Checks `cursors`, and takes the memory that they add to those which the owner has `held`.
+pub(super) fn admit_cursors(
+    budget: &Budget,
     owner: &str,
+    held: &Cursors,
     cursors: &Cursors,
-    count_with: impl FnOnce(&Cursors) -> usize,
 ) -> Result<()> {
+    let (mut count, mut bytes) = (held.len(), 0);
     for (name, value) in cursors {
         check_name("cursor", name)?;
         if value.len() > CURSOR_BYTES_MAX {
@@ -48,9 +51,12 @@ pub(super) fn check_cursors(
                 value.len()
             )));
         }
+        let before = held.get(name).map(|value| cursor_memory((name, value)));
+        count += usize::from(before.is_none());
+        bytes += cursor_memory((name, value)).saturating_sub(before.unwrap_or(0));
     }
-    if !cursors.is_empty() && count_with(cursors) > CURSORS_MAX {
+    if !cursors.is_empty() && count > CURSORS_MAX {
         return Err(Error::Invalid(format!("a {owner} may have at most {CURSORS_MAX} cursors")));
     }
-    Ok(())
+    budget.grow_catalog(bytes)
 }

@@ -136,6 +136,11 @@ impl Engine {
         self.journal.acknowledge(ticket)
     }
 
+    /// For a caller that queues many writes before it waits for any: waits if the queue is too long.
+    pub fn bound_queue(&self, ticket: Ticket) -> Result<()> {
+        self.journal.bound_queue(ticket)
+    }
+
     /// Returns when the write is durable, in either mode.
     pub fn sync(&self, ticket: Ticket) -> Result<()> {
         self.journal.sync(ticket)
@@ -147,6 +152,16 @@ impl Engine {
 
     pub fn checkpoint(&self) -> Result<()> {
         self.version().checkpoint()
+    }
+
+    /// Between the steps of long work: makes a checkpoint if the filters that have ended leave much
+    /// garbage, or the disk needs the little that they do.
+    pub fn free_ended_filters(&self) -> Result<()> {
+        const MUCH_BYTES: u64 = 1 << 20;
+        let (mut version, garbage) = (self.version(), self.journal.wakers().garbage_bytes());
+        let least = if ops::full_disk::is_low(self.context()) { 1 } else { MUCH_BYTES };
+        let pays = garbage >= least && version.pays_to_free(garbage);
+        if pays { version.checkpoint() } else { Ok(()) }
     }
 
     /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
@@ -169,6 +184,7 @@ impl Engine {
     /// Whether a write would get through now. One that had to wait would wait for its own thread.
     pub fn writers_may_go(&self) -> bool {
         !self.journal.is_entered()
+            && !life::idle_filters::is_over_share(self)
             && self.directory.slots().iter().all(|slot| slot.try_lock().is_some())
             && self.journal.log().is_ok_and(|log| !self.journal.is_behind(&log))
     }

@@ -23,6 +23,8 @@ const TUNING: Tuning = Tuning {
     segment_bytes_max: 32 << 10,
     page_files_max: 3,
     open_filters_min: 0,
+    logged_pages_max: 3,
+    small_manifest_bytes: 64 << 10,
     memory_limit_min: 32 << 10,
     sort_bytes_max: 8 << 10,
 };

@@ -4,8 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use crate::error::{Error, Result};
+
 /// The most that may wait for a checkpoint when there is no limit.
 const BUFFERED_BYTES_DEFAULT: u64 = 256 << 20;
+/// The catalog may take this and half the limit. It is a part of what a process needs beyond that.
+const CATALOG_BYTES_MIN: u64 = 8 << 20;
 
 /// Of sixteen parts of the limit, resident layers may take twelve, and cached page maps one
 /// more. What waits for a checkpoint may fill up to fourteen. Two stay free for the log's queue
@@ -19,6 +23,10 @@ pub(crate) struct Budget {
     buffered: AtomicU64,
     /// What the filters take apart from their pages. Layers give way to that, up to half their share.
     filter_bytes: AtomicU64,
+    /// What the list of filters, snapshots and cursors takes, as of the last checkpoint to begin.
+    catalog: AtomicU64,
+    /// About what has been added to it since.
+    catalog_growth: AtomicU64,
     /// The pages changed since the last checkpoint began, in bytes.
     dirty: AtomicU64,
     /// A layer that could fit was refused, so idle ones should make way.
@@ -116,6 +124,45 @@ impl Budget {
 
     pub fn reset_dirty(&self) {
         self.dirty.store(0, Relaxed);
+        self.catalog.fetch_add(self.catalog_growth.swap(0, Relaxed), Relaxed);
+    }
+
+    #[inline]
+    pub fn catalog(&self) -> u64 {
+        self.catalog.load(Relaxed)
+    }
+
+    pub fn set_catalog(&self, bytes: u64) {
+        self.catalog.store(bytes, Relaxed);
+    }
+
+    /// The catalog cannot leave memory, so it has a share of its own.
+    fn catalog_max(&self) -> u64 {
+        self.parts(8).map_or(u64::MAX, |half| half + CATALOG_BYTES_MIN)
+    }
+
+    /// Takes room in the catalog, for a new filter or a longer cursor.
+    pub fn grow_catalog(&self, bytes: u64) -> Result<()> {
+        let Some(limit) = self.limit.filter(|_| bytes > 0) else { return Ok(()) };
+        let room = self.catalog_max().saturating_sub(self.catalog());
+        let fits = |growth: u64| Some(growth + bytes).filter(|&growth| growth <= room);
+        self.catalog_growth.fetch_update(Relaxed, Relaxed, fits).map(drop).map_err(|_| {
+            Error::OutOfMemory(format!(
+                "a memory limit of {} has no room for more filters or cursors; raise the limit, \
+                 drop filters or delete snapshots",
+                bytesize::ByteSize(limit)
+            ))
+        })
+    }
+
+    /// Whether it is three quarters full.
+    pub fn catalog_is_tight(&self) -> bool {
+        self.catalog() + self.catalog_growth.load(Relaxed) > self.catalog_max() / 4 * 3
+    }
+
+    /// Whether so much of its size is only an estimate that a checkpoint should measure it again.
+    pub fn catalog_is_stale(&self) -> bool {
+        self.catalog_growth.load(Relaxed) > self.catalog_max() / 8
     }
 
     /// Whether a layer was refused since the last call.
@@ -134,7 +181,8 @@ impl Budget {
         let Some((all, least)) = self.parts(14).zip(self.parts(1)) else {
             return BUFFERED_BYTES_DEFAULT;
         };
-        all.saturating_sub(self.held.load(Relaxed)).max(least).max(1)
+        let taken = self.held.load(Relaxed) + self.filter_bytes.load(Relaxed);
+        all.saturating_sub(taken).max(least).max(1)
     }
 
     pub fn held(&self) -> u64 {

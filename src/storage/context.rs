@@ -11,6 +11,7 @@ use crate::error::{Damage, Error, Result};
 use crate::health::Health;
 use crate::storage::budget::Budget;
 use crate::storage::disk::{Dir, Disk, RealDisk};
+use crate::storage::pages::LoggedFile;
 
 /// The last time that RFC 3339 can show, in microseconds.
 pub(crate) const YEAR_9999: u64 = 253_402_300_799_999_999;
@@ -41,6 +42,10 @@ pub(crate) struct Tuning {
     pub page_files_max: usize,
     /// Up to this many filters stay open, however idle.
     pub open_filters_min: usize,
+    /// An import or a rebuild whose files have no more pages than this goes into the log.
+    pub logged_pages_max: usize,
+    /// A manifest up to this size is written again for the sake of any garbage.
+    pub small_manifest_bytes: u64,
     pub memory_limit_min: u64,
     /// The most that is sorted in memory at once.
     pub sort_bytes_max: u64,
@@ -63,6 +68,8 @@ impl Default for Env {
                 segment_bytes_max: 64 << 20,
                 page_files_max: 32,
                 open_filters_min: 256,
+                logged_pages_max: LoggedFile::PAGES_MAX,
+                small_manifest_bytes: 64 << 10,
                 memory_limit_min: 8 << 20,
                 sort_bytes_max: 32 << 20,
                 volume_jobs: 1 << 16,

@@ -70,6 +70,9 @@ impl Options {
         fn durability(durability: Durability) { self.durability = durability }
         /// Keeps the store's memory within this many bytes, at least 8 MiB. Layers that do not fit are
         /// read by page, and idle ones give their memory back. By default there is no limit.
+        ///
+        /// A new filter or a longer cursor that the limit has no room for fails with
+        /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
         fn memory_limit(bytes: u64) { self.memory_limit = Some(bytes) }
         /// How long to wait for another writer to let go of the store. The default is not to wait.
         fn lock_wait(lock_wait: Duration) { self.lock_wait = lock_wait }

@@ -17,10 +17,11 @@ pub(crate) fn catch_up(engine: &Engine, from: LogStart) -> Result<()> {
 /// reached the log's end.
 fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
     let only_adds = |record: &Record| {
-        use Record::{Create, Drop, Remove, RemoveUntil, Rename, TakeOver};
+        use Record::{Create, Drop, Remove, RemoveUntil, Rename, Stage, TakeOver};
         !matches!(
             record,
             Create { .. }
+                | Stage { .. }
                 | Drop { .. }
                 | TakeOver { .. }
                 | Rename { .. }

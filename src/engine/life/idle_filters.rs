@@ -1,12 +1,17 @@
 //! When open filters go back on the shelf, and what all filters take of the memory limit.
 
+use std::sync::Arc;
+
 use crate::engine::Engine;
 use crate::engine::live::View;
 use crate::engine::state::directory::Directory;
 use crate::engine::state::journal::Journal;
+use crate::error::Result;
 
 /// What an open filter with one layer takes, apart from that layer's pages.
 const OPEN_BYTES: u64 = 3 << 10;
+/// The same with one page, and with what a checkpoint holds of it.
+const BUSY_BYTES: u64 = 10 << 10;
 /// So much is among the buffers that come on top of a limit.
 const UNCOUNTED_BYTES: u64 = 256 << 10;
 /// A filter with more than this in memory stays open until those layers are evicted.
@@ -24,12 +29,34 @@ pub(crate) fn shelve_if_crowded(engine: &Engine) {
     }
 }
 
+/// Whether writers must wait for [`make_room`].
+#[inline]
+pub(in crate::engine) fn is_over_share(engine: &Engine) -> bool {
+    let budget = &engine.context().budget;
+    budget.limit().is_some() && (budget.catalog_is_stale() || engine.directory().is_overcrowded())
+}
+
+/// A filter that has changed can only go back on the shelf once it is stored.
+#[cold]
+pub(in crate::engine) fn make_room(engine: &Engine) -> Result<()> {
+    let mut version = engine.versions().lock();
+    engine.check_writable()?;
+    version.shelve();
+    if is_over_share(engine) {
+        engine.journal().note_change();
+        version.checkpoint()?;
+    }
+    Ok(())
+}
+
 /// Shelves the filters that are idle, or all that it can if the open ones take more than a quarter
-/// of the memory limit. No checkpoint may be under way. The version takes `listed_bytes` of memory.
-pub(in crate::engine) fn shelve(journal: &Journal, directory: &Directory, listed_bytes: u64) {
+/// of the memory limit. No checkpoint may be under way.
+pub(in crate::engine) fn shelve(journal: &Journal, directory: &Directory) {
     let (budget, least) =
         (&journal.context().budget, journal.context().env.tuning.open_filters_min);
-    let most = budget.parts(4).map_or(usize::MAX, |bytes| least.max((bytes / OPEN_BYTES) as usize));
+    let most = budget.parts(4).map_or(usize::MAX, |bytes| least.max((bytes / BUSY_BYTES) as usize));
+    // Those that a checkpoint would let go.
+    let mut waiting = 0;
     // After a failure, a filter may pass for stored that is not.
     if directory.open_count() > least && journal.failure().is_none() {
         let idle_ticks = if directory.open_count() > most { 0 } else { IDLE_TICKS };
@@ -40,8 +67,12 @@ pub(in crate::engine) fn shelve(journal: &Journal, directory: &Directory, listed
             }
             match slot.try_lock().map(|guard| guard.stored_id()) {
                 Some(Some(id)) => stored.push(id),
-                Some(None) if slot.idle_ticks() > 0 => unstored += 1,
-                _ => {}
+                Some(None) => {
+                    unstored += usize::from(slot.idle_ticks() > 0);
+                    // The directory has one hold on it, and this another.
+                    waiting += usize::from(Arc::strong_count(&slot) == 2);
+                }
+                None => {}
             }
         }
         directory.shelve(&stored);
@@ -52,8 +83,10 @@ pub(in crate::engine) fn shelve(journal: &Journal, directory: &Directory, listed
     }
     let open = directory.open_count();
     // Those that had to stay are not looked at again for each one that is opened.
-    directory.set_crowded_at(most.max(open + open / 2));
-    let bytes = listed_bytes + open as u64 * OPEN_BYTES;
+    let with_slack = |count: usize| most.max(count + count / 2);
+    let overcrowded = with_slack(open.saturating_sub(waiting)).saturating_add(most / 4 + 1);
+    directory.set_crowded_at(with_slack(open), overcrowded);
+    let bytes = budget.catalog() + open as u64 * OPEN_BYTES;
     budget.set_filter_bytes(bytes.saturating_sub(UNCOUNTED_BYTES));
 }
 

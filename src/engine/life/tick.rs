@@ -50,7 +50,10 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
         engine.journal().note_change();
         engine.journal().wakers().want_checkpoint();
     }
-    if engine.journal().wakers().take_checkpoint_wanted() || version.has_healed_file() {
+    let wakers = engine.journal().wakers();
+    let garbage = wakers.garbage_bytes();
+    let frees_enough = garbage > 0 && (budget.catalog_is_tight() || version.pays_to_free(garbage));
+    if wakers.take_checkpoint_wanted() || frees_enough || version.has_healed_file() {
         version.checkpoint()?;
     }
     Ok(())

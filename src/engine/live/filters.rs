@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{FrozenFilter, Writer};
 use crate::error::Result;
 use crate::storage::budget::Account;
@@ -18,6 +20,8 @@ pub(crate) struct Filters {
     unopened: Unopened,
     /// The ids that records have been about.
     changed: BTreeSet<u64>,
+    /// The ids that have had each name. It is made when a filter first takes another's.
+    by_name: Option<foldhash::HashMap<String, SmallVec<[u64; 1]>>>,
     /// Those of the store itself.
     cursors: Cursors,
 }
@@ -39,6 +43,7 @@ impl Filters {
             by_id: BTreeMap::new(),
             unopened: Unopened::default(),
             changed: BTreeSet::new(),
+            by_name: None,
             cursors: Cursors::new(),
         }
     }
@@ -92,7 +97,30 @@ impl Filters {
 
     fn add(&mut self, entry: FilterEntry, files: &Files) {
         let writer = Writer::open(&self.context, &self.account, entry, files);
+        if let Some(by_name) = &mut self.by_name {
+            by_name.entry(writer.head().name()).or_default().push(writer.id());
+        }
         self.by_id.insert(writer.id(), writer);
+    }
+
+    /// Drops all but `id` of the filters that have this name.
+    fn give_name(&mut self, id: u64, name: String) {
+        let (open, unopened) = (&mut self.by_id, &mut self.unopened.filters);
+        let by_name = self.by_name.get_or_insert_with(|| {
+            let names = open.iter().map(|(&id, writer)| (id, writer.head().name()));
+            let names = names.chain(unopened.iter().map(|(&id, it)| (id, it.name().into())));
+            let mut by_name = foldhash::HashMap::<_, SmallVec<_>>::default();
+            names.for_each(|(id, name)| by_name.entry(name).or_default().push(id));
+            by_name
+        });
+        let earlier = by_name.insert(name.clone(), [id].into()).unwrap_or_default();
+        for other in earlier.into_iter().filter(|&other| other != id) {
+            // One that was renamed since is open, under its new name.
+            if open.get(&other).is_none_or(|writer| writer.head().is_named(&name)) {
+                open.remove(&other);
+                unopened.remove(&other);
+            }
+        }
     }
 
     pub fn get(&self, id: u64) -> Option<&Writer> {
@@ -154,14 +182,16 @@ impl Filters {
         let Some(writer) = self.by_id.get_mut(&id) else {
             if let Record::Create { definition, staged } = record {
                 self.add(FilterEntry::new(definition.clone(), *staged), &Files::new());
+            } else if let Record::Stage { entry, files } = record {
+                let open = files.iter().map(|it| (it.id, it.open(&self.context, &self.account)));
+                self.add((**entry).clone(), &open.collect());
             }
             return Ok(());
         };
         writer.apply(record)?;
         if let Record::TakeOver { .. } | Record::Rename { .. } = record {
             let name = writer.head().name();
-            self.by_id.retain(|&other, writer| other == id || !writer.head().is_named(&name));
-            self.unopened.filters.retain(|_, filter| filter.name() != name);
+            self.give_name(id, name);
         } else if let Record::Drop { .. } = record {
             self.by_id.remove(&id);
         }

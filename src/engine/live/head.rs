@@ -8,6 +8,8 @@ use super::jobs::Jobs;
 use super::kept::Kept;
 use super::removals::WindowRemovals;
 use super::tombstones::Tombstones;
+use crate::engine::limits::admit_cursors;
+use crate::error::Result;
 use crate::filter::{Settings, Window};
 use crate::storage::budget::Account;
 use crate::storage::context::{Context, YEAR_9999};
@@ -151,10 +153,9 @@ impl FilterHead {
         self.cursors.lock().clone()
     }
 
-    /// How many cursors there would be with these among them.
-    pub fn cursor_count_with(&self, more: &Cursors) -> usize {
-        let cursors = self.cursors.lock();
-        cursors.len() + more.keys().filter(|&name| !cursors.contains_key(name)).count()
+    /// Fails unless these may be set.
+    pub fn admit_cursors(&self, more: &Cursors) -> Result<()> {
+        admit_cursors(&self.context.budget, "filter", &self.cursors.lock(), more)
     }
 
     pub(super) fn set_cursor(&self, name: &str, value: &[u8]) {

@@ -115,6 +115,13 @@ impl Jobs {
         parts.charge.add(bytes);
     }
 
+    /// The space that their pages took at the last checkpoint.
+    pub fn stored_bytes(&self) -> u64 {
+        let parts = self.0.lock();
+        let page_maps = parts.iter().flat_map(|parts| parts.sealed.stored.page_maps());
+        page_maps.map(|page_map| page_map.spec.bytes()).sum()
+    }
+
     pub fn any(&self) -> bool {
         self.0.lock().is_some()
     }

@@ -6,7 +6,7 @@ use super::insert::chosen;
 use super::layer::Layer;
 use super::{FilterHead, FrozenFilter, Removed, View};
 use crate::error::{Error, Result};
-use crate::filter::{Digest, LayerSpec, Layout, Window, growing_table, next_layer};
+use crate::filter::{Digest, LayerSpec, Layout, PAGE_BYTES, Window, growing_table, next_layer};
 use crate::storage::budget::Account;
 use crate::storage::context::Context;
 use crate::storage::log::{EntryKind, Record};
@@ -50,6 +50,14 @@ impl Writer {
     /// Whether it is being built, and hidden until it takes over its name.
     pub fn is_staged(&self) -> bool {
         self.staged
+    }
+
+    /// About the space that its end would free.
+    pub fn bytes(&self) -> u64 {
+        let layers: u64 = self.layers.iter().map(|layer| layer.view().bytes()).sum();
+        let digests =
+            (self.head.kept().len() + self.head.tombstones().len()) * size_of::<Digest>() as u64;
+        layers + digests + self.head.jobs().stored_bytes() + PAGE_BYTES as u64
     }
 
     pub fn layer_count(&self) -> usize {
@@ -99,6 +107,7 @@ impl Writer {
             | Record::NextSegment { .. }
             | Record::StoreCursor { .. }
             | Record::Create { .. }
+            | Record::Stage { .. }
             | Record::Drop { .. } => {}
             Record::TakeOver { .. } => self.staged = false,
             Record::AddLayer { layer, .. } => self.add_layer(*layer),

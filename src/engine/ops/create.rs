@@ -47,6 +47,13 @@ pub(in crate::engine) fn define_filter(
     Ok(FilterDefinition { id, lineage: id, name: name.into(), settings })
 }
 
+/// Fails if the memory limit has no room for one more filter.
+pub(super) fn admit_filter(context: &Context, name: &str) -> Result<()> {
+    /// About what the catalog holds of a filter, beside two copies of its name.
+    const LISTED_BYTES: usize = 320;
+    context.budget.grow_catalog((LISTED_BYTES + 2 * name.len()) as u64)
+}
+
 /// Makes and logs a filter, with its first layer unless that must wait for a generation to start.
 pub(in crate::engine) fn new_writer(
     context: &Arc<Context>,
@@ -75,6 +82,7 @@ impl Engine {
                 let is_new = guard.current_id().is_none();
                 if is_new {
                     guard.check_no_successor()?;
+                    admit_filter(self.context(), name)?;
                     guard.set_current(new_writer(self.context(), pass, &definition, false)?);
                 }
                 Ok((slot.clone(), is_new))

@@ -30,7 +30,7 @@ impl Engine {
                 let filter = source.current()?.id();
                 match (target.current_id(), overwrite) {
                     (Some(_), false) => return taken(),
-                    (Some(_), true) => self.journal.wakers().want_checkpoint(),
+                    (Some(_), true) => self.journal.wakers().add_garbage(target.bytes()),
                     (None, false) => target.check_no_successor()?,
                     (None, true) => {}
                 }
@@ -66,9 +66,9 @@ impl Engine {
                 records.push(Record::Expiry { filter: id, micros });
             }
             define(pass, &mut writer, &records);
+            self.journal.wakers().add_garbage(guard.bytes());
             guard.take_successor();
             guard.set_current(writer);
-            self.journal.wakers().want_checkpoint();
             Ok(())
         })?;
         Ok(ticket)

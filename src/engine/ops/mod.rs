@@ -6,6 +6,7 @@ pub(super) mod create;
 pub(super) mod full_disk;
 pub(super) mod job;
 pub(super) mod lifetime;
+pub(super) mod remake;
 pub(super) mod remove;
 mod repack;
 pub(crate) mod snapshots;

@@ -7,7 +7,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::create::{define_filter, new_writer};
+use super::create::{admit_filter, define_filter, new_writer};
 use super::write::{define, insert_into};
 use crate::engine::Engine;
 use crate::engine::door::{Pace, RebuildTurn};
@@ -28,6 +28,8 @@ pub(crate) struct Staged {
     slot: Arc<Slot>,
     id: u64,
     origin: Beginning,
+    /// All of a filter that began as pages, if the log can stand in for the checkpoint.
+    whole: Option<Box<Record<'static>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +43,7 @@ enum Beginning {
 
 impl Staged {
     fn new(engine: &Arc<Engine>, slot: Arc<Slot>, id: u64, origin: Beginning) -> Self {
-        Self { engine: engine.clone(), slot, id, origin }
+        Self { engine: engine.clone(), slot, id, origin, whole: None }
     }
 
     /// An empty filter, with the settings of the old one where `config` gives none.
@@ -63,6 +65,9 @@ impl Staged {
                         return Ok(None);
                     }
                     guard.check_no_successor()?;
+                    if old.is_none() {
+                        admit_filter(engine.context(), name)?;
+                    }
                     let mut writer = new_writer(engine.context(), pass, &definition, true)?;
                     if definition.settings.is_on_event_time()
                         && let Some(micros) = guard.current().ok().and_then(|old| old.head().now())
@@ -127,6 +132,9 @@ impl Staged {
                 if !replace && guard.current_id().is_some() {
                     return Err(Error::FilterExists(name.into()).into());
                 }
+                if guard.current_id().is_none() {
+                    admit_filter(engine.context(), name)?;
+                }
                 guard.claim(definition.id)?.keep_apart();
                 Ok(slot.clone())
             })
@@ -148,8 +156,10 @@ impl Staged {
         })
     }
 
-    /// Gives a reserved name its filter.
-    pub fn attach_whole(&self, writer: Writer) -> Result<()> {
+    /// Gives a reserved name its filter, which takes no write before it takes over. `whole` is
+    /// what [`Record::stage`] made of it.
+    pub fn attach_whole(&mut self, writer: Writer, whole: Option<Record<'static>>) -> Result<()> {
+        self.whole = whole.map(Box::new);
         let attach =
             |_: &Pass, guard: &mut SlotGuard| self.successor(guard).map(|it| it.attach(writer));
         self.submit(Pace::AfterCheckpoints, attach).map(drop)
@@ -261,15 +271,16 @@ impl Staged {
     }
 
     /// Gives the slot that has the name afterwards.
-    pub fn take_over(self) -> Result<(Arc<Slot>, Ticket)> {
+    pub fn take_over(mut self) -> Result<(Arc<Slot>, Ticket)> {
+        let mut records: Vec<_> = self.whole.take().map(|whole| *whole).into_iter().collect();
         let engine = &self.engine;
-        if self.origin == Beginning::Pages {
+        if self.origin == Beginning::Pages && records.is_empty() {
             engine.checkpoint()?;
         }
         self.submit(Pace::AtOnce, |pass, guard| {
             let old = self.slot.last_view().head().clone();
             let mut writer = guard.take_successor().expect("it is ours").into_writer();
-            let mut records = vec![Record::TakeOver { filter: self.id }];
+            records.push(Record::TakeOver { filter: self.id });
             // A rebuild or a merge goes on with the old filter's life, and a replacement starts its own.
             if guard.current_id().is_some()
                 && old.definition().lineage == writer.head().definition().lineage
@@ -278,7 +289,7 @@ impl Staged {
                 records.push(Record::Expiry { filter: self.id, micros: old.expiry_micros() });
             }
             define(pass, &mut writer, &records);
-            engine.journal().wakers().want_checkpoint();
+            engine.journal().wakers().add_garbage(guard.bytes());
             Ok(engine.directory().replace(guard, writer).unwrap_or_else(|| self.slot.clone()))
         })
     }
@@ -290,10 +301,10 @@ impl Drop for Staged {
         let _ = self.engine.submit(Pace::AtOnce, |pass| {
             let mut guard = self.slot.lock();
             if guard.successor().is_some_and(|successor| successor.id() == self.id) {
-                guard.take_successor();
+                let bytes = guard.take_successor().map_or(0, |successor| successor.bytes());
                 pass.append_definition(&[Record::Drop { filter: self.id }]);
                 self.engine.directory().remove_if_vacant(&mut guard);
-                self.engine.journal().wakers().want_checkpoint();
+                self.engine.journal().wakers().add_garbage(bytes);
             }
             Ok(())
         });

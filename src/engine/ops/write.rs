@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::engine::Engine;
 use crate::engine::door::Change;
-use crate::engine::limits::{check_batch, check_cursors, check_documents};
+use crate::engine::limits::{check_batch, check_documents};
 use crate::engine::live::{Applied, Insertion, Writer};
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::Slot;
@@ -79,7 +79,7 @@ impl Change for Write {
 
     fn prepare<'a>(&'a self, pass: &Pass, writer: &'a mut Writer) -> Result<Self::Plan<'a>> {
         self.check_size()?;
-        check_cursors("filter", &self.cursors, |more| writer.head().cursor_count_with(more))?;
+        writer.head().admit_cursors(&self.cursors)?;
         prepare(pass, writer, &self.digests, self.partial && self.extents.is_none())
     }
 

@@ -1,8 +1,9 @@
 //! The cursors that belong to the store, and not to one of its filters.
 
 use super::journal::{Alone, Pass};
-use crate::engine::limits::check_cursors;
+use crate::engine::limits::admit_cursors;
 use crate::error::Result;
+use crate::storage::budget::Budget;
 use crate::storage::log::Record;
 use crate::storage::pages::Cursors;
 use crate::sync::{Mutex, MutexGuard};
@@ -33,13 +34,11 @@ impl StoreCursors {
     pub(in crate::engine) fn begin<'a>(
         &'a self,
         _pass: &'a Pass,
+        budget: &Budget,
         changed: &'a Cursors,
     ) -> Result<CursorChange<'a>> {
         let turn = self.turn.lock();
-        check_cursors("store", changed, |more| {
-            let values = self.values.lock();
-            values.len() + more.keys().filter(|&name| !values.contains_key(name)).count()
-        })?;
+        admit_cursors(budget, "store", &self.values.lock(), changed)?;
         Ok(CursorChange { _turn: turn, values: &self.values, changed })
     }
 

@@ -20,6 +20,8 @@ pub(crate) struct Directory {
     places: RwLock<Places>,
     /// With more filters open than this, some should go back on the shelf.
     crowded_at: AtomicUsize,
+    /// With more than this, writers wait until some have.
+    overcrowded_at: AtomicUsize,
 }
 
 /// All of a store's filters at the moment a checkpoint began.
@@ -40,7 +42,8 @@ pub(in crate::engine) enum Succession {
 
 impl Directory {
     pub(in crate::engine) fn new(journal: &Arc<Journal>) -> Arc<Self> {
-        Arc::new(Self { journal: journal.clone(), places: RwLock::default(), crowded_at: 0.into() })
+        let (places, crowded_at, overcrowded_at) = Default::default();
+        Arc::new(Self { journal: journal.clone(), places, crowded_at, overcrowded_at })
     }
 
     /// The slot of a filter that exists.
@@ -64,11 +67,20 @@ impl Directory {
             slot.set_idle_ticks(0);
             return Some(slot.clone());
         }
-        if !places.is_shelved(name) {
-            return None;
-        }
+        places.on_shelf(name)?;
         drop(places);
         self.places.write().slot(&self.journal, name)
+    }
+
+    /// Whether a filter of this name exists. It opens none.
+    #[cfg(feature = "server")]
+    pub fn contains(&self, name: &str) -> bool {
+        let places = self.places.read();
+        if let Some(filter) = places.on_shelf(name) {
+            return filter.expiry_micros().is_none_or(|at| at > self.journal.context().now());
+        }
+        drop(places);
+        self.get(name).is_ok()
     }
 
     /// The open ones by name, with those whose first filter is still being built.
@@ -84,8 +96,13 @@ impl Directory {
         self.crowded_at.load(Relaxed)
     }
 
-    pub(in crate::engine) fn set_crowded_at(&self, open_count: usize) {
-        self.crowded_at.store(open_count, Relaxed);
+    pub(in crate::engine) fn is_overcrowded(&self) -> bool {
+        self.open_count() > self.overcrowded_at.load(Relaxed)
+    }
+
+    pub(in crate::engine) fn set_crowded_at(&self, crowded: usize, overcrowded: usize) {
+        self.crowded_at.store(crowded, Relaxed);
+        self.overcrowded_at.store(overcrowded, Relaxed);
     }
 
     /// The filters that exist, by name.
@@ -235,8 +252,8 @@ impl Directory {
     pub(in crate::engine) fn drop_filter(&self, pass: &Pass, guard: &mut SlotGuard) {
         let ids = guard.successor().map(|next| next.id()).into_iter().chain(guard.current_id());
         pass.append_definition(&ids.map(|filter| Record::Drop { filter }).collect::<Vec<_>>());
+        self.journal.wakers().add_garbage(guard.bytes());
         self.remove(guard);
-        self.journal.wakers().want_checkpoint();
     }
 
     pub(in crate::engine) fn drop_if_expired(&self, pass: &Pass, guard: &mut SlotGuard) {
@@ -336,6 +353,7 @@ impl Directory {
     /// Marks the moment that a checkpoint will store.
     pub(in crate::engine) fn freeze(&self, _alone: &Alone) -> Frozen {
         self.journal.context().budget.reset_dirty();
+        self.journal.wakers().forget_garbage();
         let places = self.places.read();
         let slots: Vec<_> = places.open().values().cloned().collect();
         let (mut open, shelved) = (Vec::new(), places.shelved().cloned().collect());

@@ -65,8 +65,8 @@ impl Places {
         self.shelf.iter().map(|filter| &filter.0)
     }
 
-    pub fn is_shelved(&self, name: &str) -> bool {
-        self.shelf.contains(name)
+    pub fn on_shelf(&self, name: &str) -> Option<&PackedFilter> {
+        self.shelf.get(name).map(|filter| &filter.0)
     }
 
     pub fn files(&self) -> &Files {

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::engine::live::{FrozenFilter, Outputs};
+use crate::engine::ops::full_disk::is_low;
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_BYTES;
 use crate::storage::context::Context;
@@ -22,6 +23,8 @@ use crate::storage::pages::{
 pub(crate) const RESTORING: &str = "RESTORING";
 /// Covers the headers and parity of small new files.
 const SPARE_BYTES: u64 = 64 << 10;
+/// The two copies then cost a quarter of what they free.
+const GARBAGE_PER_MANIFEST_BYTE: u64 = 8;
 
 pub(crate) struct Version {
     context: Arc<Context>,
@@ -104,6 +107,15 @@ impl Version {
     /// The space that one copy takes.
     pub fn manifest_bytes(&self) -> u64 {
         self.manifest.file_bytes().unwrap_or(0).next_multiple_of(PAGE_BYTES as u64)
+    }
+
+    /// Whether so much garbage is worth a new version, which lists every filter again. The cost of
+    /// ending one filter then does not grow with their number.
+    pub fn pays_to_free(&self, bytes: u64) -> bool {
+        let manifest = self.manifest_bytes();
+        manifest <= self.context.env.tuning.small_manifest_bytes
+            || bytes >= GARBAGE_PER_MANIFEST_BYTE * manifest
+            || is_low(&self.context)
     }
 
     /// The files whose pages the next checkpoint should move: those that are damaged or mostly

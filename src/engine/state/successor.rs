@@ -50,6 +50,11 @@ impl Successor {
         self.writer.as_mut()
     }
 
+    /// See [`Writer::bytes`].
+    pub fn bytes(&self) -> u64 {
+        self.writer.as_ref().map_or(0, Writer::bytes)
+    }
+
     pub fn check_unspoiled(&self) -> Result<()> {
         self.spoiled.clone().map_or(Ok(()), Err)
     }

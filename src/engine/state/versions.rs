@@ -31,8 +31,6 @@ pub(crate) struct Versions {
 pub(crate) struct Summary {
     pub version: u64,
     pub stored_bytes: u64,
-    /// What its list of filters takes in memory.
-    listed_bytes: u64,
     /// How much log was replayed on top of it.
     pub replayed_bytes: u64,
     pub torn_tail: Option<Damage>,
@@ -182,9 +180,7 @@ impl VersionGuard<'_> {
     }
 
     pub(in crate::engine) fn shelve(&self) {
-        let Versions { journal, directory, summary, .. } = self.versions;
-        let listed_bytes = summary.lock().listed_bytes;
-        shelve(journal, directory, listed_bytes);
+        shelve(&self.versions.journal, &self.versions.directory);
     }
 
     /// `None` if there is nothing to store.
@@ -237,10 +233,10 @@ impl VersionGuard<'_> {
     }
 
     fn summarize(&self) {
-        let bytes = (self.bytes(), self.manifest().memory_bytes());
+        let stored_bytes = self.bytes();
+        self.versions.journal.context().budget.set_catalog(self.manifest().memory_bytes());
         let mut summary = self.versions.summary.lock();
-        (summary.stored_bytes, summary.listed_bytes) = bytes;
-        summary.version = self.manifest().version;
+        (summary.stored_bytes, summary.version) = (stored_bytes, self.manifest().version);
     }
 
     /// Goes on from what was read from the disk, in place of what is in memory.

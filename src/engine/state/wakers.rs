@@ -1,8 +1,8 @@
 //! How the core calls on the background threads.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::Thread;
 
 /// Does nothing until it has a thread.
@@ -26,12 +26,26 @@ pub(crate) struct Wakers {
     pub flusher: Waker,
     pub checkpointer: Waker,
     checkpoint_wanted: AtomicBool,
+    garbage_bytes: AtomicU64,
 }
 
 impl Wakers {
     /// There is space to free, which the next tick should do.
     pub fn want_checkpoint(&self) {
         self.checkpoint_wanted.store(true, Relaxed);
+    }
+
+    /// A filter has ended, and a checkpoint would free about so much. A tick decides if that pays.
+    pub fn add_garbage(&self, bytes: u64) {
+        self.garbage_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn garbage_bytes(&self) -> u64 {
+        self.garbage_bytes.load(Relaxed)
+    }
+
+    pub fn forget_garbage(&self) {
+        self.garbage_bytes.store(0, Relaxed);
     }
 
     pub fn take_checkpoint_wanted(&self) -> bool {

@@ -2,7 +2,8 @@
 //!
 //! A few ordinary keys wait here until the table doubles, if their region is full before the others.
 //! Keys that were made to share the start of their digests would have the table grow without end,
-//! so they stay here, and more of their kind are refused.
+//! so they stay here, and more of their kind are refused. A table of a few dozen keys is stored as
+//! no more than such a list.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +23,18 @@ pub(crate) struct Crowd {
     lengths: BTreeSet<u8>,
 }
 
+impl FromIterator<Entry> for Crowd {
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        let mut crowd = Self::default();
+        entries.into_iter().for_each(|entry| crowd.add(entry));
+        crowd
+    }
+}
+
 impl Crowd {
+    /// The most entries of a table that is stored without pages. So few can refuse no digest.
+    pub const LISTED_MAX: usize = NEIGHBOURS_MAX - 1;
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()

@@ -445,6 +445,14 @@ impl TableMut {
         self.changed.since_freeze[number] | self.changed.before_freeze[number] == 0
     }
 
+    /// Makes all pages count as changed, or none, for a table whose stored form has no pages.
+    pub fn mark_all(&mut self, changed: bool) {
+        for (pages, cell) in self.changed.since_freeze.iter_mut().zip(&self.directory.cells) {
+            *pages = if changed { ((1u16 << cell.state().pages()) - 1) as u8 } else { 0 };
+        }
+        self.changed.fresh = 0;
+    }
+
     /// Marks the moment that a checkpoint will store, with the changes of one that failed.
     pub fn freeze(&mut self) -> Arc<FrozenTable> {
         let Changed { since_freeze, before_freeze, .. } = &mut self.changed;

@@ -72,6 +72,10 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn wait_for(&mut self, ticket: Ticket) {
+        // One pipeline can queue more than memory may hold. A failure shows again in the last wait.
+        if let Ok(store) = self.store() {
+            let _ = store.engine().bound_queue(ticket.clone());
+        }
         self.tickets.push(ticket);
     }
 

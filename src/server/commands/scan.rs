@@ -82,7 +82,7 @@ pub fn scan(context: &mut Context, request: &Request) -> Outcome {
     } else {
         (vec![], 0)
     };
-    names.retain(|name| store.open_filter(name).is_ok());
+    names.retain(|name| store.engine().directory().contains(name));
     names.sort_unstable();
     Ok(Reply::Array(vec![Reply::bulk(next.to_string()), matching(names, pattern)?]))
 }

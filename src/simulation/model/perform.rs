@@ -34,6 +34,7 @@ impl Simulation {
             Step::Harm(harm) => harm::harm(self, harm),
             Step::Compact(shrink, new_rate_for) => rewrites::compact(self, shrink, new_rate_for),
             Step::Merge { to, from } => rewrites::merge(self, to, from),
+            Step::Import { from, to } => rewrites::import(self, from, to),
             Step::Replace(name, ref numbers) => _ = rewrites::replace(self, name, numbers.clone()),
             Step::Insert(name, ref numbers, cursor) => self.insert(name, numbers.clone(), cursor),
             Step::Job(name, ref numbers, job) => jobs::run(self, name, numbers.clone(), job),

@@ -8,7 +8,7 @@ use super::oracle::Outcome::{Acknowledged, Durable};
 use super::sets::{Change, Name, config};
 use super::steps::Step;
 use crate::simulation::rig::keys;
-use crate::{CompactAction, CompactOptions};
+use crate::{CompactAction, CompactOptions, ExportOptions, ImportOptions};
 
 pub(super) fn compact(sim: &Simulation, shrink: bool, new_rate_for: Option<Name>) {
     if !shrink && new_rate_for.is_none() && sim.one_in(2) {
@@ -37,6 +37,14 @@ pub(super) fn merge(sim: &Simulation, to: Name, from: Name) {
     let store = sim.store();
     sim.call(what, (Change::Merge { to, from }, Durable), || {
         store.open_filter(to)?.merge(&store.open_filter(from)?)
+    });
+}
+
+pub(super) fn import(sim: &Simulation, from: Name, to: Name) {
+    let (store, mut file) = (sim.store(), Vec::new());
+    sim.call("import", (Change::Import { from, to }, Durable), || {
+        store.open_filter(from)?.export_to(&mut file, &ExportOptions::new().digests(true))?;
+        store.import_from(to, file.as_slice(), &ImportOptions::new().replace(true).shrink(true))
     });
 }
 

@@ -120,6 +120,10 @@ pub(super) enum Change {
         to: Name,
         from: Name,
     },
+    Import {
+        from: Name,
+        to: Name,
+    },
     Stage(Name),
     InsertStaged(Range<usize>),
     TakeOver,
@@ -262,6 +266,13 @@ impl State {
                         set.insert(to, key..key + 1, None, clock);
                     }
                     set.estimated |= !from.ends_with("kept");
+                }
+            }
+            Change::Import { from, to } => {
+                if let Some(set) = next.filters.get(from) {
+                    let copy =
+                        Set { jobs: BTreeMap::new(), expiry_seconds: None, ..(**set).clone() };
+                    next.filters.insert(to, Arc::new(copy));
                 }
             }
             Change::Stage(name) => {

@@ -51,6 +51,11 @@ pub(super) enum Step {
         from: Name,
     },
     Replace(Name, Range<usize>),
+    /// Exports one filter, and puts that in the place of its twin.
+    Import {
+        from: Name,
+        to: Name,
+    },
     Verify,
     Backup,
     Restore,
@@ -108,8 +113,8 @@ impl Dealer {
         }
     }
 
-    /// Also commits to several filters, removes from windows, renames, clears and sets expiry times.
-    /// Its clock only goes forward.
+    /// Also commits to several filters, removes from windows, renames, imports, clears and sets expiry
+    /// times. Its clock only goes forward.
     pub fn for_service(seed: u64) -> Self {
         let mut dealer = Self { service: true, ..Self::new(seed) };
         dealer.names = dealer.pick(&TWINS).into();
@@ -235,6 +240,10 @@ impl Dealer {
     }
 
     fn step(&mut self) -> Step {
+        if self.service && self.rng.u8(..16) == 0 {
+            let first = self.rng.usize(..2);
+            return Step::Import { from: self.names[first], to: self.names[1 - first] };
+        }
         if self.service && self.rng.u8(..3) == 0 {
             let (write, clock) = (self.write(), Step::Clock(self.rng.i32(1..6)));
             return if self.rng.u8(..4) == 0 { clock } else { write };

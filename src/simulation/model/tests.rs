@@ -69,7 +69,7 @@ fn random_schedules_of_a_service_keep_every_promise() {
     });
     println!("seeds {seeds:?}: {tally:?}");
     let expected = "commit,remove from window,rename,clear,set expiry,racing write,read,rollback,\
-                    rebuild,replace,recover,backup,restore";
+                    import,rebuild,replace,recover,backup,restore";
     for what in expected.split(',').filter(|_| seeds.end - seeds.start >= 400) {
         assert!(tally.contains_key(what), "no {what}");
     }
@@ -154,6 +154,24 @@ fn service_workload() -> Vec<Step> {
     ]
 }
 
+/// Lists a table and outgrows that, and imports and rebuilds through the log and past it.
+fn small_workload() -> Vec<Step> {
+    let [kept, other] = ["kept", "other-kept"];
+    vec![
+        Step::Create(kept),
+        Step::Insert(kept, 0..20, true),
+        Step::Import { from: kept, to: other },
+        Step::Insert(other, 20..70, true),
+        Step::Restart(Ending::Kill),
+        Step::Remove(other, 0..5),
+        Step::Compact(false, Some(other)),
+        Step::Import { from: other, to: kept },
+        Step::Insert(other, 70..900, false),
+        Step::Import { from: other, to: kept },
+        Step::Restart(Ending::Close),
+    ]
+}
+
 /// Repeats jobs from the log, from pages, and after each way of making a filter anew.
 fn job_workload() -> Vec<Step> {
     let [first, second] = [Step::Job("kept", 0..300, 0), Step::Job("kept", 250..400, 1)];
@@ -208,6 +226,11 @@ fn a_workload_survives_a_fault_at_every_operation() {
 #[test]
 fn a_services_workload_survives_a_fault_at_every_operation() {
     println!("{:?}", for_seeds(seeds(2), |seed| strike_every_operation(seed, &service_workload())));
+}
+
+#[test]
+fn small_filters_survive_a_fault_at_every_operation() {
+    println!("{:?}", for_seeds(seeds(2), |seed| strike_every_operation(seed, &small_workload())));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod log;
 mod lost_store;
 mod second_fault;
 mod shelf;
+mod small;
 mod upkeep;
 
 use std::collections::BTreeMap;

@@ -10,7 +10,8 @@ use super::answers;
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::{CompactOptions, Durability, FilterConfig, Store};
 
-const KEYS: usize = 50;
+/// So many that a table has pages.
+const KEYS: usize = 80;
 
 fn open_count(store: &Store) -> usize {
     store.engine().directory().open_count()

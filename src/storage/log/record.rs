@@ -8,7 +8,10 @@ use crate::filter::table::Generation;
 use crate::storage::format1;
 use crate::storage::header::{self, Unreadable};
 use crate::storage::jobs::JobPiece;
-use crate::storage::pages::{FilterDefinition, GenerationEntry, LayerDefinition, NAME_BYTES_MAX};
+use crate::storage::pages::{
+    Files, FilterDefinition, FilterEntry, GenerationEntry, LayerDefinition, LoggedFile,
+    NAME_BYTES_MAX, PackedFilter,
+};
 
 // The tags below 32 are left to format 1.
 /// Any record that serde does not skip.
@@ -19,6 +22,9 @@ const KEEP: u32 = 35;
 const REMOVE: u32 = 36;
 const REMOVE_UNTIL: u32 = 37;
 const ENTER: u32 = 48;
+
+/// A filter whose cursors and removals make its description longer is staged by a checkpoint.
+const STAGED_ENTRY_BYTES_MAX: usize = 256 << 10;
 
 const IMPOSSIBLE: Unreadable = Unreadable::Damaged("a record holds an impossible value");
 
@@ -82,6 +88,11 @@ pub(crate) enum Record<'a> {
         number: Generation,
         end_micros: u64,
     },
+    /// Adds a staged filter, whole, unless its id is known.
+    Stage {
+        entry: Box<FilterEntry>,
+        files: Vec<LoggedFile>,
+    },
     /// So many bytes that mean nothing.
     #[serde(skip)]
     Padding(usize),
@@ -125,6 +136,15 @@ pub(crate) enum Record<'a> {
 pub(super) type ListKey = (u32, u64, u64);
 
 impl<'a> Record<'a> {
+    /// `None` if the filter is too large, or has pages on disk.
+    pub fn stage(entry: &FilterEntry, files: &Files) -> Option<Self> {
+        let files = files.values().map(|file| file.logged().cloned()).collect::<Option<_>>()?;
+        let is_short = PackedFilter::of(entry).memory_bytes() <= STAGED_ENTRY_BYTES_MAX;
+        is_short
+            .then(|| Self::Stage { entry: Box::new(entry.clone()), files })
+            .filter(Self::is_valid)
+    }
+
     /// For a record that is a list of digests or entries.
     #[inline]
     pub(super) fn as_list(&self) -> Option<(ListKey, &'a [u8])> {
@@ -148,6 +168,7 @@ impl<'a> Record<'a> {
         match *self {
             Self::Padding(_) | Self::NextSegment { .. } | Self::StoreCursor { .. } => None,
             Self::Create { ref definition, .. } => Some(definition.id),
+            Self::Stage { ref entry, .. } => Some(entry.definition.id),
             Self::Drop { filter }
             | Self::TakeOver { filter }
             | Self::AddLayer { filter, .. }
@@ -226,6 +247,13 @@ impl<'a> Record<'a> {
     fn is_valid(&self) -> bool {
         match self {
             Self::Create { definition, .. } => definition.is_valid(),
+            Self::Stage { entry, files } => {
+                let mut used = entry.page_maps().flat_map(|page_map| page_map.uses.keys());
+                entry.staged
+                    && entry.is_valid()
+                    && files.iter().all(LoggedFile::is_valid)
+                    && used.all(|&id| files.iter().any(|file| file.id == id))
+            }
             Self::AddLayer { layer, .. } => layer.is_valid() && layer.spec.can_begin_empty(),
             Self::AddGeneration { number, .. } => *number <= GenerationEntry::NUMBER_MAX,
             Self::Rename { name, .. } => (1..=NAME_BYTES_MAX).contains(&name.len()),

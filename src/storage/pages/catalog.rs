@@ -16,6 +16,12 @@ pub(crate) type Cursors = BTreeMap<String, Vec<u8>>;
 /// The digests that were removed from a window, by the time at which their bits expire.
 pub(crate) type RemovedUntil = BTreeMap<u64, BTreeSet<Digest>>;
 
+/// What a cursor takes in memory: its owner, the stored version, a checkpoint and the next version
+/// may each have a copy.
+pub(crate) fn cursor_memory((name, value): (&String, &Vec<u8>)) -> u64 {
+    4 * (name.len() + value.len()) as u64 + 256
+}
+
 /// What is decided when a filter is created.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FilterDefinition {

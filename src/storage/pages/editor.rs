@@ -26,7 +26,7 @@ struct OpenLeaf {
 
 impl PageMapEditor {
     pub fn new(base: &Arc<PageMap>, out: &PageWriter) -> Self {
-        let moving = base.spec.uses.keys().any(|file| out.emptying.contains(file));
+        let moving = base.spec.uses.keys().any(|&file| must_leave(base, file, out));
         Self {
             base: base.clone(),
             spec: base.spec.clone(),
@@ -102,7 +102,7 @@ impl PageMapEditor {
     fn close(&mut self, mut leaf: OpenLeaf, out: &mut PageWriter) -> Result<()> {
         let mut any_moved = false;
         for entry in leaf.entries.iter_mut() {
-            if out.emptying.contains(&entry.file) {
+            if entry.is_stored() && must_leave(&self.base, entry.file, out) {
                 let to = self.move_page(*entry, out)?;
                 self.recount(std::mem::replace(entry, to), to);
                 any_moved = true;
@@ -112,7 +112,7 @@ impl PageMapEditor {
         let page: &Page = bytemuck::cast_ref(&*leaf.entries);
         let new = if leaf.edited {
             out.put(page)?
-        } else if any_moved || out.emptying.contains(&old.file) {
+        } else if any_moved || must_leave(&self.base, old.file, out) {
             move_once(old, out, |out| out.put(page))?
         } else {
             return Ok(());
@@ -164,6 +164,10 @@ impl PageMapEditor {
         files.extend(out.file().map(|file| (file.id, file.clone())));
         Ok(PageMap::open(&self.base.context, self.spec, &files))
     }
+}
+
+fn must_leave(base: &PageMap, file: u64, out: &PageWriter) -> bool {
+    out.emptying.contains(&file) || base.files.get(&file).is_some_and(|it| it.logged().is_some())
 }
 
 fn move_once(

@@ -8,8 +8,10 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use super::LoggedFile;
 use crate::error::{Damage, Error, Result};
 use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
+use crate::storage::budget::Charge;
 use crate::storage::context::Context;
 use crate::storage::disk::File;
 use crate::storage::header::Header;
@@ -80,8 +82,10 @@ pub(crate) type Files = BTreeMap<u64, Arc<PageFile>>;
 pub(crate) struct PageFile {
     pub(super) context: Arc<Context>,
     pub(super) id: u64,
-    /// `None` if the file is missing.
-    pub(super) file: Option<File>,
+    /// Unset if the file is missing, or is not on disk.
+    pub(super) file: OnceLock<File>,
+    /// Set if its pages are only in memory and in the log, until a checkpoint moves them.
+    pub(super) logged: OnceLock<(LoggedFile, Charge)>,
     /// Unset while the file is being written.
     pub(super) entry: OnceLock<FileEntry>,
     /// No manifest has named the file, so it is deleted with its last handle.
@@ -107,7 +111,8 @@ impl PageFile {
         Self {
             context: context.clone(),
             id,
-            file,
+            file: file.map_or_else(OnceLock::new, OnceLock::from),
+            logged: OnceLock::new(),
             entry: OnceLock::new(),
             provisional: false.into(),
             suspect: false.into(),
@@ -152,7 +157,7 @@ impl PageFile {
 
     /// The open file, which stays readable after a later checkpoint has deleted it.
     pub fn handle(&self) -> Result<&File> {
-        self.file.as_ref().ok_or_else(|| Error::Corrupt(self.damage(0, "the file is missing")))
+        self.file.get().ok_or_else(|| Error::Corrupt(self.damage(0, "the file is missing")))
     }
 
     /// Fails if the file is missing, or has lost more than parity could make good.
@@ -202,6 +207,10 @@ impl PageFile {
 
     /// Reads neighbouring blocks unchecked. What lies past the end of the file reads as zeros.
     pub(super) fn read_blocks(&self, first: u32, blocks: &mut [Page]) -> Result<()> {
+        if let Some((logged, _)) = self.logged.get() {
+            logged.read(first, blocks);
+            return Ok(());
+        }
         let bytes = bytemuck::cast_slice_mut(blocks);
         let read = self.handle()?.read_at(bytes, u64::from(first) * PAGE_BYTES as u64)?;
         bytes[read..].fill(0);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::sections::{SectionReader, put_all};
 use super::{
     Cursors, FileEntry, FilterEntry, FilterList, PackedFilter, PageMapSpec, SnapshotEntry,
+    cursor_memory,
 };
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_BYTES;
@@ -114,7 +115,9 @@ impl Manifest {
     /// About what it takes in memory.
     pub fn memory_bytes(&self) -> u64 {
         let filters: usize = self.distinct_filters().map(PackedFilter::memory_bytes).sum();
-        (filters + self.all_filters().count() * size_of::<PackedFilter>()) as u64
+        let past = self.snapshots.iter().flat_map(|snapshot| &snapshot.cursors);
+        let cursors: u64 = self.cursors.iter().chain(past).map(cursor_memory).sum();
+        (filters + self.all_filters().count() * size_of::<PackedFilter>()) as u64 + cursors
     }
 
     /// Tells the copies of one store apart. `None` for the original.

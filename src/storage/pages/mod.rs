@@ -7,6 +7,7 @@ mod catalog;
 mod editor;
 mod file;
 mod layer;
+mod logged;
 mod manifest;
 mod mend;
 mod packed;
@@ -16,11 +17,12 @@ mod writer;
 
 pub(crate) use catalog::{
     CURSOR_BYTES_MAX, Cursors, DigestsEntry, FilterDefinition, FilterEntry, JobsEntry,
-    NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry, VolumeEntry,
+    NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry, VolumeEntry, cursor_memory,
 };
 pub(crate) use editor::PageMapEditor;
 pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
 pub(crate) use layer::{GenerationEntry, LayerDefinition, LayerEntry, TableEntry};
+pub(crate) use logged::LoggedFile;
 pub(crate) use manifest::{
     BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
 };

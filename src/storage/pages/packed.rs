@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::FilterEntry;
 use super::sections::{put_filter, take_filter};
+use super::{FilterEntry, cursor_memory};
 use crate::storage::context::YEAR_9999;
 use crate::storage::header::Unreadable;
 
@@ -25,6 +25,7 @@ struct Facts {
     expiry_micros: u64,
     due_micros: u64,
     well_from_micros: u64,
+    cursor_bytes: u64,
     uses: u32,
     name_bytes: u16,
     staged: u8,
@@ -68,6 +69,7 @@ impl PackedFilter {
             expiry_micros,
             due_micros: expiry_micros.min(first_expiry.unwrap_or(u64::MAX)),
             well_from_micros: if is_unwell { u64::MAX } else { logged },
+            cursor_bytes: entry.cursors.iter().map(cursor_memory).sum(),
             uses: uses.len() as u32,
             name_bytes: name.len() as u16,
             staged: entry.staged.into(),
@@ -140,8 +142,8 @@ impl PackedFilter {
         self.0.as_ptr().addr()
     }
 
-    pub(super) fn memory_bytes(&self) -> usize {
-        self.0.len() + OVERHEAD_BYTES
+    pub fn memory_bytes(&self) -> usize {
+        self.0.len() + OVERHEAD_BYTES + self.facts().cursor_bytes as usize
     }
 }
 

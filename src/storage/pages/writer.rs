@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::file::{GROUP_BLOCKS, block_of, checksum, xor_into};
-use super::{BlockRef, FileEntry, FileKind, PageFile};
+use super::{BlockRef, FileEntry, FileKind, LoggedFile, PageFile};
 use crate::error::{Error, Result};
 use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
 use crate::storage::context::Context;
@@ -25,6 +25,8 @@ pub(crate) struct PageWriter {
     sink: Option<Sink>,
     /// The blocks of the group that is being filled.
     group: Vec<Page>,
+    /// With no more pages than this, the file stays off the disk.
+    logged_pages_max: usize,
     written_blocks: u32,
     crc: crc32fast::Hasher,
     /// Files whose pages move to this one, in every page map that is edited through it.
@@ -41,11 +43,17 @@ impl PageWriter {
             file: None,
             sink: None,
             group: Vec::new(),
+            logged_pages_max: 0,
             written_blocks: 0,
             crc: crc32fast::Hasher::new(),
             emptying: BTreeSet::new(),
             moved: None,
         }
+    }
+
+    /// For a staged filter. If its pages are few, it makes a [`LoggedFile`] of them.
+    pub fn for_staging(context: &Arc<Context>, kind: FileKind) -> Self {
+        Self { logged_pages_max: context.env.tuning.logged_pages_max, ..Self::new(context, kind) }
     }
 
     /// Gives a file with this id and header to `sink`, a group at a time. Its page maps cannot be
@@ -79,25 +87,39 @@ impl PageWriter {
         }
         let file = match &self.file {
             Some(file) => file.id,
-            None => self.create()?,
+            None => self.begin()?,
         };
-        let block = self.written_blocks + self.group.len() as u32;
-        self.group.push(*page);
+        // The header is the first of the group.
+        if self.group.len() > self.logged_pages_max {
+            self.create()?;
+        }
         if self.group.len() as u32 == GROUP_BLOCKS - 1 {
             self.write_group()?;
         }
+        let block = self.written_blocks + self.group.len() as u32;
+        self.group.push(*page);
         Ok(BlockRef { file, block, crc: checksum(page) })
     }
 
-    fn create(&mut self) -> Result<u64> {
-        let id = self.context.new_id()?;
-        let handle = self.context.dir.create(&PageFile::name(id))?;
-        let file = PageFile::new(&self.context, id, Some(handle));
-        file.provisional.store(true, Relaxed);
-        self.group.reserve_exact(GROUP_BLOCKS as usize);
+    fn begin(&mut self) -> Result<u64> {
+        let file = PageFile::new(&self.context, self.context.new_id()?, None);
         self.group.push(file.header_block(self.kind));
-        self.file = Some(Arc::new(file));
-        Ok(id)
+        Ok(self.file.insert(Arc::new(file)).id)
+    }
+
+    /// The file, if it has begun and is neither on disk nor a stream.
+    fn unwritten(&self) -> Option<&Arc<PageFile>> {
+        self.file.as_ref().filter(|file| self.sink.is_none() && file.file.get().is_none())
+    }
+
+    fn create(&mut self) -> Result<()> {
+        if let Some(file) = self.unwritten() {
+            let handle = self.context.dir.create(&PageFile::name(file.id))?;
+            file.file.get_or_init(|| handle);
+            file.provisional.store(true, Relaxed);
+            self.group.reserve_exact(GROUP_BLOCKS as usize - self.group.len());
+        }
+        Ok(())
     }
 
     fn write_group(&mut self) -> Result<()> {
@@ -129,8 +151,13 @@ impl PageWriter {
         Ok(())
     }
 
-    /// Makes the file's contents durable. Only then may the page maps that use it be read.
+    /// Makes the contents of a file on disk durable. Only then may the page maps that use it be read.
     pub fn finish(mut self) -> Result<Option<Arc<PageFile>>> {
+        if let Some(file) = self.unwritten() {
+            let logged = LoggedFile::new(file.id, self.kind, &self.group[1..]);
+            file.hold(logged, &self.context.budget.account());
+            return Ok(self.file);
+        }
         self.write_group()?;
         let Some(file) = self.file else { return Ok(None) };
         if self.sink.is_none() {

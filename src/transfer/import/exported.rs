@@ -40,7 +40,7 @@ pub(super) fn copy(engine: &Engine, input: Input) -> Result<Copied> {
         }
         blocks_left += file.entry().data_blocks();
     }
-    let writer = |kind| PageWriter::new(context, kind);
+    let writer = |kind| PageWriter::for_staging(context, kind);
     let mut out = Outputs { bits: writer(FileKind::Bits), digests: writer(FileKind::Digests) };
     for (kind, spec) in entry.page_maps_mut() {
         *spec =

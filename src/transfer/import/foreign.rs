@@ -53,7 +53,7 @@ impl<'a> Builder<'a> {
     pub fn new(engine: &'a Engine) -> Self {
         Self {
             engine,
-            out: PageWriter::new(engine.context(), FileKind::Bits),
+            out: PageWriter::for_staging(engine.context(), FileKind::Bits),
             layers: Vec::new(),
             bits: 0,
         }

@@ -2,7 +2,7 @@
 //!
 //! Its pages go to new page files, under a claim on the name. Only when all are there and checked
 //! does it become a staged filter, and take over in one step. So it never answers half loaded, and
-//! a crash leaves only files that the next writer sweeps away.
+//! a crash leaves only files that the next writer sweeps away. A small one goes into the log instead.
 
 mod exported;
 mod foreign;
@@ -26,7 +26,8 @@ use crate::error::{Error, Result};
 use crate::filter::DocumentKeys;
 use crate::filter::{Digest, ImportSource};
 use crate::setters::setters;
-use crate::storage::pages::{Files, FilterEntry};
+use crate::storage::log::Record;
+use crate::storage::pages::{Files, FilterEntry, cursor_memory};
 use crate::transfer::export::damaged;
 
 /// More than a key takes at any rate.
@@ -96,7 +97,7 @@ pub(crate) enum Format {
     Guava,
 }
 
-/// A filter whose pages are in the store's directory, and in no version yet.
+/// A filter whose pages are in no version yet.
 struct Copied {
     entry: FilterEntry,
     files: Files,
@@ -128,7 +129,7 @@ pub(crate) fn stage(
     terms: &Terms,
 ) -> Result<Staged> {
     let (context, path) = (engine.context(), input.path().to_owned());
-    let staged = Staged::reserve(engine, name, terms.replace)?;
+    let mut staged = Staged::reserve(engine, name, terms.replace)?;
     let Copied { mut entry, files } = match format {
         Format::Export => exported::copy(engine, input),
         Format::RedisDump => redisbloom::copy_dump(engine, input),
@@ -147,6 +148,8 @@ pub(crate) fn stage(
     (definition.id, definition.lineage, definition.name) = (staged.id(), staged.id(), name.into());
     (entry.staged, entry.expiry_micros) = (true, terms.expiry_micros);
 
+    context.budget.grow_catalog(entry.cursors.iter().map(cursor_memory).sum())?;
+    let whole = Record::stage(&entry, &files);
     let writer = Writer::open(context, &context.budget.account(), entry, &files);
     // The first use of the tombstones checks their order, which a checkpoint relies on.
     let removals = writer.head().tombstones().select(&[Digest::default()], true);
@@ -173,7 +176,7 @@ pub(crate) fn stage(
             )));
         }
     }
-    staged.attach_whole(writer)?;
+    staged.attach_whole(writer, whole)?;
     if !terms.shrink {
         staged.check_not_far_smaller(path.display())?;
     }

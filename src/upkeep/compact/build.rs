@@ -64,7 +64,7 @@ fn build_table(
     // All get one length, which must keep the rate even if they are more than the table expects.
     let expected = shape.expected.max(list.len());
     table.lengths = Lengths::first(&layer.definition.spec, TableShape { expected, ..shape });
-    let mut out = PageWriter::new(engine.context(), FileKind::Bits);
+    let mut out = PageWriter::for_staging(engine.context(), FileKind::Bits);
     let mut writer = TableWriter::new(engine.context(), shape, list.len(), table, &out);
     let (length, mut contents) = (table.lengths.length(), Contents::default());
     let mut current = writer.regions().next().expect("a table has a region");
@@ -124,7 +124,7 @@ fn write_pages(
     engine: &Engine,
     fill: impl FnOnce(&mut PageMapEditor, &mut PageWriter) -> Result<()>,
 ) -> Result<Arc<PageMap>> {
-    let mut out = PageWriter::new(engine.context(), FileKind::Bits);
+    let mut out = PageWriter::for_staging(engine.context(), FileKind::Bits);
     let mut editor = PageMapEditor::new(&PageMap::empty(engine.context()), &out);
     fill(&mut editor, &mut out)?;
     let page_map = editor.finish(&mut out)?;

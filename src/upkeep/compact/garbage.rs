@@ -15,6 +15,7 @@ const OVERHEAD_BYTES: u64 = 4 * PAGE_BYTES as u64;
 const START_BYTES: u64 = 3 * PAGE_BYTES as u64;
 
 /// The page files that are worth emptying, the cheapest first.
+#[derive(Default)]
 pub(super) struct Garbage(Vec<Candidate>);
 
 struct Candidate {

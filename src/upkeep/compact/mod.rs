@@ -145,16 +145,23 @@ impl Compactor {
             }
         };
         let mut steps = steps?;
-        let garbage = Garbage::of(&engine.version())?;
+        // Among very many filters, a new version would cost far more than the work on one small one.
+        let is_slight = options.filter.is_some()
+            && !engine.lacks_room()
+            && !engine.version().pays_to_free(steps[0].filter.bytes_before + steps[0].freed_bytes);
+        let garbage = if is_slight { Garbage::default() } else { Garbage::of(&engine.version())? };
+        let tidy_up = || if is_slight { engine.flush() } else { free_garbage(engine) };
         let step_bytes = steps.iter().map(|step| step.needed_bytes).max().unwrap_or(0);
         let needed_bytes = step_bytes.max(garbage.needed_bytes()).max(context.budget.unsaved());
 
-        let after = if options.dry_run {
+        let after = if options.dry_run && is_slight {
+            before
+        } else if options.dry_run {
             let freed: u64 = steps.iter().map(|step| step.freed_bytes).sum();
             let stored = before - log_bytes + context.budget.buffered();
             stored.saturating_sub(garbage.freed_bytes() + freed)
         } else {
-            free_garbage(engine)?;
+            tidy_up()?;
             context.dir.check_space(step_bytes)?;
             let has_work = steps.iter().any(|step| step.filter.action != CompactAction::Unchanged);
             let mut undone = Ok(());
@@ -176,7 +183,7 @@ impl Compactor {
                 }
             }
             if has_work {
-                free_garbage(engine)?;
+                tidy_up()?;
             }
             undone?;
             engine.disk_and_log_bytes().0
@@ -199,7 +206,7 @@ impl Compactor {
             CompactAction::Folded => fold(engine, &filter.name)?,
             CompactAction::Rebuilt => rebuild(engine, &filter.name, goal, Room::Little)?,
         }
-        engine.checkpoint()?;
+        engine.free_ended_filters()?;
         let view = engine.directory().get(&filter.name)?.view()?;
         filter.layers_after = view.layers().len() as u64;
         filter.bytes_after = view.layers().iter().map(|layer| layer.bytes()).sum();

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use super::build::{build_in_memory, build_sorted};
 use super::shuffle::for_each_shuffled;
 use super::tidy::tidy;
-use crate::engine::live::{FilterHead, View};
+use crate::engine::live::{FilterHead, View, Writer};
 use crate::engine::{Engine, Staged};
 use crate::error::{Error, Result};
-use crate::filter::{LayerSpec, Room, Settings, next_layer, rebuilt_layer};
+use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Room, Settings, next_layer, rebuilt_layer};
 use crate::storage::pages::{
-    FileKind, Files, FilterDefinition, FilterEntry, LayerDefinition, LayerEntry, PageWriter,
+    FileKind, Files, FilterDefinition, FilterEntry, LayerDefinition, LayerEntry, PageMap,
+    PageWriter,
 };
 use crate::storage::runs::{DigestList, ListWriter};
 
@@ -47,9 +48,14 @@ impl Goal {
     }
 }
 
-/// It starts from the digests that the last checkpoint stored, and catches up with the rest.
+/// A small filter is made at once, and is durable with the log. Any other starts from the digests
+/// that the last checkpoint stored, and catches up with the rest.
 pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) -> Result<()> {
     let slot = engine.directory().get(name)?;
+    if engine.remake_filter(&slot, |old| rebuild_small(engine, old, goal, room))? {
+        tracing::info!(filter = name, keys = slot.last_view().count(), "rebuilt");
+        return Ok(());
+    }
     engine.checkpoint()?;
     let turn = engine.rebuild_turn();
     let (staged, (old, list, removed)) = Staged::claim(engine, &turn, &slot, |old| {
@@ -73,8 +79,7 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
     {
         built = build_in_memory(engine, &list, shape)?;
     }
-    let first = |spec| LayerEntry::new(LayerDefinition { number: 0, end_micros: None, spec });
-    let (mut layer, bits) = match built {
+    let (layer, bits) = match built {
         Some((bits, count)) => (LayerEntry { count, ..first(spec) }, bits),
         None => {
             let list = tidied.insert(tidy(engine, &list, &removed)?);
@@ -83,23 +88,13 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
             (layer, bits)
         }
     };
-    layer.page_map.clone_from(&bits.spec);
     let count = layer.count;
 
     // Until the new filter is attached, a checkpoint could move pages that it shares with the old.
     let version = engine.version();
     let kept = tidied.map_or_else(|| first_stored(engine, &old, list.len()), Ok)?;
-    let definition =
-        FilterDefinition { id: staged.id(), settings: goal.settings(&old), ..old.definition() };
-    let entry = FilterEntry {
-        lossy: old.is_lossy(),
-        next_layer: 1,
-        layers: vec![layer],
-        kept: kept.entry(),
-        ..FilterEntry::new(definition, true)
-    };
-    let files: Files =
-        bits.files.clone().into_iter().chain(kept.page_map().files.clone()).collect();
+    let (mut entry, files) = rebuilt(&old, goal, layer, &bits, &kept);
+    entry.definition.id = staged.id();
     // Otherwise some insert or lookup would have to load it.
     let load = slot.view()?.layers().iter().any(|layer| layer.is_resident() && layer.pages() > 16);
     let (kept_now, removed_now) = staged
@@ -116,6 +111,63 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
     engine.sync(staged.take_over()?.1)?;
     tracing::info!(filter = name, keys = count, "rebuilt");
     Ok(())
+}
+
+/// `None` unless its digests and its new layer are few enough pages for the log.
+fn rebuild_small(
+    engine: &Engine,
+    old: &mut Writer,
+    goal: Goal,
+    room: Room,
+) -> Result<Option<(FilterEntry, Files)>> {
+    let (context, head, view) = (engine.context(), old.head().clone(), old.view());
+    // One page of each file is its page map's leaf.
+    let bytes_max = ((context.env.tuning.logged_pages_max - 1) * PAGE_BYTES) as u64;
+    if !head.can_rebuild() || head.kept().len() * size_of::<Digest>() as u64 > bytes_max {
+        return Ok(None);
+    }
+    let mut digests = Vec::new();
+    head.kept().now().for_each(0, |more| {
+        digests.extend_from_slice(more);
+        Ok(())
+    })?;
+    digests.sort_unstable();
+    digests.dedup();
+    old.removed().drop_from(&mut digests)?;
+    let spec = goal.layer(&view, digests.len() as u64, room)?;
+    if spec.bytes_at(digests.len() as u64) > bytes_max {
+        return Ok(None);
+    }
+    let mut out = PageWriter::for_staging(context, FileKind::Digests);
+    let mut list = ListWriter::after(&DigestList::empty(context), 0, &out)?;
+    list.push(&digests, &mut out)?;
+    let (kept, mut layer) = (list.finish(&mut out)?, first(spec));
+    out.finish()?;
+    let bits = build_sorted(engine, &kept, &mut layer)?;
+    Ok(Some(rebuilt(&head, goal, layer, &bits, &kept)))
+}
+
+fn first(spec: LayerSpec) -> LayerEntry {
+    LayerEntry::new(LayerDefinition { number: 0, end_micros: None, spec })
+}
+
+/// The filter of one layer that is to take over from `old`, whose id it still has.
+fn rebuilt(
+    old: &FilterHead,
+    goal: Goal,
+    layer: LayerEntry,
+    bits: &PageMap,
+    kept: &DigestList,
+) -> (FilterEntry, Files) {
+    let definition = FilterDefinition { settings: goal.settings(old), ..old.definition() };
+    let entry = FilterEntry {
+        lossy: old.is_lossy(),
+        next_layer: 1,
+        layers: vec![LayerEntry { page_map: bits.spec.clone(), ..layer }],
+        kept: kept.entry(),
+        ..FilterEntry::new(definition, true)
+    };
+    (entry, bits.files.clone().into_iter().chain(kept.page_map().files.clone()).collect())
 }
 
 /// The first `len` of a filter's stored digests, in the files that hold them now.

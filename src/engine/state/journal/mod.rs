@@ -15,6 +15,7 @@ use super::wakers::Wakers;
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::log::{Log, Turn};
+use crate::storage::pages::MANIFESTS;
 use crate::sync::{Mutex, MutexGuard, RwLock};
 
 /// With an interval, a queue this long is synced early.
@@ -238,7 +239,8 @@ impl Journal {
 
     pub fn checkpoint_is_due(&self, log: &Log) -> bool {
         let (budget, tuning) = (&self.context.budget, self.context.env.tuning);
-        let enough = (budget.dirty() * LOG_PER_DIRTY_BYTE)
+        let enough = ((budget.dirty() + MANIFESTS.len() as u64 * budget.catalog())
+            * LOG_PER_DIRTY_BYTE)
             .clamp(tuning.checkpoint_log_bytes_min, tuning.checkpoint_log_bytes_max);
         log.bytes_since_cut() >= enough || budget.buffered() > budget.buffered_max() / 2
     }

@@ -243,6 +243,12 @@ impl SlotGuard<'_> {
         current.iter_mut().chain(successor.as_mut().and_then(|successor| successor.follower()))
     }
 
+    /// See [`Writer::bytes`]. It is for the filter and its successor.
+    pub fn bytes(&self) -> u64 {
+        let Writers { current, successor, .. } = &*self.writers;
+        current.as_ref().map_or(0, Writer::bytes) + successor.as_ref().map_or(0, |it| it.bytes())
+    }
+
     pub fn current_id(&self) -> Option<u64> {
         self.writers.current.as_ref().map(Writer::id)
     }

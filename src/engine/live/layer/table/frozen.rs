@@ -6,7 +6,7 @@ use super::rewrite::{TableReader, TableWriter};
 use super::stored::StoredTable;
 use super::view::{Place, TableView};
 use crate::error::Result;
-use crate::filter::table::{Contents, FrozenTable};
+use crate::filter::table::{Contents, Crowd, FrozenTable};
 use crate::storage::pages::{LayerEntry, PageMap, PageMapEditor, PageWriter, TableEntry};
 
 pub(in crate::engine::live::layer) struct FrozenTableLayer {
@@ -16,12 +16,20 @@ pub(in crate::engine::live::layer) struct FrozenTableLayer {
     pub(super) stored_pages: u32,
     /// For a resident table.
     pub(super) moment: Option<Arc<FrozenTable>>,
+    /// All its entries, if they are to be stored with no page.
+    pub(super) listed: Option<Crowd>,
 }
 
 impl FrozenTableLayer {
     /// Writes the changes, and makes the table's entry describe the result.
     pub fn save(&self, layer: &mut LayerEntry, out: &mut PageWriter) -> Result<Arc<PageMap>> {
         let entry = layer.table.as_mut().expect("a table has an entry");
+        if let Some(listed) = &self.listed {
+            // The count of pages still tells what it takes in memory.
+            entry.pages = if listed.is_empty() { 0 } else { entry.pages.max(1) };
+            entry.crowd.clone_from(listed);
+            return Ok(self.stored.page_map.clone());
+        }
         match (&self.moment, self.view.place()) {
             (Some(moment), _) => self.save_memory(moment, entry, out),
             (None, Place::Paged { buffers, .. }) if !buffers.is_empty() => {
@@ -55,7 +63,7 @@ impl FrozenTableLayer {
     ) -> Result<Arc<PageMap>> {
         let (stored, length, kept) =
             (&self.stored, entry.lengths.length(), entry.generations[0].number);
-        if stored.shape.depth_for(count, length) > stored.depth {
+        if stored.is_listed() || stored.shape.depth_for(count, length) > stored.depth {
             let mut writer =
                 TableWriter::new(stored.page_map.context(), stored.shape, count, entry, out);
             writer.copy(self.view.reader(), out)?;

@@ -7,6 +7,7 @@
 mod frozen;
 mod generations;
 mod insert;
+mod listed;
 mod memory;
 mod rewrite;
 mod stored;
@@ -310,13 +311,17 @@ impl TableLayer {
 
     /// Sets aside the changes so far, with those of a checkpoint that failed.
     pub(super) fn freeze(&mut self) -> FrozenTableLayer {
-        let mut moment = None;
+        let (mut moment, listed) = (None, self.list());
         match &mut self.changes {
             Changes::Buffered { frozen, open } => {
                 frozen.extend(open.take().map(|open| open.memory))
             }
             Changes::Resident { memory, .. } => {
                 if memory.fits(&self.account) {
+                    // If it has outgrown its list, the pages that did not change are not stored either.
+                    if !self.stored.has_pages() && !memory.writer.is_all_stored() {
+                        memory.writer.mark_all(true);
+                    }
                     moment = Some(memory.writer.freeze());
                 } else {
                     // It has outgrown the memory limit. As one large buffer, it goes with the checkpoint.
@@ -329,7 +334,7 @@ impl TableLayer {
             }
         }
         let (view, stored) = (self.shown.clone(), self.stored.clone());
-        FrozenTableLayer { view, stored, stored_pages: self.stored_pages, moment }
+        FrozenTableLayer { view, stored, stored_pages: self.stored_pages, moment, listed }
     }
 
     /// Puts what was saved in place of the frozen changes.

@@ -9,7 +9,7 @@ use super::rewrite::TableReader;
 use super::stored::StoredTable;
 use crate::error::Result;
 use crate::filter::Digest;
-use crate::filter::table::{Contents, Generation, Region, Table, TableMut, TableShape};
+use crate::filter::table::{Contents, Generation, Region, Table, TableMut, TableShape, Terms};
 use crate::storage::budget::Budget;
 use crate::storage::pages::GenerationEntry;
 
@@ -156,6 +156,11 @@ impl TableView {
         let blocks = stored.page_map.spec.uses.values().map(|&blocks| u64::from(blocks)).sum();
         if writer.reserve(pages.min(blocks) as u32).is_none() {
             return Ok(None);
+        }
+        if stored.is_listed() {
+            let (newest, kept) = (self.0.generations.len() - 1, self.0.generations[0].number);
+            let terms = Terms::settled(self.0.length, self.0.generations[newest].number, kept);
+            stored.load_list(&mut writer, &terms);
         }
         let mut finder = stored.page_map.finder();
         for region in Region::all(stored.depth) {
