@@ -23,7 +23,7 @@ pub struct Format {
 impl Format {
     /// For a verb whose work is to report: JSON or the text, on stdout.
     pub fn report(&self, report: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        if self.json { print(json(report)?) } else { print(text().trim_end()) }
+        if self.json { print_json(report) } else { print(text().trim_end()) }
     }
 
     /// For a verb whose work is to change something: JSON on stdout, or one line on stderr.
@@ -45,14 +45,35 @@ pub fn is_quiet() -> bool {
 }
 
 pub fn json(report: &impl Serialize) -> Result<String> {
-    serde_json::to_string_pretty(report)
-        .map_err(|error| Failure::new(format_args!("cannot write the report as JSON: {error}")))
+    serde_json::to_string_pretty(report).map_err(not_json)
+}
+
+fn not_json(error: serde_json::Error) -> Failure {
+    Failure::new(format_args!("cannot write the report as JSON: {error}"))
+}
+
+/// Like [`print`], a piece at a time, since a report on many filters is far longer than its figures.
+fn print_json(report: &impl Serialize) -> Result<()> {
+    let mut out = io::BufWriter::new(Blocking(io::stdout()));
+    match serde_json::to_writer_pretty(&mut out, report) {
+        Err(error) if !error.is_io() => Err(not_json(error)),
+        written => unless_gone(
+            written
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out))
+                .and_then(|()| out.flush()),
+        ),
+    }
 }
 
 /// Writes lines to stdout. A reader that has gone is no failure, so the verb keeps its status.
 pub fn print(lines: impl Display) -> Result<()> {
     let mut out = Blocking(io::stdout());
-    match writeln!(out, "{lines}").and_then(|()| out.flush()) {
+    unless_gone(writeln!(out, "{lines}").and_then(|()| out.flush()))
+}
+
+fn unless_gone(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(write_failed(error)),
         _ => Ok(()),
     }

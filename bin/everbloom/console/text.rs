@@ -94,16 +94,25 @@ pub fn quoted(word: &str) -> String {
 
 /// Lines of aligned, escaped cells. `align` has an `l` or an `r` for each column.
 pub fn table(indent: &str, align: &str, rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<String>> =
-        rows.iter().map(|row| row.iter().map(|cell| escaped(cell)).collect()).collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
-    };
-    let widths: Vec<usize> = (0..align.len()).map(|column| width(column).unwrap_or(0)).collect();
+    table_of(indent, align, rows.iter())
+}
+
+/// The same for rows that are too many to hold, and are made twice instead.
+pub fn table_of(
+    indent: &str,
+    align: &str,
+    rows: impl Iterator<Item: AsRef<[String]>> + Clone,
+) -> String {
+    let mut widths = vec![0; align.len()];
+    for row in rows.clone() {
+        for (width, cell) in widths.iter_mut().zip(row.as_ref()) {
+            *width = escaped(cell).chars().count().max(*width);
+        }
+    }
     let mut lines = String::new();
-    for row in &rows {
-        let mut line = indent.to_owned();
-        for ((cell, &width), side) in row.iter().zip(&widths).zip(align.chars()) {
+    for row in rows {
+        let (mut line, cells) = (indent.to_owned(), row.as_ref().iter().map(|cell| escaped(cell)));
+        for ((cell, &width), side) in cells.zip(&widths).zip(align.chars()) {
             line += &match side {
                 'r' => format!("{cell:>width$}  "),
                 _ => format!("{cell:<width$}  "),

@@ -20,6 +20,10 @@ const NOT_TEXT: &str = "the input is not text, since it holds NUL bytes; unpack 
                         a workbook, a Parquet file or UTF-16 with no mark as UTF-8 text; pass -0 \
                         only if NULs end the keys, or --raw to take the bytes as they are";
 
+/// The reader waits while so many keys are ahead of the verb. Short ones take several times their
+/// bytes, so a bound on those alone is not enough.
+const KEYS_AHEAD: usize = 3 * super::BATCH_KEYS;
+
 /// What only the end of the input tells.
 #[derive(Default)]
 pub struct Summary {
@@ -68,7 +72,7 @@ pub fn read_all(
         _ => None,
     };
     hint_at_csv(sources, syntax);
-    let (mut missing, mut ends_mid_line) = (0, false);
+    let (mut missing, mut ends_mid_line, mut ahead) = (0, false, 0usize);
     for source in sources {
         if source.is_terminal() {
             output::note("Type one key a line, and end with Ctrl-D.");
@@ -93,8 +97,10 @@ pub fn read_all(
                 return Err(refuse(out.line() + lines as u64, NOT_TEXT));
             }
             let cut = cutter.cut(input.held(), at_end, &mut out);
-            let chunk = out.swap_chunk(spent.try_recv().map(Chunk::emptied).unwrap_or_default());
-            keys += chunk.key_count();
+            let spare = if ahead > KEYS_AHEAD { spent.recv().ok() } else { spent.try_recv().ok() };
+            ahead = ahead.saturating_sub(spare.as_ref().map_or(0, Chunk::key_count));
+            let chunk = out.swap_chunk(spare.map(Chunk::emptied).unwrap_or_default());
+            (keys, ahead) = (keys + chunk.key_count(), ahead + chunk.key_count());
             if chunk.key_count() > 0 {
                 let ending = if syntax.null { 0 } else { b'\n' };
                 ends_mid_line = at_end && input.held().last() != Some(&ending);

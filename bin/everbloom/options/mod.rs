@@ -1,5 +1,6 @@
 //! The arguments that several verbs take, and the stores and filters that they open.
 
+mod allocator;
 pub mod filter;
 pub mod key_form;
 pub mod parse;

@@ -8,7 +8,7 @@ use everbloom::{Error, FilterStats, Options, Store};
 
 use crate::console::failure::Result;
 use crate::console::output;
-use crate::options::parse;
+use crate::options::{allocator, parse};
 
 /// The `--memory` option.
 #[derive(clap::Args)]
@@ -20,7 +20,9 @@ pub struct Memory {
 
 impl Memory {
     pub fn options(&self) -> Options {
-        self.memory.into_iter().fold(Store::options(), Options::memory_limit)
+        let Some(limit) = self.memory else { return Store::options() };
+        allocator::give_back_promptly();
+        Store::options().memory_limit(limit)
     }
 }
 

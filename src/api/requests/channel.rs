@@ -72,6 +72,11 @@ impl Channel {
 
     /// Waits while `is_wanted`. `None` if that ends, or the other side has gone.
     pub fn receive(&mut self, is_wanted: impl Fn() -> bool) -> Result<Option<Vec<u8>>> {
+        self.await_message(is_wanted)?.map(|len| self.read_message(len)).transpose()
+    }
+
+    /// The first half of [`Channel::receive`], which gives the message's length.
+    pub fn await_message(&mut self, is_wanted: impl Fn() -> bool) -> Result<Option<usize>> {
         let (theirs, since) = (self.theirs.as_ref().expect("it is connected"), Instant::now());
         let (mut count, mut len) = ([self.received], [0; 4]);
         while count == [self.received] {
@@ -85,9 +90,13 @@ impl Channel {
         }
         [self.received] = count;
         theirs.read_at(&mut len, 1)?;
-        let mut message = vec![0; u32::from_le_bytes(len).min(MESSAGE_BYTES_MAX) as usize];
-        theirs.read_at(&mut message, 5)?;
-        Ok(Some(message))
+        Ok(Some(u32::from_le_bytes(len).min(MESSAGE_BYTES_MAX) as usize))
+    }
+
+    pub fn read_message(&self, len: usize) -> Result<Vec<u8>> {
+        let mut message = vec![0; len];
+        self.theirs.as_ref().expect("it is connected").read_at(&mut message, 5)?;
+        Ok(message)
     }
 
     /// Whether a message that did not come may have found no room. What was written of it still

@@ -7,6 +7,7 @@ mod wire;
 use std::sync::Arc;
 
 pub(crate) use channel::Channel;
+use parking_lot::Mutex;
 pub(crate) use session::{Session, summary};
 pub use wire::{Cut, Edit, FilterSummary, JobAnswers};
 pub(crate) use wire::{Request, decode};
@@ -19,6 +20,8 @@ use crate::upkeep::compact::Compactor;
 /// unanswered, and their askers then wait for the store itself.
 pub(crate) const UPKEEP: &str = ".upkeep";
 pub(crate) const EDITS: &str = ".edits";
+/// Upkeep, which may take long, is always asked for in less.
+const SMALL_REQUEST_BYTES: usize = 16 << 10;
 
 /// Sends a request, and waits for its encoded result.
 pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
@@ -35,11 +38,20 @@ pub(crate) fn ask(channel: &mut Channel, request: &Request) -> Result<Vec<u8>> {
 
 /// Answers one asker until it goes or the store closes. Each answer waits for a sync, in either
 /// mode of durability.
-pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<()> {
+///
+/// The askers take a `turn` for each large request, which waits in its file meanwhile. So however
+/// many they are, memory holds one batch.
+pub(crate) fn serve(
+    compactor: &Arc<Compactor>,
+    mut channel: Channel,
+    turn: &Mutex<()>,
+) -> Result<()> {
     let (engine, mut session) = (compactor.engine(), Session::new(compactor));
     let (mut is_first, mut logged) = (true, None);
-    while let Some(request) = channel.receive(|| engine.check_open().is_ok())? {
-        let result = Request::decode(&request).and_then(|request| {
+    while let Some(len) = channel.await_message(|| engine.check_open().is_ok())? {
+        let turn = (len > SMALL_REQUEST_BYTES).then(|| turn.lock());
+        let request = Request::decode(&channel.read_message(len)?);
+        let result = request.and_then(|request| {
             if let Some(asked @ (action, name)) = &request.describe()
                 && logged.as_ref() != Some(asked)
             {
@@ -47,6 +59,8 @@ pub(crate) fn serve(compactor: &Arc<Compactor>, mut channel: Channel) -> Result<
                 logged = Some(asked.clone());
             }
             let (result, ticket) = session.carry_out(request)?;
+            ticket.clone().map_or(Ok(()), |ticket| engine.bound_queue(ticket))?;
+            drop(turn);
             ticket.map_or(Ok(()), |ticket| engine.sync(ticket)).map(|()| result)
         });
         if let Err(Error::Closed) = result {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::Options;
 use super::telemetry::Reporter;
 use crate::api::requests::{self, Channel, EDITS, UPKEEP};
@@ -73,6 +75,7 @@ fn run_listener(compactor: &Arc<Compactor>, options: &Options, rest: &Rest) {
     let dir = &compactor.engine().context().dir;
     let is_call =
         |name: &String| name.ends_with(UPKEEP) || options.accept_edits && name.ends_with(EDITS);
+    let turn = Mutex::new(());
     thread::scope(|scope| {
         let mut sessions: Vec<ScopedJoinHandle<()>> = Vec::new();
         while rest.take(LISTEN_EVERY) {
@@ -82,7 +85,7 @@ fn run_listener(compactor: &Arc<Compactor>, options: &Options, rest: &Rest) {
             for name in calls.take(SESSIONS_MAX - sessions.len()) {
                 let started = Channel::accept(dir, name).and_then(|channel| {
                     let Some(channel) = channel else { return Ok(None) };
-                    let serve = || requests::serve(compactor, channel).unwrap_or_else(warn);
+                    let serve = || requests::serve(compactor, channel, &turn).unwrap_or_else(warn);
                     let thread = thread::Builder::new().name("everbloom-request".into());
                     let session = thread.spawn_scoped(scope, serve);
                     session.map(Some).map_err(|e| Error::io("start a thread for", dir.path(), e))

@@ -6,6 +6,7 @@ mod render;
 use std::collections::BTreeMap;
 
 use everbloom::{Error, FilterStats, Health, JobInfo, StoreStats};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::console::failure::{Outcome, Result};
@@ -66,12 +67,12 @@ impl Args {
             output::alert("warning", format_args!("the jobs cannot be listed: {error}"));
             Jobs::new()
         });
-        let mut report = if self.format.json { json!(stats) } else { Value::Null };
-        let listed = report["filters"].as_array_mut().into_iter().flatten();
-        for (listed, filter) in listed.zip(&stats.filters) {
-            listed["jobs"] =
-                if filter.has_jobs { json!(jobs.get(&filter.name)) } else { json!([]) };
-        }
+        let filters = std::mem::take(&mut stats.filters);
+        let Value::Object(head) = json!(stats) else { unreachable!("it is a struct") };
+        stats.filters = filters;
+        let mut report: BTreeMap<_, _> =
+            head.into_iter().map(|(name, value)| (name, Field::Whole(value))).collect();
+        report.insert("filters".into(), Field::Filters(&stats.filters, &jobs));
         self.format.report(&report, || {
             let mut page = render::store(path, &stats, &jobs, self.measure);
             // All advice is to change something, and an export is only read.
@@ -91,6 +92,28 @@ impl Args {
         let store = self.store.memory.options().open_read_only(&self.store.path)?;
         filters.map(|it| Ok((it.name.clone(), store.open_filter(&it.name)?.jobs()?))).collect()
     }
+}
+
+/// A field of the JSON report.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Field<'a> {
+    Whole(Value),
+    /// They are turned into JSON one at a time, since that takes many times their memory.
+    #[serde(serialize_with = "with_jobs")]
+    Filters(&'a [FilterStats], &'a Jobs),
+}
+
+fn with_jobs<S: Serializer>(
+    filters: &[FilterStats],
+    jobs: &Jobs,
+    out: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    out.collect_seq(filters.iter().map(|filter| {
+        let mut listed = json!(filter);
+        listed["jobs"] = if filter.has_jobs { json!(jobs.get(&filter.name)) } else { json!([]) };
+        listed
+    }))
 }
 
 /// Whether an array of explicit bits has far more keys than suit it.

@@ -51,9 +51,8 @@ pub fn store(path: &Path, stats: &StoreStats, jobs: &Jobs, measured: bool) -> St
 
 fn overview(filters: &[FilterStats]) -> String {
     let heading = ["filter", "fill", "keys", "size", "layers", "rate", "target", "health"];
-    let mut rows = vec![heading.map(String::from).to_vec()];
-    rows.extend(filters.iter().map(|filter| {
-        vec![
+    let rows = std::iter::once(heading.map(String::from)).chain(filters.iter().map(|filter| {
+        [
             filter.name.clone(),
             bar(filter.count, filter.capacity),
             text::count(filter.count),
@@ -64,7 +63,9 @@ fn overview(filters: &[FilterStats]) -> String {
             filter.health.to_string(),
         ]
     }));
-    format!("\nFilters (name one to see its layers)\n{}", text::table("  ", "llrrrrrl", &rows))
+    let mut page = text::table_of("  ", "llrrrrrl", rows);
+    page.insert_str(0, "\nFilters (name one to see its layers)\n");
+    page
 }
 
 fn filter(stats: &FilterStats, measured: bool) -> String {
