@@ -106,13 +106,13 @@ impl Times {
 }
 
 pub fn small() {
-    compare(1_000_000, 0.01, 11, key).judge([2.5, 1.0, 1.0]);
+    compare(1_000_000, 0.01, 11, key).judge([2.5, 1.1, 1.0]);
 }
 
 pub fn large() {
     let times = compare(100_000_000, 0.01, 11, key);
-    times.judge([5.0, 2.3, 1.5]);
-    verdict("contains over sbbf", times.sbbf / times.single, 0.6..);
+    times.judge([5.0, 3.3, 1.5]);
+    verdict("contains over sbbf", times.sbbf / times.single, 0.7..);
 }
 
 pub fn urls() {

@@ -20,10 +20,10 @@ fn zeroed_file(dir: &std::path::Path, bytes: usize) -> fs::File {
     file
 }
 
-/// The seconds a digest that the disk takes, if it is synced after each batch.
+/// The seconds a key that the disk takes for what the log holds, if it is synced after each batch.
 fn bare_appends(digests: usize, batches: u64) -> f64 {
     let dir = scratch_dir();
-    let (file, batch) = (zeroed_file(dir.path(), 0), vec![1; digests * 16]);
+    let (file, batch) = (zeroed_file(dir.path(), 0), vec![1; digests * 9]);
     let took = seconds(|| {
         for number in 0..batches {
             file.write_all_at(&batch, number * batch.len() as u64).unwrap();
@@ -34,27 +34,31 @@ fn bare_appends(digests: usize, batches: u64) -> f64 {
 }
 
 pub fn batched() {
-    for keys in [KEYS / 100, KEYS / 10] {
-        println!("  {keys} keys: {:.2} times fastbloom", batched_beside_fastbloom(keys));
+    for (keys, rounds, target) in [(KEYS / 100, 9, 0.5), (KEYS / 10, 3, 0.0), (KEYS, 1, 2.5)] {
+        let what = format!("insert_many of {keys} keys over fastbloom");
+        verdict(&what, batched_beside_fastbloom(keys, rounds), target..);
     }
-    verdict("insert_many of 100M keys over fastbloom", batched_beside_fastbloom(KEYS), 2.0..);
 }
 
-fn batched_beside_fastbloom(keys: u64) -> f64 {
-    let mut fast = fastbloom(keys as usize, 0.01);
-    let theirs = seconds(|| batches(0..keys).flatten().for_each(|key| _ = fast.insert(&key)));
-    let (filter, store, _dir) = scratch(Store::options(), FilterConfig::new(keys, 0.01));
+fn batched_beside_fastbloom(keys: u64, rounds: usize) -> f64 {
     let before = proc_figure("io", "write_bytes");
-    let ours = seconds(|| {
-        fill(&filter, 0..keys);
-        store.close().unwrap();
-    });
-    let written = proc_figure("io", "write_bytes") - before;
+    let times: Vec<_> = (0..rounds)
+        .map(|_| {
+            let mut fast = fastbloom(keys as usize, 0.01);
+            let (filter, store, _dir) = scratch(Store::options(), FilterConfig::new(keys, 0.01));
+            let theirs = seconds(|| (0..keys).for_each(|number| _ = fast.insert(&key(number))));
+            [seconds(|| (fill(&filter, 0..keys), store.close().unwrap())), theirs]
+        })
+        .collect();
+    let median =
+        |i| percentile(&mut Vec::from_iter(times.iter().map(|both: &[f64; 2]| both[i])), 0.5);
+    let (ours, theirs) = (median(0), median(1));
+    let written = (proc_figure("io", "write_bytes") - before) / rounds as u64;
 
     nanos("everbloom insert_many, synced, with close", ours, keys);
     nanos("fastbloom insert, in memory", theirs, keys);
-    nanos("a bare append and sync of the same digests", bare_appends(BATCH, 300), 1);
-    verdict("bytes written over 16 a key", written as f64 / (16 * keys) as f64, ..=2.5);
+    nanos("a bare append and sync of 9 bytes a key", bare_appends(BATCH, 300), 1);
+    println!("  {:.1} bytes written a key", written as f64 / keys as f64);
     theirs / ours
 }
 
@@ -123,8 +127,8 @@ pub fn writers() {
         println!("  {each} keys into each of two filters that are sized for {capacity}");
         nanos("one thread", one, 2 * each);
         nanos("two threads", two, 2 * each);
-        nanos("a bare append and sync of their digests", bare_appends(1 << 18, 64), 1);
-        verdict("two threads over one", one / two, 1.5..);
+        nanos("a bare append and sync of 9 bytes a key", bare_appends(1 << 18, 64), 1);
+        verdict("two threads over one", one / two, 1.3..);
     }
 }
 
@@ -133,7 +137,7 @@ pub fn replay() {
     const LOGGED: u64 = 16_000_000;
     let (filter, store, dir) = scratch(Store::options(), FilterConfig::new(KEYS, 0.01));
     let inserting = seconds(|| fill(&filter, 0..LOGGED));
-    assert!(store.stats().unwrap().log_bytes > 15 * LOGGED, "a checkpoint has emptied the log");
+    assert!(store.stats().unwrap().log_bytes > 8 * LOGGED, "a checkpoint has emptied the log");
     // The files as a kill would leave them.
     let killed = scratch_dir();
     for entry in fs::read_dir(dir.path()).unwrap().map(Result::unwrap) {

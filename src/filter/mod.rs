@@ -36,7 +36,7 @@ pub(crate) use kernel::CHUNK;
 pub(crate) use key::Makeup;
 pub use key::{Key, append_part};
 pub use key_form::{KeyForm, trimmed};
-pub(crate) use kind::blocked::Blocked;
+pub(crate) use kind::blocked::{Blocked, Probe};
 pub(crate) use kind::classic::{self, Classic};
 pub(crate) use kind::guava::Guava;
 pub(crate) use kind::redisbloom::RedisBloom;

@@ -11,7 +11,7 @@ const LINE_BITS: u64 = LINE_WORDS as u64 * 64;
 pub(crate) type Page = [u64; PAGE_WORDS];
 
 /// The bits that a digest has in one line: one in each word, or one alone.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Mark {
     /// Numbered across the whole layer.
     pub line: u64,

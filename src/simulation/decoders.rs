@@ -8,6 +8,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::rig::{Rig, STORE, keys};
@@ -46,7 +47,15 @@ static SAMPLE: LazyLock<Rig> = LazyLock::new(|| {
         store.commit(StoreBatch::new().keys(&window, keys(0..3)).cursor("offset", "1"))?;
         window.remove_many(keys(0..1))?;
         window.set_expiry(Some(UNIX_EPOCH + Duration::from_secs(90)))?;
+        let table = FilterConfig::default().window(Duration::from_secs(60));
+        let table = store.filter("table", table)?;
+        table.commit(Batch::new().keys(keys(0..600)).job("first"))?;
+        let documents = store.filter("documents", FilterConfig::default().similar(0.8))?;
+        documents.insert_many(keys(0..2))?;
         store.checkpoint()?;
+        rig.clock_micros.store(20_000_000, Relaxed);
+        table.commit(Batch::new().keys(keys(598..603)).job("second"))?;
+        store.filter("loose", FilterConfig::new(2, 0.01))?.insert_many(keys(0..4))?;
         kept.commit(Batch::new().keys(keys(598..603)).cursor("offset", "2"))?;
         kept.remove_many(keys(2..4))?;
         store.filter("plain", small)?.insert_many(keys(0..3))?;
@@ -146,7 +155,7 @@ impl Decoder {
 fn try_everything(options: impl Fn() -> Options, must_heal: bool) -> bool {
     let look = |store: &Store| {
         for filter in store.filter_names().iter().flat_map(|name| store.open_filter(name)) {
-            let _ = (filter.contains_many(keys(0..8)), filter.measure());
+            let _ = (filter.contains_many(keys(0..8)), filter.measure(), filter.jobs());
         }
     };
     let opened = options().open_read_only(STORE).inspect(look).is_ok();

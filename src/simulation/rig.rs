@@ -82,7 +82,7 @@ impl Rig {
     }
 }
 
-/// The keys with these numbers.
+/// The keys with these numbers. Each is one word, so that it can be a document too.
 pub(crate) fn keys(numbers: std::ops::Range<usize>) -> impl Iterator<Item = [u8; 8]> {
-    numbers.map(|number| (number as u64).to_le_bytes())
+    numbers.map(|number| std::array::from_fn(|place| b'a' + (number >> (4 * place) & 15) as u8))
 }

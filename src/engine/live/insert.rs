@@ -228,12 +228,19 @@ impl<'w, 'd> Insertion<'w, 'd> {
 
         let (filter, keeps, digests) = (head.id(), head.settings().keep_digests, &[digest]);
         let (bytes, mut record) = (u128::from(digest).to_be_bytes(), None);
+        let probe;
         match newest {
             _ if held => {}
             Layer::Bloom(bloom) => {
                 let (layer, mut set_a_bit) = (bloom.view().definition().number, [false]);
                 bloom.insert_in_memory(digests, &mut set_a_bit);
-                record = set_a_bit[0].then_some(Record::Insert { filter, layer, digests });
+                record = set_a_bit[0].then_some(match bloom.logs_probes() {
+                    Some(kind) => {
+                        probe = kind.probe(digest);
+                        Record::Probes { filter, kind, probes: &probe[..kind.bytes()] }
+                    }
+                    None => Record::Insert { filter, layer, digests },
+                });
             }
             Layer::Table(table) => {
                 let (outcome, kind) = table.insert_one(digest, now)?;

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::filter::{Digest, LayerSpec, Layout, PAGE_BYTES, Window, growing_table, next_layer};
 use crate::storage::budget::Account;
 use crate::storage::context::Context;
-use crate::storage::log::{EntryKind, Record};
+use crate::storage::log::{EntryKind, ProbeKind, Record};
 use crate::storage::pages::{Files, FilterEntry, LayerDefinition, LayerEntry};
 
 /// The last layer that may start a generation. It leaves that generation numbers to grow into.
@@ -68,6 +68,7 @@ impl Writer {
     pub fn has_place_for(&self, record: &Record) -> bool {
         self.layers.iter().any(|held| match (record, held) {
             (Record::Insert { layer, .. }, Layer::Bloom(_)) => held.definition().number == *layer,
+            (Record::Probes { kind, .. }, _) => ProbeKind::of(held.definition()) == Some(*kind),
             (Record::Enter { kind, .. }, Layer::Table(table)) => {
                 held.definition().number == kind.layer && table.allows(*kind)
             }
@@ -128,7 +129,9 @@ impl Writer {
                     table.add_generation(&head, *number, *end_micros);
                 }
             }
-            Record::Insert { .. } | Record::Enter { .. } if !self.has_place_for(record) => {
+            Record::Insert { .. } | Record::Probes { .. } | Record::Enter { .. }
+                if !self.has_place_for(record) =>
+            {
                 let problem = format!("the log fills a layer that {:?} lacks", self.head.name());
                 return Err(Error::corrupt(self.head.context().dir.path(), 0, problem));
             }
@@ -138,6 +141,11 @@ impl Writer {
                     layer.replay(digests);
                 }
                 self.keep(digests, removed);
+            }
+            Record::Probes { kind, probes, .. } => {
+                if let Some(Layer::Bloom(layer)) = self.layer_mut(kind.layer()) {
+                    layer.replay(&kind.digests(probes));
+                }
             }
             Record::Enter { kind, entries, .. } => {
                 let digests = kind.digests(entries);

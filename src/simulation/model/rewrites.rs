@@ -60,7 +60,7 @@ pub(super) fn replace(sim: &Arc<Simulation>, name: Name, numbers: Range<usize>) 
         let write = sim.dealer.lock().write();
         let step = sim.dealer.lock().pick(&[write, Step::Checkpoint, Step::Flush]);
         // What this takes from the replacement depends on false positives, which sets lack.
-        let is_blurred = name == "crowded-kept" || sim.oracle.lock().facts.is_blurred();
+        let is_blurred = name.starts_with("crowded") || sim.oracle.lock().facts.is_blurred();
         if !(is_blurred && matches!(step, Step::Remove(from, _) if from == name)) {
             sim.perform(&step);
         }

@@ -12,7 +12,7 @@ const RATE: f64 = 1e-12;
 const WINDOW_SECONDS: u32 = 8;
 
 /// A filter's name decides its settings.
-pub(super) const NAMES: [&str; 16] = [
+pub(super) const NAMES: [&str; 18] = [
     "plain",
     "fixed",
     "large",
@@ -27,6 +27,8 @@ pub(super) const NAMES: [&str; 16] = [
     "classic-kept",
     "large-kept",
     "crowded-kept",
+    "crowded-probes",
+    "documents",
     "window",
     "event-window",
 ];
@@ -55,6 +57,9 @@ pub(super) fn config(name: &str) -> FilterConfig {
         "large-kept" => small.capacity(10_000).layout(Layout::Blocked),
         // Many inserts are false positives, which a rebuild must not lose.
         "crowded-kept" => small.bits(1000).hashes(2),
+        // So loose that the log holds less than a digest.
+        "crowded-probes" => small.capacity(400).fp_rate(0.01),
+        "documents" => small.similar(0.8),
         "window" | "bulk-window" => small.window(window),
         "once-window" => small.window(window).renew(false),
         "event-window" => small.window(window).event_time(true),
@@ -172,7 +177,7 @@ impl Set {
     pub fn expects(&self, name: Name, key: usize, clock: &[u32]) -> Option<bool> {
         let stamp = self.stamp_of(key);
         let (oldest_age, youngest_age) = match name {
-            "crowded-kept" if stamp == 0 => return None,
+            _ if stamp == 0 && name.starts_with("crowded") => return None,
             _ if stamp == 0 => return Some(false),
             _ if name.ends_with("event-window") => {
                 (self.event_seconds - stamp, self.event_seconds - stamp)

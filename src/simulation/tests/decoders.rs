@@ -45,7 +45,7 @@ proptest! {
     }
 
     #[test]
-    fn a_record_takes_no_more_than_its_frame_holds(tag in 0..40u32, words in vec(0..4u64, 0..9)) {
+    fn a_record_takes_no_more_than_its_frame_holds(tag in 0..52u32, words in vec(0..4u64, 0..9)) {
         let head = u64::from(tag) | (words.len() as u64 * 8) << 32;
         let body = [&[head], words.as_slice()].concat();
         for record in Record::decode_all(bytemuck::cast_slice(&body)).into_iter().flatten() {

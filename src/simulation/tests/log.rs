@@ -283,6 +283,29 @@ fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
 }
 
 #[test]
+fn probes_outlast_a_gap_that_took_their_layers_definition() {
+    let rig = Rig::new(3);
+    let (store, process) = never_checkpointing(&rig);
+    let filter = store.filter("loose", FilterConfig::new(10_000, 0.01)).unwrap();
+    store.checkpoint().unwrap();
+    filter.insert_many(keys(0..10)).unwrap();
+    let segments = rig.files(".log");
+    let before = store.stats().unwrap().log_bytes;
+    // Too long for what is left of the segment.
+    filter.insert_many(keys(10..4010)).unwrap();
+    assert!(store.stats().unwrap().log_bytes - before < 4000 * 8, "it logged whole digests");
+    store.engine().mark_log().unwrap();
+    process.kill();
+
+    for file in &segments {
+        rig.disk.delete(file);
+    }
+    assert_eq!(rig.recover(true).unwrap().found.filters[0].health, Health::Lossy);
+    let found = answers(&rig.read_only().unwrap(), 4010).unwrap().remove("loose").unwrap();
+    assert_eq!(found[10..], [true; 4000]);
+}
+
+#[test]
 fn lost_filters_are_counted_when_they_share_a_commit() {
     let feed_both = |store: &Store| {
         let [b, c] = ["b", "c"].map(|name| store.open_filter(name).unwrap());

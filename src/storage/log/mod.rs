@@ -9,6 +9,7 @@
 
 mod entries;
 mod frame;
+mod probes;
 mod reader;
 mod record;
 mod replay;
@@ -22,6 +23,7 @@ pub(crate) use entries::EntryKind;
 pub(crate) use frame::Frames;
 #[cfg(any(test, fuzzing))]
 pub(crate) use frame::reseal;
+pub(crate) use probes::ProbeKind;
 pub(crate) use record::Record;
 pub(crate) use replay::{Replayed, Step, replay};
 pub(crate) use scanner::{Event, Scanner};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::EntryKind;
+use super::{EntryKind, ProbeKind};
 use crate::filter::Digest;
 use crate::filter::table::Generation;
 use crate::storage::format1;
@@ -22,6 +22,7 @@ const KEEP: u32 = 35;
 const REMOVE: u32 = 36;
 const REMOVE_UNTIL: u32 = 37;
 const ENTER: u32 = 48;
+const PROBES: u32 = 49;
 
 /// A filter whose cursors and removals make its description longer is staged by a checkpoint.
 const STAGED_ENTRY_BYTES_MAX: usize = 256 << 10;
@@ -103,6 +104,14 @@ pub(crate) enum Record<'a> {
         layer: u32,
         digests: &'a [Digest],
     },
+    /// The same, with no more of each digest than the layer takes.
+    #[serde(skip)]
+    Probes {
+        filter: u64,
+        kind: ProbeKind,
+        #[serde(skip)]
+        probes: &'a [u8],
+    },
     /// Each of these was added to a table, or moved to its newest generation.
     #[serde(skip)]
     Enter {
@@ -152,6 +161,9 @@ impl<'a> Record<'a> {
             Self::Enter { filter, kind, entries } => {
                 return Some(((ENTER, filter, kind.word()), entries));
             }
+            Self::Probes { filter, kind, probes } => {
+                return Some(((PROBES, filter, kind.word()), probes));
+            }
             Self::Insert { filter, layer, digests } => ((INSERT, filter, layer.into()), digests),
             Self::Keep { filter, digests } => ((KEEP, filter, 0), digests),
             Self::Remove { filter, digests } => ((REMOVE, filter, 0), digests),
@@ -176,6 +188,7 @@ impl<'a> Record<'a> {
             | Self::Cursor { filter, .. }
             | Self::AddGeneration { filter, .. }
             | Self::Insert { filter, .. }
+            | Self::Probes { filter, .. }
             | Self::Enter { filter, .. }
             | Self::Keep { filter, .. }
             | Self::Remove { filter, .. }
@@ -215,6 +228,11 @@ impl<'a> Record<'a> {
             let (head, digests) = all.split_first().ok_or(IMPOSSIBLE)?;
             Ok((head.high, head.low, digests))
         };
+        let packed = || {
+            let (head, items) = section.split_first_chunk::<16>().ok_or(IMPOSSIBLE)?;
+            let [filter, word]: [u64; 2] = bytemuck::pod_read_unaligned(head);
+            Ok((filter, word, items))
+        };
         match tag {
             VALUE => header::value(section),
             PADDING => Ok(Self::Padding(section.len())),
@@ -227,11 +245,16 @@ impl<'a> Record<'a> {
                 })
             }
             ENTER => {
-                let (head, entries) = section.split_first_chunk::<16>().ok_or(IMPOSSIBLE)?;
-                let [filter, word]: [u64; 2] = bytemuck::pod_read_unaligned(head);
+                let (filter, word, entries) = packed()?;
                 let is_whole = |kind: &EntryKind| entries.len().is_multiple_of(kind.bytes());
                 let kind = EntryKind::from_word(word).filter(is_whole).ok_or(IMPOSSIBLE)?;
                 Ok(Self::Enter { filter, kind, entries })
+            }
+            PROBES => {
+                let (filter, word, probes) = packed()?;
+                let is_whole = |kind: &ProbeKind| probes.len().is_multiple_of(kind.bytes());
+                let kind = ProbeKind::from_word(word).filter(is_whole).ok_or(IMPOSSIBLE)?;
+                Ok(Self::Probes { filter, kind, probes })
             }
             KEEP => list().map(|(filter, _, digests)| Self::Keep { filter, digests }),
             REMOVE => list().map(|(filter, _, digests)| Self::Remove { filter, digests }),

@@ -66,6 +66,10 @@ impl Outline {
                 Record::Insert { filter, layer, digests } => {
                     *inserted.entry((filter, layer)).or_default() += digests.len() as u64;
                 }
+                Record::Probes { filter, kind, probes } => {
+                    let count = probes.len() / kind.bytes();
+                    *inserted.entry((filter, kind.layer())).or_default() += count as u64;
+                }
                 Record::Enter { filter, kind, entries } => {
                     if let Some(writer) = filters.get_mut(filter) {
                         writer.count_entries(kind, entries);

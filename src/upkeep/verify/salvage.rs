@@ -14,7 +14,7 @@ use crate::error::{Damage, Result};
 use crate::filter::Digest;
 use crate::filter::table::Generation;
 use crate::storage::context::Context;
-use crate::storage::log::{Record, Replayed, Step, replay};
+use crate::storage::log::{ProbeKind, Record, Replayed, Step, replay};
 
 /// The most gaps that are listed.
 const PLACES_MAX: usize = 1000;
@@ -78,7 +78,11 @@ impl Salvage {
         for record in frame {
             let Some(id) = record.filter() else { continue };
             match filters.get(id) {
-                None if matches!(record, Record::Insert { .. } | Record::Enter { .. }) => {
+                None if matches!(
+                    record,
+                    Record::Insert { .. } | Record::Probes { .. } | Record::Enter { .. }
+                ) =>
+                {
                     self.lost_filters.insert(id);
                 }
                 // Copies for its rebuild may follow, and that is unknown too until a manifest has it.
@@ -117,6 +121,19 @@ impl Salvage {
             Record::Insert { filter, layer, digests } if lacks_place(filter) => {
                 self.note_lost_layer(context, (filter, layer, 0), filters);
                 vec![Record::Keep { filter, digests }]
+            }
+            Record::Probes { filter, kind, .. } if lacks_place(filter) => {
+                self.note_lost_layer(context, (filter, kind.layer(), 0), filters);
+                // They fit no other layer, but a filter's first one can be defined again.
+                match filters.get(filter).map(Writer::opening_records) {
+                    Some(Ok(opening))
+                        if matches!(&opening[..], [Record::AddLayer { layer, .. }]
+                            if ProbeKind::of(layer) == Some(kind)) =>
+                    {
+                        opening.into_iter().chain([record]).collect()
+                    }
+                    _ => Vec::new(),
+                }
             }
             Record::Enter { filter, kind, entries } if lacks_place(filter) => {
                 self.note_lost_layer(context, (filter, kind.layer, kind.generation), filters);

@@ -14,11 +14,12 @@ pub(crate) use table::{TableReader, TableView, TableWriter};
 pub(crate) use view::{Body, LayerView};
 
 use super::FilterHead;
+use super::insert::chosen;
 use crate::error::Result;
 use crate::filter::table::Finding;
 use crate::filter::{Digest, Shape};
 use crate::storage::budget::Account;
-use crate::storage::log::{EntryKind, Record};
+use crate::storage::log::{EntryKind, ProbeKind, Record};
 use crate::storage::pages::{Files, LayerDefinition, LayerEntry, PageMap, PageWriter};
 
 #[expect(clippy::large_enum_variant, reason = "a filter has few layers, and most are tables")]
@@ -43,6 +44,7 @@ pub(super) struct Placement {
 /// What the log must say of an insert into one layer.
 pub(super) enum Logged {
     Digests(u32, Vec<Digest>),
+    Probes(ProbeKind, Vec<u8>),
     Entries(EntryKind, Vec<u8>),
 }
 
@@ -52,6 +54,9 @@ impl Logged {
         match *self {
             Self::Digests(layer, ref digests) => {
                 (!digests.is_empty()).then_some(Record::Insert { filter, layer, digests })
+            }
+            Self::Probes(kind, ref probes) => {
+                (!probes.is_empty()).then_some(Record::Probes { filter, kind, probes })
             }
             Self::Entries(kind, ref entries) => Some(Record::Enter { filter, kind, entries }),
         }
@@ -132,7 +137,10 @@ impl Layer {
             Self::Bloom(bloom) => {
                 let (number, done) =
                     (bloom.view().definition().number, bloom.insert(digests, rehearsed));
-                log.push(Logged::Digests(number, super::insert::chosen(digests, &done.new, true)));
+                log.push(match bloom.logs_probes() {
+                    Some(kind) => Logged::Probes(kind, kind.probes(digests, &done.new)),
+                    None => Logged::Digests(number, chosen(digests, &done.new, true)),
+                });
                 done
             }
             Self::Table(table) => table.insert(digests, now, rehearsed, log),

@@ -24,6 +24,7 @@ use crate::engine::live::FilterHead;
 use crate::error::Result;
 use crate::filter::{BitsMut, BloomShape, Digest, PAGE_BYTES};
 use crate::storage::budget::Account;
+use crate::storage::log::ProbeKind;
 use crate::storage::pages::{LayerEntry, PageMap};
 
 pub(in crate::engine::live) struct BloomLayer {
@@ -34,6 +35,7 @@ pub(in crate::engine::live) struct BloomLayer {
     /// The pages as of the last checkpoint.
     stored: Arc<PageMap>,
     changes: Changes,
+    probes: Option<ProbeKind>,
 }
 
 /// What differs from the stored pages. A checkpoint is writing out what is `frozen`, or failed to.
@@ -54,7 +56,19 @@ impl BloomLayer {
         let expiry = head.expiry(entry.definition.end_micros);
         let view = LayerView::new(entry, expiry, account.budget(), Body::Bloom(bloom.clone()));
         let changes = Changes::Buffered { buffers: Vec::new(), frozen: 0 };
-        Self { view, bloom, account: account.clone(), stored, changes }
+        // Keeping a digest or lifting its removal needs all of it. So does moving it to another layer
+        // when the log has lost this one's definition, but the first follows from the settings.
+        let settings = head.settings();
+        let probes = ProbeKind::of(&entry.definition).filter(|kind| {
+            kind.layer() == 0 && !settings.keep_digests && settings.window.is_none()
+        });
+        Self { view, bloom, account: account.clone(), stored, changes, probes }
+    }
+
+    /// `None` if its inserts are logged as whole digests.
+    #[inline]
+    pub fn logs_probes(&self) -> Option<ProbeKind> {
+        self.probes
     }
 
     #[inline]
