@@ -82,7 +82,11 @@ impl Rig {
     }
 }
 
-/// The keys with these numbers. Each is one word, so that it can be a document too.
+/// The key with this number. It is one word, so that it can be a document too.
+pub(crate) fn key(number: usize) -> [u8; 8] {
+    std::array::from_fn(|place| b'a' + (number >> (4 * place) & 15) as u8)
+}
+
 pub(crate) fn keys(numbers: std::ops::Range<usize>) -> impl Iterator<Item = [u8; 8]> {
-    numbers.map(|number| std::array::from_fn(|place| b'a' + (number >> (4 * place) & 15) as u8))
+    numbers.map(key)
 }

@@ -11,7 +11,7 @@ use shuttle::{Config, FailurePersistence, Runner, thread};
 
 use super::held;
 use crate::engine::{Staged, tick};
-use crate::simulation::rig::{Rig, STORE, keys};
+use crate::simulation::rig::{Rig, STORE, key, keys};
 use crate::sync::checked;
 use crate::{Batch, CompactOptions, Error, Filter, FilterConfig, ManualClock, Store};
 
@@ -55,7 +55,7 @@ impl Feed {
     fn insert(&self, count: usize) {
         let start = self.acknowledged.load(SeqCst);
         if count == 1 {
-            self.filter.insert((start as u64).to_le_bytes()).unwrap();
+            self.filter.insert(key(start)).unwrap();
         } else {
             self.filter.insert_many(keys(start..start + count)).unwrap();
         }
@@ -68,7 +68,7 @@ impl Feed {
 
     fn check_in(&self, filter: &Filter) {
         let count = self.acknowledged.load(SeqCst);
-        assert!(count == 0 || filter.contains((count as u64 - 1).to_le_bytes()).unwrap());
+        assert!(count == 0 || filter.contains(key(count - 1)).unwrap());
         assert_eq!(held(filter, 0..count), count);
     }
 
@@ -123,7 +123,7 @@ fn no_lookup_misses_a_key_while_a_table_is_repacked_and_doubles() {
             with(&feed, |feed| {
                 for start in (0..3600).step_by(300) {
                     assert_eq!(held(&feed.filter, start..start + 20), 20);
-                    assert!(feed.filter.contains((start as u64).to_le_bytes()).unwrap());
+                    assert!(feed.filter.contains(key(start)).unwrap());
                 }
             })
         };

@@ -2,7 +2,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::{PANIC_IN_WRITE, held};
-use crate::simulation::rig::{Rig, STORE, keys};
+use crate::simulation::rig::{Rig, STORE, key, keys};
 use crate::{Durability, Error, FilterConfig};
 
 const MODES: [Durability; 2] = [Durability::Sync, Durability::Interval(Duration::from_secs(60))];
@@ -24,7 +24,7 @@ fn a_panic_in_a_write_stops_the_store_and_acknowledges_nothing_false() {
         assert!(catch_unwind(AssertUnwindSafe(|| filter.insert_many(keys(10..20)))).is_err());
         // Their bits are set, and in no frame. "Seen" would acknowledge keys that a crash loses.
         assert!(is_stopped_by_a_panic(filter.insert_many(keys(10..20))));
-        assert!(is_stopped_by_a_panic(filter.insert(10u64.to_le_bytes())));
+        assert!(is_stopped_by_a_panic(filter.insert(key(10))));
         assert!(is_stopped_by_a_panic(other.insert("a")));
         assert!(is_stopped_by_a_panic(store.checkpoint()));
         assert!(!store.health().writable);
@@ -59,7 +59,7 @@ fn closing_after_a_panic_keeps_what_was_acknowledged_and_no_half_write() {
 fn a_panic_in_the_callers_own_keys_harms_nothing() {
     let store = Rig::new(3).options().open(STORE).unwrap();
     let filter = store.filter("f", FilterConfig::new(1000, 1e-9)).unwrap();
-    let faulty = || keys(0..10).inspect(|key| assert_ne!(key[0], 5));
+    let faulty = || keys(0..10).inspect(|&next| assert_ne!(next, key(5)));
     assert!(catch_unwind(AssertUnwindSafe(|| filter.insert_many(faulty()))).is_err());
     assert_eq!(filter.insert_many(keys(0..10)).unwrap(), [true; 10]);
 }

@@ -2,7 +2,7 @@
 
 use super::held;
 use crate::engine::{catch_up, tick};
-use crate::simulation::rig::{Rig, STORE, keys};
+use crate::simulation::rig::{Rig, STORE, key, keys};
 use crate::storage::disk::simulated::Operation;
 use crate::transfer::import::{Format, Input, Terms, stage};
 use crate::{Batch, FilterConfig, Store};
@@ -23,7 +23,7 @@ fn lookups_take_none_of_the_locks_that_a_batch_or_a_checkpoint_holds() {
     let slot = engine.directory().get("f").unwrap();
     for layers_are_in_memory in [false, true] {
         let _held = (engine.versions().lock(), engine.journal().alone(), slot.lock());
-        let key = 500u64.to_le_bytes();
+        let key = key(500);
         assert_eq!(filter.try_contains(key).unwrap(), layers_are_in_memory.then_some(true));
         assert!(filter.contains(key).unwrap());
         assert_eq!(held(&store.open_filter("f").unwrap(), 0..2000), 990);
