@@ -105,7 +105,7 @@ def test_only_what_changed_is_uploaded(tmp_path):
         return sum(file.stat().st_size for file in set(tmp_path.rglob("*")) - before)
 
     shards = shards_at(tmp_path, count=1, capacity=200_000)
-    whole = uploaded(range(20_000))
+    whole = uploaded(range(200_000))
     assert uploaded(range(100)) == 0
     assert 0 < uploaded(["one", "two"]) < whole / 20
 

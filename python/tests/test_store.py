@@ -26,11 +26,13 @@ def test_keys_outlive_the_store(path):
         assert (store.filter_names(), store.path) == (["urls"], path)
 
 
-def test_single_adds_go_on_through_growth(store):
-    keys = store.filter("keys", capacity=10, fp_rate=1e-12)
+@pytest.mark.parametrize("options", [{}, {"growth": 2}])
+def test_single_adds_go_on_through_growth(store, options):
+    keys = store.filter("keys", capacity=10, **options)
+    before = keys.stats()["bytes"]
     assert all(keys.add(key) for key in range(5000))
     assert not any(keys.add(key) for key in range(5000))
-    assert len(keys.stats()["layers"]) > 1
+    assert keys.stats()["bytes"] > 5 * before
 
 
 @pytest.mark.parametrize(
