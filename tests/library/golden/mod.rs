@@ -5,3 +5,4 @@ mod exports;
 mod growth;
 mod services;
 mod stores;
+mod tables;
