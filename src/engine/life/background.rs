@@ -55,6 +55,9 @@ fn run_flusher(engine: &Engine, rest: &Rest) {
     let (mut seen, mut quiet_since, mut flushed_at) = (None, Instant::now(), Instant::now());
     let mut noted_at = Instant::now();
     while rest.take(period.saturating_sub(flushed_at.elapsed()).min(IDLE)) {
+        if journal.wakers().take_flush_wanted() {
+            engine.attempt("flush", || journal.flush());
+        }
         if noted_at.elapsed() >= NOTE_END_EVERY {
             noted_at = Instant::now();
             journal.note_end();

@@ -25,11 +25,22 @@ impl Waker {
 pub(crate) struct Wakers {
     pub flusher: Waker,
     pub checkpointer: Waker,
+    flush_wanted: AtomicBool,
     checkpoint_wanted: AtomicBool,
     garbage_bytes: AtomicU64,
 }
 
 impl Wakers {
+    /// For a writer that has other work to do before it waits for its sync.
+    pub fn want_flush(&self) {
+        self.flush_wanted.store(true, Relaxed);
+        self.flusher.wake();
+    }
+
+    pub fn take_flush_wanted(&self) -> bool {
+        self.flush_wanted.swap(false, Relaxed)
+    }
+
     /// There is space to free, which the next tick should do.
     pub fn want_checkpoint(&self) {
         self.checkpoint_wanted.store(true, Relaxed);
