@@ -10,8 +10,9 @@ use super::{Finding, Generation, Outcome, Region, TableShape, Terms, edit};
 use crate::filter::Digest;
 use crate::filter::kernel::{Job, Lanes};
 
-/// How many digests ahead a batch asks for its buckets, and twice as many for the directory.
-const AHEAD: usize = 16;
+/// A batch asks for the buckets of so many digests at a time. Each is in another page, and the CPU
+/// finds several pages at once only if no long insert lies between them.
+const BLOCK: usize = 16;
 /// A page with so few free slots in its spare will be full within a batch or two.
 pub(super) const NEARLY_FULL: u8 = 3;
 /// Nobody need ever take the list of such pages' regions.
@@ -72,22 +73,24 @@ impl<const TAGGED: bool> Job for Insert<'_, TAGGED> {
             MaybeUninit::new(aim)
         };
         // Not filled with anything, which would cost a single insert more than all the rest.
-        let mut aims = [MaybeUninit::uninit(); AHEAD];
-        for (aim, &digest) in aims.iter_mut().zip(digests) {
+        let mut aims = [MaybeUninit::uninit(); 2 * BLOCK];
+        for (aim, &digest) in aims[..BLOCK].iter_mut().zip(digests) {
             *aim = aim_at(digest);
         }
         for (place, (&digest, outcome)) in digests.iter().zip(outcomes).enumerate() {
-            // SAFETY: each digest's aim was put here before the loop, or `AHEAD` rounds ago.
-            let aim: Aim = unsafe { aims[place % AHEAD].assume_init() };
-            if let Some(&later) = digests.get(place + 2 * AHEAD) {
-                directory.prefetch(later);
+            if place % BLOCK == 0 && place + BLOCK < digests.len() {
+                let (next, coming) = ((place + BLOCK) % (2 * BLOCK), &digests[place + BLOCK..]);
+                for (aim, &digest) in aims[next..][..BLOCK].iter_mut().zip(coming) {
+                    *aim = aim_at(digest);
+                }
+                coming.iter().skip(BLOCK).take(BLOCK).for_each(|&later| directory.prefetch(later));
             }
-            if let Some(&ahead) = digests.get(place + AHEAD) {
-                aims[place % AHEAD] = aim_at(ahead);
-            }
-            if place + AHEAD / 2 < digests.len() {
+            // SAFETY: the aims of this block and of the next have been put in their places.
+            let aim: Aim = unsafe { aims[place % (2 * BLOCK)].assume_init() };
+            if place + BLOCK / 2 < digests.len() {
                 // SAFETY: as above.
-                let soon: &Aim = unsafe { aims[(place + AHEAD / 2) % AHEAD].assume_init_ref() };
+                let soon: &Aim =
+                    unsafe { aims[(place + BLOCK / 2) % (2 * BLOCK)].assume_init_ref() };
                 // In a region that is nearly full, one insert in four needs the spare.
                 if edit::is_full(soon.page, soon.state.geometry(), soon.spot) {
                     soon.prefetch_spare();
