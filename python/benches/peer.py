@@ -1,6 +1,6 @@
-"""Everbloom against rbloom, in one run: `python python/benches/peer.py`.
+"""Everbloom against rbloom and abloom, in one run: `python python/benches/peer.py`.
 
-Each measurement but one gets strings that nothing has hashed, since rbloom uses the hash that
+Each measurement but one gets strings that nothing has hashed, since both peers use the hash that
 Python keeps in a string, and a crawler's strings are new.
 """
 
@@ -8,12 +8,14 @@ import statistics
 import tempfile
 import time
 
+import abloom
 import pyarrow as pa
-from rbloom import Bloom
+import rbloom
 
 import everbloom
 
 KEYS, RATE, ROUNDS = 1_000_000, 0.001, 7
+PEERS = {"rbloom": rbloom.Bloom, "abloom": abloom.BloomFilter}
 
 
 def urls(start=0):
@@ -45,57 +47,58 @@ def look_up(seen):
     return work
 
 
-def one_round():
-    """Keys a second for each kind of work: Everbloom's, then rbloom's."""
-    peer = Bloom(KEYS, RATE)
+def our_round():
+    """Keys a second for each kind of work."""
     with tempfile.TemporaryDirectory() as path, everbloom.open(path, sync_every=0.1) as store:
-
-        def fresh(name):
-            return store.filter(name, capacity=KEYS, fp_rate=RATE)
+        seen, other = (store.filter(name, capacity=KEYS, fp_rate=RATE) for name in "ab")
 
         def add(keys):
             for key in keys:
-                ours.add(key)
+                seen.add(key)
             store.flush()
 
-        def test_and_add(keys):
-            for key in keys:
-                if key not in peer:
-                    peer.add(key)
+        def add_many(keys):
+            other.add_many(keys)
+            store.flush()
 
-        def add_many(name):
-            target = fresh(name)
-            return lambda keys: (target.add_many(keys), store.flush())
-
-        def update():
-            return rate(Bloom(KEYS, RATE).update, urls())
-
-        ours = fresh("urls")
         return {
-            "add / test and add": (rate(add, urls()), rate(test_and_add, urls())),
-            "in": (rate(look_up(ours), half_new()), rate(look_up(peer), half_new())),
-            "in, strings hashed before": (
-                rate(look_up(ours), hashed()),
-                rate(look_up(peer), hashed()),
-            ),
-            "contains_many, Arrow / update": (
-                rate(ours.contains_many, pa.array(half_new())),
-                update(),
-            ),
-            "contains_many, list / update": (rate(ours.contains_many, half_new()), update()),
-            "add_many, Arrow / update": (rate(add_many("column"), pa.array(urls())), update()),
+            "add / test and add": rate(add, urls()),
+            "in": rate(look_up(seen), half_new()),
+            "in, strings hashed before": rate(look_up(seen), hashed()),
+            "contains_many, Arrow / update": rate(seen.contains_many, pa.array(half_new())),
+            "contains_many, list / update": rate(seen.contains_many, half_new()),
+            "add_many, Arrow / update": rate(add_many, pa.array(urls())),
         }
 
 
+def peer_round(make):
+    """The same, in the same order. A peer's only call for a batch is `update`."""
+    seen = make(KEYS, RATE)
+
+    def test_and_add(keys):
+        for key in keys:
+            if key not in seen:
+                seen.add(key)
+
+    singly = [(test_and_add, urls), (look_up(seen), half_new), (look_up(seen), hashed)]
+    return [rate(work, keys()) for work, keys in singly] + 3 * [
+        rate(make(KEYS, RATE).update, urls())
+    ]
+
+
 def main():
-    rounds = [one_round() for _ in range(ROUNDS)]
-    print(f"{'millions a second':32}Everbloom  rbloom   ratio (least to most)")
-    for work in rounds[0]:
-        pairs = [each[work] for each in rounds]
-        ours, peers = (statistics.median(side) / 1e6 for side in zip(*pairs, strict=True))
-        ratios = [own / peer for own, peer in pairs]
-        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"{work:32}{ours:9.1f}{peers:8.1f}   {spread}")
+    rounds = [
+        (our_round(), {name: peer_round(make) for name, make in PEERS.items()})
+        for _ in range(ROUNDS)
+    ]
+    print(f"{'millions a second':32}Everbloom" + "".join(f"{name:>9}  ratio" for name in PEERS))
+    for place, work in enumerate(rounds[0][0]):
+        row = f"{work:32}{statistics.median(ours[work] for ours, _ in rounds) / 1e6:9.1f}"
+        for name in PEERS:
+            speed = statistics.median(peers[name][place] for _, peers in rounds) / 1e6
+            ratio = statistics.median(ours[work] / peers[name][place] for ours, peers in rounds)
+            row += f"{speed:9.1f}{ratio:7.2f}"
+        print(row)
 
 
 if __name__ == "__main__":
