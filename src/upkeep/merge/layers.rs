@@ -43,24 +43,27 @@ pub(super) fn join_bits(
     Ok(meter.rate())
 }
 
-/// Adds the entries of `other` to the table `mine`, whose pages are `stored`. Gives the rate of the
-/// result, which is the sum over its entries, and the rate that it may have.
+/// Adds the `others`, each with its count, to the table `mine`, whose pages are `stored`. Gives the rate
+/// of the result, which is the sum over its entries, and the rate that it may have.
 pub(super) fn join_tables(
     mine: &mut LayerEntry,
     shape: TableShape,
     stored: Arc<PageMap>,
-    other: &TableView,
-    other_count: u64,
+    others: &[(&TableView, u64)],
     out: &mut PageWriter,
 ) -> Result<(f64, f64)> {
-    let (spec, both) = (mine.definition.spec, mine.count + other_count);
+    let counts = others.iter().map(|&(_, count)| count).chain([mine.count]);
+    let (spec, both, least) =
+        (mine.definition.spec, counts.clone().sum(), counts.max().unwrap_or(0));
     let table = mine.table.as_mut().expect("a table has an entry");
-    let mut readers = [TableReader::stored(shape, table, stored.clone()), other.reader()];
+    let mut readers = vec![TableReader::stored(shape, table, stored.clone())];
+    readers.extend(others.iter().map(|(other, _)| other.reader()));
+    let mut longest = others.iter().map(|(other, _)| other.length()).max().unwrap_or(0);
     let own_lengths = table.lengths;
     // The pages should have room for the longest entry, which decides how many regions they need.
-    table.lengths = own_lengths.merged(other.length(), spec.budget, 0.0, 0);
+    table.lengths = own_lengths.merged(longest, spec.budget, 0.0, 0);
     let mut writer = TableWriter::new(stored.context(), shape, both, table, out);
-    let (mut rate, mut lost, mut longest, mut shared) = (0.0, 0.0, other.length(), 0);
+    let (mut rate, mut lost, mut shared) = (0.0, 0.0, 0);
     for region in writer.regions() {
         let (mut union, mut part, mut apart) = (Contents::default(), Contents::default(), 0);
         for reader in &mut readers {
@@ -76,7 +79,7 @@ pub(super) fn join_tables(
         writer.put(region, &mut union, out)?;
     }
     table.lost = f64::min(lost, 1.0);
-    let count = both.saturating_sub(shared).max(mine.count).max(other_count);
+    let count = both.saturating_sub(shared).max(least);
     table.lengths = own_lengths.merged(longest, spec.budget, rate, count);
     let to_come = match spec.capacity.checked_sub(count) {
         _ if spec.is_growing_table() => spec.budget * GROWTH_RESERVE,

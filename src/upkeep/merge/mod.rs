@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use layers::{GROWTH_RESERVE, join_bits, join_tables};
 
-use crate::engine::live::{Body, FilterHead, LayerView, View};
+use crate::engine::live::{Body, FilterHead, LayerView, TableView, View};
 use crate::engine::{Engine, Slot, Staged, Version};
 use crate::error::{Error, Result};
 use crate::filter::table::TableShape;
@@ -111,10 +111,13 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
         };
         context.dir.check_space(layers.iter().map(|layer| touched(layer)).sum())?;
 
+        // All its tables go into one, and in one pass, since what a pass writes cannot be read yet.
+        let (tables, blooms): (Vec<_>, Vec<_>) =
+            layers.into_iter().partition(|layer| table_of(layer).is_some());
         let mut joined = Vec::new();
-        for layer in &layers {
+        for group in blooms.chunks(1).chain([&tables[..]]).filter(|group| !group.is_empty()) {
             let (rate, allowed, number) =
-                add_layer(version, context, entry, layer, &joined, &mut out.bits)?;
+                add_layer(version, context, entry, group, &joined, &mut out.bits)?;
             if rate > allowed {
                 return Err(Error::Unsupported(format!(
                     "cannot merge: a layer of {:?} would have a false-positive rate of \
@@ -129,17 +132,28 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
     })
 }
 
-/// Joins a layer with the one of the target that suits it, or else copies it in. Gives the rate of
-/// the result, the rate that it may have, and its number.
+fn table_of(layer: &LayerView) -> Option<&TableView> {
+    match layer.body() {
+        Body::Table(table) => Some(table),
+        Body::Bloom(_) => None,
+    }
+}
+
+fn count(layers: &[&LayerView]) -> u64 {
+    layers.iter().map(|layer| layer.count()).sum()
+}
+
+/// Joins a Bloom layer, or some tables, with the layer of the target that suits them, or else copies
+/// them in as one. Gives the rate of the result, the rate that it may have, and its number.
 fn add_layer(
     version: &Version,
     context: &Arc<Context>,
     entry: &mut FilterEntry,
-    layer: &LayerView,
+    layers: &[&LayerView],
     joined: &[u32],
     out: &mut PageWriter,
 ) -> Result<(f64, f64, u32)> {
-    let (shape, is_table) = (layer.definition().spec.shape, matches!(layer.body(), Body::Table(_)));
+    let (shape, is_table) = (layers[0].definition().spec.shape, table_of(layers[0]).is_some());
     let chain: Vec<_> = entry.layers.iter().map(|mine| mine.definition.spec).collect();
     let settings = &entry.definition.settings;
     if is_table
@@ -160,8 +174,8 @@ fn add_layer(
             mine.definition.spec.shape == shape && !joined.contains(&mine.definition.number)
         }),
     };
-    let Some(mine) = twin else { return adopt_layer(context, entry, layer, out) };
-    let (rate, allowed) = join(mine, version.page_map(&mine.page_map), layer, out)?;
+    let Some(mine) = twin else { return adopt_layer(context, entry, layers, out) };
+    let (rate, allowed) = join(mine, version.page_map(&mine.page_map), layers, out)?;
     Ok((rate, allowed, mine.definition.number))
 }
 
@@ -169,16 +183,18 @@ fn add_layer(
 fn join(
     mine: &mut LayerEntry,
     stored: Arc<PageMap>,
-    other: &LayerView,
+    others: &[&LayerView],
     out: &mut PageWriter,
 ) -> Result<(f64, f64)> {
     let LayerSpec { shape, budget, .. } = mine.definition.spec;
-    match (shape, other.body()) {
-        (Shape::Table(shape), Body::Table(table)) => {
-            join_tables(mine, shape, stored, table, other.count(), out)
+    match (shape, others[0].body()) {
+        (Shape::Table(shape), Body::Table(_)) => {
+            let tables: Vec<_> =
+                others.iter().filter_map(|it| Some((table_of(it)?, it.count()))).collect();
+            join_tables(mine, shape, stored, &tables, out)
         }
         (Shape::Bloom(_), Body::Bloom(bloom)) => {
-            Ok((join_bits(mine, &stored, bloom, other.count(), out)?, budget))
+            Ok((join_bits(mine, &stored, bloom, count(others), out)?, budget))
         }
         (Shape::Table(_), Body::Bloom(_)) | (Shape::Bloom(_), Body::Table(_)) => {
             unreachable!("twins are of one kind")
@@ -190,7 +206,7 @@ fn join(
 fn adopt_layer(
     context: &Arc<Context>,
     entry: &mut FilterEntry,
-    layer: &LayerView,
+    layers: &[&LayerView],
     out: &mut PageWriter,
 ) -> Result<(f64, f64, u32)> {
     // A table that grows holds all the budget that is left, and can spare what it has not reached.
@@ -202,10 +218,10 @@ fn adopt_layer(
     };
     let spent: f64 = entry.layers.iter().map(claim).sum();
     let allowed = (entry.definition.settings.key_rate() - spent).max(0.0) * UNPAIRED_SHARE;
-    let spec = LayerSpec { capacity: layer.count(), ..layer.definition().spec };
+    let spec = LayerSpec { capacity: count(layers), ..layers[0].definition().spec };
     let mut copy =
         LayerEntry::new(LayerDefinition { number: entry.next_layer, end_micros: None, spec });
-    let (rate, _) = join(&mut copy, PageMap::empty(context), layer, out)?;
+    let (rate, _) = join(&mut copy, PageMap::empty(context), layers, out)?;
     let budget =
         rate.max(if copy.table.is_some() { TableShape::RATE_MIN } else { f64::MIN_POSITIVE });
     copy.definition.spec.budget = budget;

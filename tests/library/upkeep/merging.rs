@@ -82,6 +82,25 @@ fn a_filter_that_grows_during_a_merge_keeps_its_rate() {
 }
 
 #[test]
+fn a_filter_that_has_taken_in_several_tables_merges_on() {
+    let store = Store::temporary().unwrap();
+    let table = |name| store.filter(name, FilterConfig::default().seed(1)).unwrap();
+    let chain = |name| store.filter(name, FilterConfig::default().seed(1).growth(2)).unwrap();
+    let (source, gathered) = (table("source"), chain("gathered"));
+    fill(&gathered, 0..100);
+    for round in 1..3 {
+        fill(&source, round * 100..(round + 1) * 100);
+        gathered.merge(&source).unwrap();
+    }
+    assert_eq!(gathered.stats().layers.len(), 3);
+    for target in [table("table"), chain("chain")] {
+        fill(&target, 300..400);
+        target.merge(&gathered).unwrap();
+        assert_eq!((hits(&target, 0..400), hits(&target, 400..9000)), (400, 0));
+    }
+}
+
+#[test]
 fn filters_with_different_seeds_do_not_merge() {
     let place = Place::new();
     let store = place.open();
