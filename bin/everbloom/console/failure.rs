@@ -13,7 +13,8 @@ pub enum Outcome {
 }
 
 /// Why a verb could not do its work, and what to do next. Exit status 2.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     message: String,
     is_locked: bool,
@@ -34,12 +35,6 @@ impl Failure {
     /// Like [`Failure::and`], only if another writer holds the store.
     pub fn if_locked(self, more: &str) -> Self {
         if self.is_locked { self.and(more) } else { self }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

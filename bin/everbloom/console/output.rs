@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 
 use crate::console::blocking::Blocking;
-use crate::console::failure::{Failure, Result};
+use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::text;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
@@ -21,18 +21,18 @@ pub struct Format {
 }
 
 impl Format {
-    /// For a verb whose work is to report: JSON or the text, on stdout.
-    pub fn report(&self, report: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+    /// Ends a verb whose work is to report: JSON or the text, on stdout.
+    pub fn report(&self, report: &impl Serialize, text: impl FnOnce() -> String) -> Result {
         if self.json { print_json(report) } else { print(text().trim_end()) }
     }
 
-    /// For a verb whose work is to change something: JSON on stdout, or one line on stderr.
-    pub fn summary(&self, report: &impl Serialize, line: impl Display) -> Result<()> {
+    /// Ends a verb whose work is to change something: JSON on stdout, or one line on stderr.
+    pub fn summary(&self, report: &impl Serialize, line: impl Display) -> Result {
         if self.json {
-            return print(json(report)?);
+            return print_json(report);
         }
         note(line);
-        Ok(())
+        Ok(Outcome::Fine)
     }
 }
 
@@ -44,19 +44,13 @@ pub fn is_quiet() -> bool {
     QUIET.load(Ordering::Relaxed)
 }
 
-pub fn json(report: &impl Serialize) -> Result<String> {
-    serde_json::to_string_pretty(report).map_err(not_json)
-}
-
-fn not_json(error: serde_json::Error) -> Failure {
-    Failure::new(format_args!("cannot write the report as JSON: {error}"))
-}
-
 /// Like [`print`], a piece at a time, since a report on many filters is far longer than its figures.
-fn print_json(report: &impl Serialize) -> Result<()> {
+fn print_json(report: &impl Serialize) -> Result {
     let mut out = io::BufWriter::new(Blocking(io::stdout()));
     match serde_json::to_writer_pretty(&mut out, report) {
-        Err(error) if !error.is_io() => Err(not_json(error)),
+        Err(error) if !error.is_io() => {
+            Err(Failure::new(format_args!("cannot write the report as JSON: {error}")))
+        }
         written => unless_gone(
             written
                 .map_err(io::Error::from)
@@ -67,15 +61,15 @@ fn print_json(report: &impl Serialize) -> Result<()> {
 }
 
 /// Writes lines to stdout. A reader that has gone is no failure, so the verb keeps its status.
-pub fn print(lines: impl Display) -> Result<()> {
+pub fn print(lines: impl Display) -> Result {
     let mut out = Blocking(io::stdout());
     unless_gone(writeln!(out, "{lines}").and_then(|()| out.flush()))
 }
 
-fn unless_gone(written: io::Result<()>) -> Result<()> {
+fn unless_gone(written: io::Result<()>) -> Result {
     match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(write_failed(error)),
-        _ => Ok(()),
+        _ => Ok(Outcome::Fine),
     }
 }
 

@@ -93,15 +93,11 @@ pub fn quoted(word: &str) -> String {
 }
 
 /// Lines of aligned, escaped cells. `align` has an `l` or an `r` for each column.
-pub fn table(indent: &str, align: &str, rows: &[Vec<String>]) -> String {
-    table_of(indent, align, rows.iter())
-}
-
-/// The same for rows that are too many to hold, and are made twice instead.
-pub fn table_of(
+/// Rows that are too many to hold can be given as an iterator, which makes them twice.
+pub fn table(
     indent: &str,
     align: &str,
-    rows: impl Iterator<Item: AsRef<[String]>> + Clone,
+    rows: impl IntoIterator<Item: AsRef<[String]>> + Clone,
 ) -> String {
     let mut widths = vec![0; align.len()];
     for row in rows.clone() {

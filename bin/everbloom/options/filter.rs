@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use everbloom::{FilterConfig, FilterStats, Hashing, Layout};
 
 use crate::options::parse;
@@ -56,12 +57,12 @@ pub struct FilterOptions {
 
     /// A table alone, or a chain of Bloom layers [default: a table, after a blocked layer if there is
     /// a capacity and a loose rate]
-    #[arg(long, hide_short_help = true)]
-    layout: Option<LayoutName>,
+    #[arg(long, value_parser = layouts(), hide_short_help = true)]
+    layout: Option<Layout>,
 
     /// How the classic layout derives its probes [default: enhanced-double]
-    #[arg(long, hide_short_help = true)]
-    hashing: Option<HashingName>,
+    #[arg(long, value_parser = hashings(), hide_short_help = true)]
+    hashing: Option<Hashing>,
 
     /// The size of a classic filter, given outright
     #[arg(long, value_name = "M", value_parser = parse::count, hide_short_help = true)]
@@ -72,20 +73,18 @@ pub struct FilterOptions {
     hashes: Option<u32>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LayoutName {
-    /// Grows in place. The smallest and fastest at a strict rate
-    Table,
-    /// Bloom bits in a few cache lines of one page: the fastest at a loose rate
-    Blocked,
-    /// Bloom bits anywhere in the layer: the smallest at a loose rate, and it must fit in memory
-    Classic,
+fn layouts() -> impl TypedValueParser<Value = Layout> {
+    let table = "Grows in place. The smallest and fastest at a strict rate";
+    let blocked = "Bloom bits in a few cache lines of one page: the fastest at a loose rate";
+    let classic =
+        "Bloom bits anywhere in the layer: the smallest at a loose rate, and it must fit in memory";
+    let all = [("table", table), ("blocked", blocked), ("classic", classic)];
+    let all = all.map(|(name, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(all).try_map(|name| name.parse::<Layout>())
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum HashingName {
-    EnhancedDouble,
-    Triple,
+fn hashings() -> impl TypedValueParser<Value = Hashing> {
+    PossibleValuesParser::new(["enhanced-double", "triple"]).try_map(|name| name.parse::<Hashing>())
 }
 
 /// Whether a filter was made with `--bits`, and so has no key limit and promises no rate.
@@ -112,15 +111,7 @@ impl FilterOptions {
         ) -> FilterConfig {
             value.into_iter().fold(config, setter)
         }
-        let layout = self.layout.map(|name| match name {
-            LayoutName::Table => Layout::Table,
-            LayoutName::Blocked => Layout::Blocked,
-            LayoutName::Classic => Layout::Classic,
-        });
-        let hashing = self.hashing.map(|name| match name {
-            HashingName::EnhancedDouble => Hashing::EnhancedDouble,
-            HashingName::Triple => Hashing::Triple,
-        });
+
         let mut config = FilterConfig::default();
         config = set(config, self.capacity, FilterConfig::capacity);
         config = set(config, self.fp_rate, FilterConfig::fp_rate);
@@ -133,8 +124,8 @@ impl FilterOptions {
         config = set(config, self.overlap, FilterConfig::overlap);
         config = set(config, self.growth, FilterConfig::growth);
         config = set(config, self.seed, FilterConfig::seed);
-        config = set(config, layout, FilterConfig::layout);
-        config = set(config, hashing, FilterConfig::hashing);
+        config = set(config, self.layout, FilterConfig::layout);
+        config = set(config, self.hashing, FilterConfig::hashing);
         config = set(config, self.bits, FilterConfig::bits);
         set(config, self.hashes, FilterConfig::hashes)
     }

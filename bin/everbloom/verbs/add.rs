@@ -4,7 +4,7 @@ use everbloom::FilterConfig;
 use everbloom::internal::{Edit, Editor, Numbers};
 
 use crate::console::confirm::Confirm;
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::text;
 use crate::input::{KeyOptions, Keys, Summary};
@@ -53,8 +53,7 @@ impl Args {
         rebuild::settle_own(&editor);
         let (report, line) = tally.report(&input, &editor.apply(name, Edit::Look)?, "new", "seen");
         editor.close()?;
-        self.format.summary(&report, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&report, line)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use everbloom::BackupOptions;
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::{self, Format};
 use crate::console::{progress, text};
 use crate::options::parse;
@@ -64,7 +64,6 @@ impl Args {
             text::bytes(report.copied_bytes),
             text::bytes(report.bytes),
         );
-        self.format.summary(&report, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&report, line)
     }
 }

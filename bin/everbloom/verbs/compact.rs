@@ -2,7 +2,7 @@
 
 use everbloom::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::{progress, text};
 use crate::options::parse;
@@ -54,8 +54,7 @@ impl Args {
             let _spinner = progress::spinner("Compacting");
             options.compact(path, &compact)
         })?;
-        self.format.report(&report, || describe(&report))?;
-        Ok(Outcome::Fine)
+        self.format.report(&report, || describe(&report))
     }
 }
 

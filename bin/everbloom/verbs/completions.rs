@@ -1,6 +1,6 @@
 //! `everbloom completions`
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output;
 
 /// Print a shell's completion script
@@ -18,7 +18,6 @@ impl Args {
         // The generator panics if a write fails, so it gets memory to write to.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut crate::command(), "everbloom", &mut script);
-        output::print(String::from_utf8_lossy(&script).trim_end())?;
-        Ok(Outcome::Fine)
+        output::print(String::from_utf8_lossy(&script).trim_end())
     }
 }

@@ -2,7 +2,7 @@
 
 use everbloom::internal::Edit;
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::text;
 use crate::options::filter::{has_explicit_bits, unit};
@@ -42,7 +42,6 @@ impl Args {
                 format!("Created {:?} for {keys} at a false-positive rate of {rate}.", stats.name)
             }
         };
-        self.format.summary(&stats, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&stats, line)
     }
 }

@@ -4,7 +4,7 @@ use everbloom::internal::Edit;
 use serde_json::json;
 
 use crate::console::confirm::Confirm;
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::text;
 use crate::options::store::WriteStore;
@@ -38,8 +38,6 @@ impl Args {
         self.confirm.ask(&format!("delete {what}"))?;
         editor.apply(name, Edit::Drop)?;
         editor.close()?;
-        self.format
-            .summary(&json!({"filter": name, "count": count}), format!("Deleted {what}."))?;
-        Ok(Outcome::Fine)
+        self.format.summary(&json!({"filter": name, "count": count}), format!("Deleted {what}."))
     }
 }

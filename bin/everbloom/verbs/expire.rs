@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use everbloom::internal::Edit;
 use serde_json::json;
 
-use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::failure::{Failure, Result};
 use crate::console::output::Format;
 use crate::console::text;
 use crate::options::parse;
@@ -77,7 +77,6 @@ impl Args {
         };
         let seconds = time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         let report = json!({"filter": name, "expires": seconds.map(|since| since.as_secs_f64())});
-        self.format.summary(&report, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&report, line)
     }
 }

@@ -75,12 +75,10 @@ impl Args {
 
         let report = json!({"filter": self.filter, "count": stats.count, "bytes": bytes});
         if to_stdout && self.format.json {
-            output::to_stderr(output::json(&report)?);
-        } else {
-            let (keys, size) = (text::counted(stats.count, "key"), text::bytes(bytes));
-            let line = format!("Exported {:?}: {keys} in {size}.", self.filter);
-            self.format.summary(&report, line)?;
+            output::to_stderr(format_args!("{report:#}"));
+            return Ok(Outcome::Fine);
         }
-        Ok(Outcome::Fine)
+        let (keys, size) = (text::counted(stats.count, "key"), text::bytes(bytes));
+        self.format.summary(&report, format!("Exported {:?}: {keys} in {size}.", self.filter))
     }
 }

@@ -13,7 +13,7 @@ use everbloom::{Error, ImportOptions, ImportSource, Store};
 
 use crate::console::blocking::{Blocking, stdin};
 use crate::console::confirm::Confirm;
-use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::failure::{Failure, Result};
 use crate::console::output::Format;
 use crate::console::{progress, text};
 use crate::options::parse;
@@ -110,8 +110,7 @@ impl Args {
             text::bytes(stats.bytes),
             text::rate(stats.fp_rate),
         );
-        self.format.summary(&stats, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&stats, line)
     }
 
     fn options(&self) -> Result<ImportOptions> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::failure::{Failure, Result};
 use crate::console::output::Format;
 use crate::console::{progress, text};
 use crate::options::store::WriteStore;
@@ -71,7 +71,6 @@ impl Args {
             text::counted(new, "key"),
             text::count(count),
         );
-        self.format.summary(&json!({"filter": self.filter, "new": new, "count": count}), line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&json!({"filter": self.filter, "new": new, "count": count}), line)
     }
 }

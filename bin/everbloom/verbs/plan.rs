@@ -2,9 +2,9 @@
 
 use everbloom::{Layout, Plan};
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
-use crate::console::text;
+use crate::console::text::{self, fact};
 use crate::options::filter::FilterOptions;
 
 /// Show the size and growth of a filter, without creating it
@@ -26,8 +26,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let plan = everbloom::plan(&self.filter.config())?;
-        self.format.report(&plan, || format!("{}\n{}", summary(&plan), growth(&plan)))?;
-        Ok(Outcome::Fine)
+        self.format.report(&plan, || format!("{}\n{}", summary(&plan), growth(&plan)))
     }
 }
 
@@ -40,20 +39,20 @@ fn summary(plan: &Plan) -> String {
     let per_window =
         plan.window.map(|window| format!(" in {}", humantime::format_duration(window)));
     let mut rows = vec![
-        ("Layout", format!("{}, {kind}", plan.layout)),
-        ("Capacity", text::counted(plan.capacity, plan.unit) + &per_window.unwrap_or_default()),
+        fact("Layout", format!("{}, {kind}", plan.layout)),
+        fact("Capacity", text::counted(plan.capacity, plan.unit) + &per_window.unwrap_or_default()),
     ];
     if plan.layout != Layout::Table {
-        rows.push(("Hashes", plan.hashes.to_string()));
+        rows.push(fact("Hashes", plan.hashes));
     }
-    rows.push(("Bits", bits(plan.bits)));
+    rows.push(fact("Bits", bits(plan.bits)));
     if plan.explicit {
-        rows.push(("Rate", "not promised, since the bits were given".to_owned()));
+        rows.push(fact("Rate", "not promised, since the bits were given"));
     } else {
-        rows.push(("Textbook bits", bits(plan.textbook_bits)));
-        rows.push(("Rate", format!("at most {}", text::rate(plan.fp_rate))));
+        rows.push(fact("Textbook bits", bits(plan.textbook_bits)));
+        rows.push(fact("Rate", format!("at most {}", text::rate(plan.fp_rate))));
     }
-    let rows: Vec<_> = rows.into_iter().map(|(label, value)| vec![label.into(), value]).collect();
+
     text::table("", "ll", &rows)
 }
 

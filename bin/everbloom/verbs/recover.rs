@@ -2,7 +2,7 @@
 
 use everbloom::{Error, RecoverOptions};
 
-use crate::console::failure::{Failure, Outcome, Result};
+use crate::console::failure::{Failure, Result};
 use crate::console::output::Format;
 use crate::console::{progress, text};
 use crate::options::store::WriteStore;
@@ -57,7 +57,6 @@ impl Args {
             } else {
                 damage::after_recovery(path, &report)
             }
-        })?;
-        Ok(Outcome::Fine)
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use everbloom::internal::Edit;
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::input::KeyOptions;
 use crate::options::store::WriteStore;
@@ -51,7 +51,6 @@ impl Args {
         let filter = editor.apply(&self.filter, Edit::Look)?;
         let (report, line) = tally.report(&input, &filter, "removed", "absent");
         editor.close()?;
-        self.format.summary(&report, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&report, line)
     }
 }

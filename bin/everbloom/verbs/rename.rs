@@ -3,7 +3,7 @@
 use everbloom::internal::Edit;
 use serde_json::json;
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::options::parse;
 use crate::options::store::WriteStore;
@@ -36,7 +36,6 @@ impl Args {
         editor.apply(from, Edit::Rename(to.clone()))?;
         editor.close()?;
         let line = format!("Renamed {from:?} to {to:?}.");
-        self.format.summary(&json!({"filter": to, "from": from}), line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&json!({"filter": to, "from": from}), line)
     }
 }

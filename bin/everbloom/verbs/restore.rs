@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use everbloom::{Error, RestoreOptions, RestoreReport};
 
 use crate::console::confirm::Confirm;
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::{progress, text};
 use crate::options::store::WriteStore;
@@ -53,8 +53,7 @@ impl Args {
             text::time(report.taken),
             text::bytes(report.copied_bytes),
         );
-        self.format.summary(&report, line)?;
-        Ok(Outcome::Fine)
+        self.format.summary(&report, line)
     }
 
     /// The inner error says that a store is in the way.

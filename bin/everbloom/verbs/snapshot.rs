@@ -66,32 +66,31 @@ impl Args {
         match self.action {
             Action::Create(named) => {
                 named.store.locking(|options, path| options.create_snapshot(path, &named.name))?;
-                named.done("Created")?;
+                named.done("Created")
             }
             Action::Delete(named) => {
                 named.store.locking(|options, path| options.delete_snapshot(path, &named.name))?;
-                named.done("Deleted")?;
+                named.done("Deleted")
             }
             Action::Rollback { named, filter, confirm } => {
                 roll_back(named.store.open_existing()?, &named.name, filter.as_deref(), &confirm)?;
                 let what = filter.map(|filter| format!(" {filter:?}")).unwrap_or_default();
-                named.done(&format!("Rolled{what} back to"))?;
+                named.done(&format!("Rolled{what} back to"))
             }
             Action::List { store, format } => {
                 let snapshots = store.memory.options().open_read_only(&store.path)?.snapshots()?;
                 if snapshots.is_empty() && !format.json {
                     output::note("The store has no snapshots.");
-                } else {
-                    format.report(&json!({"snapshots": snapshots}), || table("", &snapshots))?;
+                    return Ok(Outcome::Fine);
                 }
+                format.report(&json!({"snapshots": snapshots}), || table("", &snapshots))
             }
         }
-        Ok(Outcome::Fine)
     }
 }
 
 impl Named {
-    fn done(&self, what: &str) -> Result<()> {
+    fn done(&self, what: &str) -> Result {
         let line = format!("{what} the snapshot {:?}.", self.name);
         self.format.summary(&json!({"snapshot": self.name}), line)
     }

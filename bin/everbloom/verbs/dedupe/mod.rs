@@ -70,7 +70,7 @@ impl Args {
             None => record(&self.target, self.force, keys, printer)?,
         };
         if self.json {
-            output::to_stderr(output::json(&report)?);
+            output::to_stderr(format_args!("{report:#}"));
         } else {
             lines.into_iter().for_each(output::note);
         }

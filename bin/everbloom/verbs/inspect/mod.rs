@@ -9,7 +9,7 @@ use everbloom::{Error, FilterStats, Health, JobInfo, StoreStats};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::console::failure::{Outcome, Result};
+use crate::console::failure::Result;
 use crate::console::output::{self, Format};
 use crate::console::progress;
 use crate::options::filter::has_explicit_bits;
@@ -80,8 +80,7 @@ impl Args {
                 page += &advice::for_store(path, &stats);
             }
             page
-        })?;
-        Ok(Outcome::Fine)
+        })
     }
 
     fn jobs(&self, stats: &StoreStats) -> everbloom::Result<Jobs> {

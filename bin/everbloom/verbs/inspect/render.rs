@@ -63,7 +63,7 @@ fn overview(filters: &[FilterStats]) -> String {
             filter.health.to_string(),
         ]
     }));
-    let mut page = text::table_of("  ", "llrrrrrl", rows);
+    let mut page = text::table("  ", "llrrrrrl", rows);
     page.insert_str(0, "\nFilters (name one to see its layers)\n");
     page
 }
