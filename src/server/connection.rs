@@ -28,44 +28,10 @@ const LINGER: Duration = Duration::from_secs(1);
 
 /// Why a connection ends.
 enum End {
-    /// The client quit or hung up, or the server is stopping.
+    /// The client quit or hung up, the connection broke, or the server is stopping.
     Finished,
-    Broken,
-    Protocol(ProtocolError),
-    /// Most likely the password was forgotten, so the client must hear of that.
-    ProtocolBeforeAuth(ProtocolError),
-    Stalled,
-    Unauthenticated,
-    RepliesUnread,
-    BuffersFull,
-}
-
-impl End {
-    /// The reason and the words for the client, if the server is cutting it off.
-    fn complaint(&self) -> Option<(CutOff, String)> {
-        let (reason, cause) = match self {
-            Self::Finished | Self::Broken => return None,
-            Self::Protocol(error @ ProtocolError::TooLarge { .. }) => {
-                return Some((
-                    CutOff::Protocol,
-                    format!("Protocol error: {error} (--max-request)"),
-                ));
-            }
-            Self::Protocol(error) => {
-                return Some((CutOff::Protocol, format!("Protocol error: {error}")));
-            }
-            Self::ProtocolBeforeAuth(error) => {
-                return Some((CutOff::Protocol, format!("Protocol error before AUTH: {error}")));
-            }
-            Self::Stalled => (CutOff::Stalled, "the connection stalled"),
-            Self::Unauthenticated => (CutOff::Password, "no password was given in time"),
-            Self::RepliesUnread => (CutOff::Replies, "unread replies are over the limit"),
-            Self::BuffersFull => {
-                (CutOff::Buffers, "the server's buffers are full; send smaller requests")
-            }
-        };
-        Some((reason, cause.to_owned()))
-    }
+    /// With the words for the client.
+    CutOff(CutOff, String),
 }
 
 struct Connection {
@@ -142,13 +108,15 @@ impl Connection {
                 }
                 _ = &mut stop => return Err(End::Finished),
                 () = &mut password_due, if !self.session.is_authenticated() => {
-                    return Err(End::Unauthenticated);
+                    return Err(End::CutOff(CutOff::Password, "no password was given in time".into()));
                 }
                 read = self.stream.reader.read_buf(self.parser.buffer()) => {
                     progress(read)?;
                     self.answer().await?;
                 }
-                () = async { sleep(stall_timeout).await }, if midway => return Err(End::Stalled),
+                () = async { sleep(stall_timeout).await }, if midway => {
+                    return Err(End::CutOff(CutOff::Stalled, "the connection stalled".into()));
+                }
             }
             self.charge()?;
         }
@@ -161,7 +129,9 @@ impl Connection {
             let more = self.gather(&mut pipeline);
             let room =
                 self.session.reply_bytes_max().saturating_sub(self.replies.len() - self.sent);
-            let replies = pipeline.run(&self.state, room).await.ok_or(End::RepliesUnread)?;
+            let unread =
+                || End::CutOff(CutOff::Replies, "unread replies are over the limit".into());
+            let replies = pipeline.run(&self.state, room).await.ok_or_else(unread)?;
             if self.replies.is_empty() {
                 self.replies = replies;
             } else {
@@ -178,12 +148,9 @@ impl Connection {
     fn gather(&mut self, pipeline: &mut Pipeline) -> Result<bool, End> {
         while !pipeline.is_full() {
             let next = self.parser.next(self.session.request_bytes_max());
-            let end = if self.session.is_authenticated() {
-                End::Protocol
-            } else {
-                End::ProtocolBeforeAuth
+            let Some(request) = next.map_err(|error| self.unreadable(error))? else {
+                return Ok(false);
             };
-            let Some(request) = next.map_err(end)? else { return Ok(false) };
             let step = self.session.admit(request);
             pipeline.push(step, self.session.protocol());
             if self.session.has_quit() {
@@ -191,6 +158,16 @@ impl Connection {
             }
         }
         Ok(true)
+    }
+
+    fn unreadable(&self, error: ProtocolError) -> End {
+        let cause = match error {
+            // Most likely the password was forgotten, so the client must hear of that.
+            _ if !self.session.is_authenticated() => format!("Protocol error before AUTH: {error}"),
+            ProtocolError::TooLarge { .. } => format!("Protocol error: {error} (--max-request)"),
+            ProtocolError::Malformed(_) => format!("Protocol error: {error}"),
+        };
+        End::CutOff(CutOff::Protocol, cause)
     }
 
     fn mark_sent(&mut self, bytes: usize) {
@@ -208,12 +185,18 @@ impl Connection {
         let held = self.parser.pending_bytes() + self.session.queued_bytes() + self.replies.len();
         let due = held.saturating_sub(FREE_BYTES);
         let before = std::mem::replace(&mut self.charged, due);
-        if self.state.charge(before, due) { Ok(()) } else { Err(End::BuffersFull) }
+        let full = || {
+            End::CutOff(
+                CutOff::Buffers,
+                "the server's buffers are full; send smaller requests".into(),
+            )
+        };
+        if self.state.charge(before, due) { Ok(()) } else { Err(full()) }
     }
 
     async fn close(mut self, end: End) {
         let mut patience = self.state.options().stall_timeout;
-        if let Some((reason, cause)) = end.complaint() {
+        if let End::CutOff(reason, cause) = end {
             cut_off(reason, &cause, &mut self.replies);
             patience = LINGER;
         }
@@ -241,15 +224,11 @@ impl Drop for Connection {
 /// Writes some of `unsent` and tells how much, or flushes if there is none.
 async fn send(writer: &mut (impl AsyncWrite + Unpin), unsent: &[u8]) -> Result<usize, End> {
     if unsent.is_empty() {
-        return writer.flush().await.map(|()| 0).map_err(|_| End::Broken);
+        return writer.flush().await.map(|()| 0).map_err(|_| End::Finished);
     }
     progress(writer.write(unsent).await)
 }
 
 fn progress(transferred: io::Result<usize>) -> Result<usize, End> {
-    match transferred {
-        Ok(0) => Err(End::Finished),
-        Ok(bytes) => Ok(bytes),
-        Err(_) => Err(End::Broken),
-    }
+    transferred.ok().filter(|&bytes| bytes > 0).ok_or(End::Finished)
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use metrics::{Counter, counter, gauge};
 
-/// Why the server cut a client off.
-#[derive(Clone, Copy)]
+/// Why the server cut a client off. In lower case, these names are a metric's labels.
+#[derive(Debug, Clone, Copy)]
 pub enum CutOff {
     Buffers,
     Connections,
@@ -35,15 +35,7 @@ impl CutOff {
     }
 
     fn counter(self) -> Counter {
-        let reason = match self {
-            Self::Buffers => "buffers",
-            Self::Connections => "connections",
-            Self::Password => "password",
-            Self::Protocol => "protocol",
-            Self::Replies => "replies",
-            Self::Stalled => "stalled",
-            Self::Tls => "tls",
-        };
+        let reason = format!("{self:?}").to_lowercase();
         counter!("everbloom_server_dropped_connections_total", "reason" => reason)
     }
 }

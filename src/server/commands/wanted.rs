@@ -46,10 +46,7 @@ impl Wanted {
     ) -> Result<Self, Refusal> {
         match keyword(option).as_slice() {
             b"nonscaling" => self.nonscaling = true,
-            b"expansion" => {
-                let expansion = words.next().and_then(parse);
-                self.expansion = Some(expansion.ok_or_else(|| Refusal::new("bad expansion"))?);
-            }
+            b"expansion" => self.expansion = Some(number(words, "expansion")?),
             b"window" => {
                 let seconds = words.next().and_then(parse);
                 let window = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
