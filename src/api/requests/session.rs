@@ -10,7 +10,7 @@ use crate::filter::{FilterConfig, Hasher, Numbers};
 use crate::health::Health;
 use crate::storage::context::micros;
 use crate::transfer::import::{ImportOptions, Input, Spool, import};
-use crate::upkeep::compact::{CompactOptions, Compactor, Goal};
+use crate::upkeep::compact::{CompactOptions, Compactor};
 
 pub(crate) struct Session {
     compactor: Arc<Compactor>,
@@ -40,9 +40,8 @@ impl Session {
             Request::Hello => (encode(&()), None),
             Request::CreateSnapshot(name) => (encode(&snapshots::create(engine, &name)?), None),
             Request::DeleteSnapshot(name) => (encode(&snapshots::delete(engine, &name)?), None),
-            Request::Compact { filter, shrink, fp_rate } => {
-                let options =
-                    CompactOptions { filter, goal: Goal { shrink, fp_rate }, dry_run: false };
+            Request::Compact(filter, goal) => {
+                let options = CompactOptions { filter, goal, dry_run: false };
                 (encode(&self.compactor.compact(&options)?), None)
             }
             Request::Edit(name, edit) => {

@@ -9,6 +9,7 @@ use crate::engine::Write;
 use crate::error::{Error, Result};
 use crate::filter::{Documents, FilterConfig, Hasher, ImportSource, KeyForm};
 use crate::transfer::import::Terms;
+use crate::upkeep::compact::Goal;
 
 /// Begins every request. Releases up to 0.2.0 take it for a request that they do not know.
 const RELEASE: &str = concat!("everbloom ", env!("CARGO_PKG_VERSION"), "\n");
@@ -18,11 +19,7 @@ pub(crate) enum Request {
     Hello,
     CreateSnapshot(String),
     DeleteSnapshot(String),
-    Compact {
-        filter: Option<String>,
-        shrink: bool,
-        fp_rate: Option<f64>,
-    },
+    Compact(Option<String>, Goal),
     Edit(String, Edit),
     Keys {
         filter: String,
@@ -78,7 +75,7 @@ impl Request {
             }
             Self::CreateSnapshot(name) => ("snapshot create", name),
             Self::DeleteSnapshot(name) => ("snapshot delete", name),
-            Self::Compact { filter, .. } => ("compact", &filter.clone().unwrap_or_default()),
+            Self::Compact(filter, _) => ("compact", &filter.clone().unwrap_or_default()),
             Self::Keys { filter, remove: false, .. } => ("add", filter),
             Self::Keys { filter, remove: true, .. } => ("remove", filter),
             Self::Job { filter, .. } => ("dedupe", filter),

@@ -60,12 +60,6 @@ impl Replacement {
         self.hasher.form
     }
 
-    /// As [`Filter::verbatim`]. The handle that a commit gives has the form again.
-    #[doc(hidden)]
-    pub fn verbatim(self) -> Self {
-        Self { hasher: self.hasher.verbatim(), ..self }
-    }
-
     /// Lets it take over with under a tenth of the old filter's keys.
     pub fn shrink(self, shrink: bool) -> Self {
         Self { shrink, ..self }

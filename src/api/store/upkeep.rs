@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 use super::{Editor, Options, Store};
 use crate::api::requests::{Request, UPKEEP};
 use crate::engine::report::SnapshotInfo;
-use crate::engine::{Access, snapshots};
+use crate::engine::snapshots;
 use crate::error::Result;
-use crate::upkeep::compact::{CompactOptions, CompactReport, Goal};
+use crate::upkeep::compact::{CompactOptions, CompactReport};
 
 impl Store {
     /// Drops old log and versions, rewrites sparse page files, and rebuilds each filter that keeps
@@ -51,11 +51,7 @@ impl Store {
     /// Opens a snapshot as a read-only store of its own.
     pub fn at_snapshot(&self, name: &str) -> Result<Store> {
         self.check_open()?;
-        Store::open_with(
-            self.opened_with().clone(),
-            self.absolute_path(),
-            Access::Snapshot(name.into()),
-        )
+        self.opened_with().clone().open_snapshot(self.absolute_path(), name)
     }
 
     /// Takes every filter back to a snapshot, exactly: later keys are absent again, and counts and
@@ -87,11 +83,10 @@ impl Options {
         path: impl AsRef<Path>,
         options: &CompactOptions,
     ) -> Result<CompactReport> {
-        let CompactOptions { filter, goal: Goal { shrink, fp_rate }, dry_run } = options.clone();
-        if dry_run {
+        if options.dry_run {
             return self.open_read_only(path)?.compact(options);
         }
-        self.request(path.as_ref(), &Request::Compact { filter, shrink, fp_rate })
+        self.request(path.as_ref(), &Request::Compact(options.filter.clone(), options.goal))
     }
 
     /// Creates a snapshot of the store at `path`. Like [`compact`](Self::compact), it asks the

@@ -21,7 +21,7 @@ use crate::storage::pages::{
 use crate::storage::runs::{DigestList, ListWriter};
 
 /// What a rebuild should change.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Goal {
     pub fp_rate: Option<f64>,
     /// Give up the capacity that was asked for and is not used.
