@@ -15,7 +15,7 @@ use crate::engine::limits::check_batch;
 use crate::engine::live::{View, Writer};
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::{Slot, SlotGuard};
-use crate::engine::state::successor::Successor;
+use crate::engine::state::successor::{Claim, Successor};
 use crate::engine::state::versions::VersionGuard;
 use crate::error::{Error, Result};
 use crate::filter::{Digest, FilterConfig, Hasher};
@@ -78,7 +78,7 @@ impl Staged {
                             &[Record::Time { filter: definition.id, micros }],
                         );
                     }
-                    guard.claim(definition.id)?.attach(writer);
+                    guard.claim(definition.id, Claim::Replacement)?.attach(writer);
                     Ok(Some(slot.clone()))
                 })
             })?;
@@ -98,7 +98,7 @@ impl Staged {
             let mut entry = version.manifest().filter(guard.current()?.id());
             (entry.definition.id, entry.staged) = (id, true);
             let copy = Writer::open(context, &context.budget.account(), entry, version.files());
-            guard.claim(id)?.attach(copy);
+            guard.claim(id, Claim::Replacement)?.attach(copy);
             engine.journal().note_change();
             Ok(Self::new(engine, slot.clone(), id, Beginning::Pages))
         })
@@ -116,7 +116,7 @@ impl Staged {
         let (begun, _) = engine.submit(Pace::AfterCheckpoints, |pass| {
             let mut guard = slot.lock_to_write(pass)?;
             let begun = begin(guard.current()?)?;
-            guard.claim(id).map_err(|refusal| refusal.into_error(turn))?.note_rebuild();
+            guard.claim(id, Claim::Rebuild).map_err(|refusal| refusal.into_error(turn))?;
             Ok(begun)
         })?;
         Ok((Self::new(engine, slot.clone(), id, Beginning::Pages), begun))
@@ -135,7 +135,7 @@ impl Staged {
                 if guard.current_id().is_none() {
                     admit_filter(engine.context(), name)?;
                 }
-                guard.claim(definition.id)?.keep_apart();
+                guard.claim(definition.id, Claim::Apart)?;
                 Ok(slot.clone())
             })
         })?;

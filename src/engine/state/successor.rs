@@ -9,32 +9,27 @@ pub(crate) struct Successor {
     writer: Option<Writer>,
     /// It could not take a write, and so must never take over.
     spoiled: Option<Error>,
-    /// It lacks some earlier writes, so a cursor from a later one would claim too much.
-    is_apart: bool,
+    claim: Claim,
+}
+
+/// What a successor is to the filter that has the name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Replacement,
     /// Its maker holds the engine's turn to rebuild.
-    is_rebuild: bool,
+    Rebuild,
+    /// It gets no copy of any write. It lacks some earlier ones, so a cursor from a later one would
+    /// claim too much.
+    Apart,
 }
 
 impl Successor {
-    pub fn new(id: u64) -> Self {
-        Self { id, writer: None, spoiled: None, is_apart: false, is_rebuild: false }
+    pub fn new(id: u64, claim: Claim) -> Self {
+        Self { id, writer: None, spoiled: None, claim }
     }
 
-    pub fn note_rebuild(&mut self) {
-        self.is_rebuild = true;
-    }
-
-    pub fn is_rebuild(&self) -> bool {
-        self.is_rebuild
-    }
-
-    /// It gets no copy of any write.
-    pub fn keep_apart(&mut self) {
-        self.is_apart = true;
-    }
-
-    pub fn takes_copies(&self) -> bool {
-        !self.is_apart
+    pub fn claim(&self) -> Claim {
+        self.claim
     }
 
     pub fn id(&self) -> u64 {
@@ -61,7 +56,7 @@ impl Successor {
 
     /// The writer that gets a copy of each write, if there is one.
     pub fn follower(&mut self) -> Option<&mut Writer> {
-        self.writer.as_mut().filter(|_| self.spoiled.is_none() && !self.is_apart)
+        self.writer.as_mut().filter(|_| self.spoiled.is_none() && self.claim != Claim::Apart)
     }
 
     /// Fails if it needs a copy of each write to `current`, and none can be made.

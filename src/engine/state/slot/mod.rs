@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 pub(crate) use lookup::Reach;
 
 use super::journal::{Journal, PanicWatch, Pass};
-use super::successor::Successor;
+use super::successor::{Claim, Successor};
 use super::versions::VersionGuard;
 use crate::engine::door::RebuildTurn;
 use crate::engine::live::{FrozenFilter, View, Writer};
@@ -225,7 +225,7 @@ impl SlotGuard<'_> {
                 Err(Error::FilterNotFound(self.slot.name.clone()))
             }
             Some(current) => {
-                Ok((current, successor.as_deref_mut().filter(|next| next.takes_copies())))
+                Ok((current, successor.as_deref_mut().filter(|next| next.claim() != Claim::Apart)))
             }
             None => Err(shown.check_present().err().unwrap_or(Error::ReadOnly)),
         }
@@ -307,13 +307,17 @@ impl SlotGuard<'_> {
             "filter {:?} is being rebuilt or replaced; try again when that is done",
             self.slot.name()
         ));
-        Err(if successor.is_rebuild() { Refusal::Rebuilding(busy) } else { busy.into() })
+        Err(if successor.claim() == Claim::Rebuild {
+            Refusal::Rebuilding(busy)
+        } else {
+            busy.into()
+        })
     }
 
     /// Reserves the right to take over, for the filter with this id.
-    pub fn claim(&mut self, id: u64) -> Attempt<&mut Successor> {
+    pub fn claim(&mut self, id: u64, claim: Claim) -> Attempt<&mut Successor> {
         self.check_no_successor()?;
-        Ok(self.writers.successor.insert(Box::new(Successor::new(id))))
+        Ok(self.writers.successor.insert(Box::new(Successor::new(id, claim))))
     }
 
     /// Whether it has neither a filter nor the promise of one.
