@@ -304,7 +304,7 @@ mod tests {
         fn every_kernel_gives_the_bits_of_the_definition(
             unfolded_pages in 1..6u32, folds in 0..3u8, lines in 1..=Blocked::LINES_MAX, seed: u64,
         ) {
-            let shape = BloomShape::from(Blocked { unfolded_pages, folds, lines });
+            let shape = BloomShape::Blocked(Blocked { unfolded_pages, folds, lines });
             let mut rng = fastrand::Rng::with_seed(seed);
             let count = 6000 / usize::from(lines);
             let pool: Vec<_> =
@@ -330,8 +330,8 @@ mod tests {
                 let (empty, mut in_chain) = (BitsMut::zeroed(shape).unwrap(), vec![false; count]);
                 Bits::any_contains(&[bits, empty.shared()], &pool, &mut in_chain);
                 prop_assert!(in_chain == found, "{name} chains");
-                let tiny = BitsMut::zeroed(Blocked { unfolded_pages: 1, folds: 0, lines }.into()).unwrap();
-                let huge = BitsMut::zeroed(Blocked { unfolded_pages: 20, folds: 0, lines }.into()).unwrap();
+                let tiny = BitsMut::zeroed(BloomShape::Blocked(Blocked { unfolded_pages: 1, folds: 0, lines })).unwrap();
+                let huge = BitsMut::zeroed(BloomShape::Blocked(Blocked { unfolded_pages: 20, folds: 0, lines })).unwrap();
                 let (tiny, huge) = (tiny.shared(), huge.shared());
                 for grown in [[bits, tiny, huge], [tiny, bits, huge]] {
                     in_chain.fill(false);

@@ -145,7 +145,8 @@ fn chain_budget(settings: &Settings) -> f64 {
 fn only_layer(settings: &Settings, keys: u64) -> Result<LayerSpec> {
     let budget = chain_budget(settings);
     if let Some((bits, hashes)) = settings.explicit {
-        let shape = Shape::Bloom(Classic { bits, hashes, hashing: settings.hashing }.into());
+        let shape =
+            Shape::Bloom(BloomShape::Classic(Classic { bits, hashes, hashing: settings.hashing }));
         Ok(LayerSpec { shape, capacity: u64::MAX, budget: 1.0 })
     } else if settings.layout == Layout::Table {
         table(settings, keys, budget)
@@ -173,11 +174,13 @@ fn smallest_shape(settings: &Settings, keys: u64, budget: f64) -> Result<BloomSh
     let lines = Blocked::best_lines(bits_per_key);
     let shape = |pages: u64| match settings.layout {
         Layout::Blocked | Layout::Table => {
-            Blocked { unfolded_pages: pages as u32, folds: 0, lines }.into()
+            BloomShape::Blocked(Blocked { unfolded_pages: pages as u32, folds: 0, lines })
         }
-        Layout::Classic => {
-            Classic { bits: pages * PAGE_BITS, hashes, hashing: settings.hashing }.into()
-        }
+        Layout::Classic => BloomShape::Classic(Classic {
+            bits: pages * PAGE_BITS,
+            hashes,
+            hashing: settings.hashing,
+        }),
     };
     // No layout beats the textbook's size, and none is anywhere near four times it.
     let pages_max = u64::from(u32::MAX);

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BloomShape, Kind, MARGIN_SIGMAS, fill_after};
+use super::{Kind, MARGIN_SIGMAS, fill_after};
 use crate::filter::Digest;
 use crate::filter::digest::mix;
 use crate::filter::page::{LINE_WORDS, Mark, PAGE_BITS, PAGE_LINES, Page};
@@ -14,12 +14,6 @@ pub(crate) struct Blocked {
     pub unfolded_pages: u32,
     pub folds: u8,
     pub lines: u8,
-}
-
-impl From<Blocked> for BloomShape {
-    fn from(kind: Blocked) -> Self {
-        Self::Blocked(kind)
-    }
 }
 
 impl Blocked {
@@ -41,6 +35,11 @@ impl Blocked {
     #[inline(always)]
     pub fn page(self, digest: Digest) -> u32 {
         (((u128::from(digest.high) * u128::from(self.unfolded_pages)) >> 64) as u32) >> self.folds
+    }
+
+    /// The same layer with each two neighbouring pages laid over each other, if that is possible.
+    pub fn halved(self) -> Option<Self> {
+        (self.pages() > 1 && self.folds < 31).then_some(Self { folds: self.folds + 1, ..self })
     }
 
     fn pages(self) -> u32 {
@@ -109,10 +108,6 @@ impl Kind for Blocked {
     #[inline(always)]
     fn page_of(self, digest: Digest) -> Option<u32> {
         Some(self.page(digest))
-    }
-
-    fn halved(self) -> Option<Self> {
-        (self.pages() > 1 && self.folds < 31).then_some(Self { folds: self.folds + 1, ..self })
     }
 
     #[inline(always)]

@@ -17,12 +17,6 @@ pub(crate) struct Classic {
     pub hashing: Hashing,
 }
 
-impl From<Classic> for BloomShape {
-    fn from(kind: Classic) -> Self {
-        Self::Classic(kind)
-    }
-}
-
 pub(crate) const HASHES_MAX: u32 = 128;
 
 impl Kind for Classic {

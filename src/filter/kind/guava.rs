@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BloomShape, Kind, foreign};
+use super::{Kind, foreign};
 use crate::filter::Digest;
 use crate::filter::page::Mark;
 
@@ -13,12 +13,6 @@ pub(crate) struct Guava {
     pub hashes: u32,
     /// Strategy 0, whose probes have 31 bits.
     pub narrow: bool,
-}
-
-impl From<Guava> for BloomShape {
-    fn from(kind: Guava) -> Self {
-        Self::Guava(kind)
-    }
 }
 
 pub(in crate::filter) fn digest(key: &[u8]) -> Digest {

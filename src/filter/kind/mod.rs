@@ -72,11 +72,6 @@ pub(crate) trait Kind: Copy {
         None
     }
 
-    /// The same layer with each two neighbouring pages laid over each other, if that is possible.
-    fn halved(self) -> Option<Self> {
-        None
-    }
-
     /// The geometry that the vector kernels can test and set, if it is this kind's.
     #[inline(always)]
     fn as_blocked(self) -> Option<Blocked> {
@@ -154,6 +149,6 @@ impl BloomShape {
     }
 
     pub fn halved(self) -> Option<Self> {
-        dispatch!(self, kind => kind.halved().map(Self::from))
+        dispatch!(self, kind => kind.as_blocked())?.halved().map(Self::Blocked)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BloomShape, Kind, foreign};
+use super::{Kind, foreign};
 use crate::filter::Digest;
 use crate::filter::page::Mark;
 
@@ -11,12 +11,6 @@ use crate::filter::page::Mark;
 pub(crate) struct RedisBloom {
     pub bits: u64,
     pub hashes: u32,
-}
-
-impl From<RedisBloom> for BloomShape {
-    fn from(kind: RedisBloom) -> Self {
-        Self::RedisBloom(kind)
-    }
 }
 
 /// MurmurHash64A twice. The second is the better mixed, and a blocked layer takes most from `low`.

@@ -14,9 +14,9 @@ fn hash(layout: Layout, seed: u64, key: &[u8]) -> u128 {
     u128::from(digest.high) << 64 | u128::from(digest.low)
 }
 
-fn bits_in(shape: impl Into<BloomShape>) -> Vec<u64> {
+fn bits_in(shape: BloomShape) -> Vec<u64> {
     let mut bits = Vec::new();
-    for_each_bit(shape.into(), DIGEST, |bit| bits.push(bit));
+    for_each_bit(shape, DIGEST, |bit| bits.push(bit));
     bits
 }
 
@@ -61,12 +61,15 @@ fn blocked_pages_and_bits() {
         [14851, 14965, 15017, 15067, 15134, 15179, 15232, 15323],
         [5139, 5201, 5309, 5348, 5401, 5472, 5551, 5582],
     ];
-    assert_eq!(bits_in(Blocked { unfolded_pages: 1, folds: 0, lines: 3 }), lines.as_flattened());
+    assert_eq!(
+        bits_in(BloomShape::Blocked(Blocked { unfolded_pages: 1, folds: 0, lines: 3 })),
+        lines.as_flattened()
+    );
 }
 
 #[test]
 fn classic_bits() {
-    let bits = |bits, hashing| bits_in(Classic { bits, hashes: 5, hashing });
+    let bits = |bits, hashing| bits_in(BloomShape::Classic(Classic { bits, hashes: 5, hashing }));
     assert_eq!(bits(35_599, Hashing::EnhancedDouble), [23870, 24454, 3519, 4579, 27883]);
     assert_eq!(bits(35_599, Hashing::Triple), [23870, 24454, 28481, 9645, 27774]);
     assert_eq!(

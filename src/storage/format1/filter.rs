@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::filter::{
-    self, Blocked, Classic, GrowsBy, Guava, Hash, ImportSource, KeyForm, RedisBloom,
+    self, Blocked, BloomShape, Classic, GrowsBy, Guava, Hash, ImportSource, KeyForm, RedisBloom,
 };
 use crate::storage::header::Unreadable;
 use crate::storage::pages::{
@@ -182,10 +182,10 @@ impl LayerDefinition {
     pub fn convert(self) -> pages::LayerDefinition {
         let shape = match self.shape {
             Shape::Blocked { unfolded_pages, folds, lines } => {
-                Blocked { unfolded_pages, folds, lines }.into()
+                BloomShape::Blocked(Blocked { unfolded_pages, folds, lines })
             }
             Shape::Classic { bits, hashes, hashing } => {
-                Classic { bits, hashes, hashing: hashing.convert() }.into()
+                BloomShape::Classic(Classic { bits, hashes, hashing: hashing.convert() })
             }
         };
         let spec = filter::LayerSpec {
@@ -219,14 +219,15 @@ impl Imported {
         });
         for (place, kind) in self.layers {
             let shape = &mut layers.get_mut(place as usize).ok_or(MISFIT)?.definition.spec.shape;
-            let Some(filter::BloomShape::Classic(Classic { bits, hashes, .. })) = shape.bloom()
-            else {
+            let Some(BloomShape::Classic(Classic { bits, hashes, .. })) = shape.bloom() else {
                 return Err(MISFIT);
             };
             *shape = filter::Shape::Bloom(match kind {
-                ImportedKind::RedisBloom => RedisBloom { bits, hashes }.into(),
-                ImportedKind::GuavaNarrow => Guava { bits, hashes, narrow: true }.into(),
-                ImportedKind::Guava => Guava { bits, hashes, narrow: false }.into(),
+                ImportedKind::RedisBloom => BloomShape::RedisBloom(RedisBloom { bits, hashes }),
+                ImportedKind::GuavaNarrow => {
+                    BloomShape::Guava(Guava { bits, hashes, narrow: true })
+                }
+                ImportedKind::Guava => BloomShape::Guava(Guava { bits, hashes, narrow: false }),
             });
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::kinds::mislabelled;
 use super::{Copied, Input};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::filter::{Guava, ImportSource, keys_for_fill};
+use crate::filter::{BloomShape, Guava, ImportSource, keys_for_fill};
 
 /// Strategy 0 reaches no further, however long the array is.
 const NARROW_BITS_MAX: u64 = 1 << 31;
@@ -28,7 +28,7 @@ pub(super) fn copy(engine: &Engine, mut input: Input) -> Result<Copied> {
     let (bytes, narrow) = (words as u64 * 8, strategy == 0);
     input.check_left(bytes)?;
     let bits = if narrow { NARROW_BITS_MAX.min(bytes * 8) } else { bytes * 8 };
-    let shape = Guava { bits, hashes: hashes.into(), narrow }.into();
+    let shape = BloomShape::Guava(Guava { bits, hashes: hashes.into(), narrow });
 
     let mut builder = Builder::new(engine);
     let array = builder.store(shape, bytes, |page| {

@@ -91,8 +91,10 @@ impl Link {
     fn shape(&self, input: &Input) -> Result<BloomShape> {
         let Self { capacity, fp_rate, hashes, bits, n2, bytes, .. } = *self;
         let used = if n2 == 0 { bits } else { 1 << n2.min(63) };
-        let shape =
-            BloomShape::from(RedisBloom { bits: used, hashes: hashes.try_into().unwrap_or(0) });
+        let shape = BloomShape::RedisBloom(RedisBloom {
+            bits: used,
+            hashes: hashes.try_into().unwrap_or(0),
+        });
         if !shape.is_valid() || capacity == 0 || !(0.0..1.0).contains(&fp_rate) {
             return Err(input.refuse(format!(
                 "it has an impossible layer: {used} bits and {hashes} hashes, for {capacity} keys \

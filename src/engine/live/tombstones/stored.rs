@@ -36,7 +36,8 @@ struct IndexedRun {
 impl IndexedRun {
     fn empty(context: &Context, start: u64, capacity: u64) -> Self {
         let pages = (capacity * SIEVE_BITS_PER_DIGEST).div_ceil(PAGE_BITS).max(1);
-        let shape = BloomShape::from(Blocked { unfolded_pages: pages as u32, folds: 0, lines: 1 });
+        let shape =
+            BloomShape::Blocked(Blocked { unfolded_pages: pages as u32, folds: 0, lines: 1 });
         let charge = context.budget.reserve_cache(shape.bytes());
         let sieve = charge.and_then(|charge| Some((BitsMut::zeroed(shape)?, charge)));
         Self { range: start..start, fences: Vec::new(), sieve }
