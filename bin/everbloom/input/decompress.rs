@@ -22,12 +22,9 @@ pub fn unpacked(stream: impl Read + Send + 'static) -> io::Result<Box<dyn BufRea
     let (spent, spare) = mpsc::channel();
     let decoder =
         thread::Builder::new().spawn(move || decode_all(format, input, &sender, &spare))?;
-    Ok(Box::new(InflatedBlocks {
-        blocks,
-        spent,
-        current: Cursor::default(),
-        decoder: Some(decoder),
-    }))
+    let inflated =
+        InflatedBlocks { blocks, spent, current: Cursor::default(), decoder: Some(decoder) };
+    Ok(Box::new(Buffer::new(inflated)))
 }
 
 fn next_format(input: &mut Buffer<impl Read>) -> io::Result<Option<Format>> {
@@ -120,8 +117,8 @@ struct InflatedBlocks {
     decoder: Option<JoinHandle<io::Result<()>>>,
 }
 
-impl BufRead for InflatedBlocks {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+impl Read for InflatedBlocks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.current.fill_buf()?.is_empty() {
             if let Ok(block) = self.blocks.recv() {
                 let old = std::mem::replace(&mut self.current, Cursor::new(block));
@@ -131,17 +128,6 @@ impl BufRead for InflatedBlocks {
                 decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             }
         }
-        self.current.fill_buf()
-    }
-
-    fn consume(&mut self, amount: usize) {
-        self.current.consume(amount);
-    }
-}
-
-impl Read for InflatedBlocks {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.fill_buf()?;
         self.current.read(buffer)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use everbloom::{FilterConfig, FilterStats, Hashing, Layout};
 
-use crate::options::parse;
+use crate::options::{Given, parse};
 
 // No option has a default here, because only those given are compared with an existing filter.
 #[derive(clap::Args)]
@@ -104,29 +104,21 @@ pub fn unit(stats: &FilterStats) -> &'static str {
 impl FilterOptions {
     /// The settings that were given, and no others.
     pub fn config(&self) -> FilterConfig {
-        fn set<T>(
-            config: FilterConfig,
-            value: Option<T>,
-            setter: fn(FilterConfig, T) -> FilterConfig,
-        ) -> FilterConfig {
-            value.into_iter().fold(config, setter)
-        }
-
-        let mut config = FilterConfig::default();
-        config = set(config, self.capacity, FilterConfig::capacity);
-        config = set(config, self.fp_rate, FilterConfig::fp_rate);
-        config = set(config, self.fixed.then_some(true), FilterConfig::fixed);
-        config = set(config, self.keep_digests.then_some(true), FilterConfig::keep_digests);
-        config = set(config, self.window, FilterConfig::window);
-        config = set(config, self.no_renew.then_some(false), FilterConfig::renew);
-        config = set(config, self.similar, FilterConfig::similar);
-        config = set(config, self.ngrams, FilterConfig::ngrams);
-        config = set(config, self.overlap, FilterConfig::overlap);
-        config = set(config, self.growth, FilterConfig::growth);
-        config = set(config, self.seed, FilterConfig::seed);
-        config = set(config, self.layout, FilterConfig::layout);
-        config = set(config, self.hashing, FilterConfig::hashing);
-        config = set(config, self.bits, FilterConfig::bits);
-        set(config, self.hashes, FilterConfig::hashes)
+        FilterConfig::default()
+            .given(self.capacity, FilterConfig::capacity)
+            .given(self.fp_rate, FilterConfig::fp_rate)
+            .given(self.fixed.then_some(true), FilterConfig::fixed)
+            .given(self.keep_digests.then_some(true), FilterConfig::keep_digests)
+            .given(self.window, FilterConfig::window)
+            .given(self.no_renew.then_some(false), FilterConfig::renew)
+            .given(self.similar, FilterConfig::similar)
+            .given(self.ngrams, FilterConfig::ngrams)
+            .given(self.overlap, FilterConfig::overlap)
+            .given(self.growth, FilterConfig::growth)
+            .given(self.seed, FilterConfig::seed)
+            .given(self.layout, FilterConfig::layout)
+            .given(self.hashing, FilterConfig::hashing)
+            .given(self.bits, FilterConfig::bits)
+            .given(self.hashes, FilterConfig::hashes)
     }
 }

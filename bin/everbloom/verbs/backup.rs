@@ -8,8 +8,8 @@ use everbloom::BackupOptions;
 use crate::console::failure::Result;
 use crate::console::output::{self, Format};
 use crate::console::{progress, text};
-use crate::options::parse;
 use crate::options::store::ReadStore;
+use crate::options::{Given, parse};
 
 /// Copy a store to a directory or to S3, even while it is written to
 ///
@@ -47,7 +47,7 @@ impl Args {
     pub fn run(self) -> Result {
         let bar = progress::bytes(Some(0)).with_message("backing up");
         let options = BackupOptions::new().verify(self.verify).take_over(self.take_over);
-        let options = self.keep.into_iter().fold(options, BackupOptions::keep);
+        let options = options.given(self.keep, BackupOptions::keep);
         let options = options.on_progress(progress::copying(&bar));
         let report = self.store.memory.options().backup(&self.store.path, &self.dest, &options)?;
         drop(bar);

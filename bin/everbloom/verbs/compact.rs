@@ -5,8 +5,8 @@ use everbloom::{CompactAction, CompactOptions, CompactReport, CompactedFilter};
 use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::{progress, text};
-use crate::options::parse;
 use crate::options::store::WriteStore;
+use crate::options::{Given, parse};
 
 /// Reclaim disk space and shorten chains of layers
 ///
@@ -43,13 +43,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result {
-        let mut compact = CompactOptions::new().shrink(self.shrink).dry_run(self.dry_run);
-        if let Some(name) = &self.filter {
-            compact = compact.filter(name);
-        }
-        if let Some(rate) = self.fp_rate {
-            compact = compact.fp_rate(rate);
-        }
+        let compact = CompactOptions::new().shrink(self.shrink).dry_run(self.dry_run);
+        let compact = compact.given(self.filter, CompactOptions::filter);
+        let compact = compact.given(self.fp_rate, CompactOptions::fp_rate);
         let report = self.store.locking(|options, path| {
             let _spinner = progress::spinner("Compacting");
             options.compact(path, &compact)

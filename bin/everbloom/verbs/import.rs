@@ -16,8 +16,8 @@ use crate::console::confirm::Confirm;
 use crate::console::failure::{Failure, Result};
 use crate::console::output::Format;
 use crate::console::{progress, text};
-use crate::options::parse;
 use crate::options::store::WriteStore;
+use crate::options::{Given, parse};
 
 /// Reading a file of this size twice takes a moment.
 const REHEARSED_BYTES_MAX: u64 = 32 << 20;
@@ -114,10 +114,8 @@ impl Args {
     }
 
     fn options(&self) -> Result<ImportOptions> {
-        let mut options = ImportOptions::new().replace(self.replace);
-        if let Some(source) = self.from {
-            options = options.source(source);
-        }
+        let mut options =
+            ImportOptions::new().replace(self.replace).given(self.from, ImportOptions::source);
         for key in &self.expect {
             let key =
                 if self.hex { hex::decode(key.as_bytes()) } else { Ok(key.as_bytes().into()) };

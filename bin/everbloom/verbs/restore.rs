@@ -8,6 +8,7 @@ use crate::console::confirm::Confirm;
 use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::{progress, text};
+use crate::options::Given;
 use crate::options::store::WriteStore;
 
 /// Make a store from a backup, or put a backup in a store's place
@@ -61,7 +62,7 @@ impl Args {
         self.store.locking(|store_options, path| {
             let bar = progress::bytes(Some(0)).with_message("restoring");
             let options = RestoreOptions::new().overwrite(overwrite);
-            let options = self.version.into_iter().fold(options, RestoreOptions::version);
+            let options = options.given(self.version, RestoreOptions::version);
             let options = options.on_progress(progress::copying(&bar));
             match store_options.restore(&self.source, path, &options) {
                 Err(in_the_way @ Error::StoreExists(_)) => Ok(Err(in_the_way)),

@@ -13,8 +13,8 @@ use sieve::Sieve;
 use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::{output, text};
 use crate::input::{KeyOptions, Keys, Printer};
-use crate::options::parse;
 use crate::options::target::Target;
+use crate::options::{Given, parse};
 use crate::verbs::common::rebuild;
 
 /// So low that a dry run adds no false positives to those of the filter that it reads.
@@ -90,9 +90,7 @@ fn run_job(
 ) -> Result<Report> {
     let (mut editor, config) = target.open_for_keys(keys.asked(), false)?;
     let filter = editor.apply(&target.name, Edit::Open(config))?;
-    if !force {
-        refuse_past_rate(&filter)?;
-    }
+    refuse_past_rate(&filter, force)?;
     keys.read_for(&filter);
     let (tally, input, repeated) = NamedRun::new(&mut editor, &filter, job, out)?.pass_all(keys)?;
     rebuild::settle_own(&editor);
@@ -111,9 +109,7 @@ fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<
     let (store, config) =
         target.hold_for_keys(keys.asked()).map_err(|failure| failure.if_locked(ALONE))?;
     let filter = store.filter(&target.name, config)?;
-    if !force {
-        refuse_past_rate(&filter.summary())?;
-    }
+    refuse_past_rate(&filter.summary(), force)?;
     keys.read_for(&filter.summary());
     let (tally, input, job) = Sieve::new(&filter, None, out).pass_all(keys)?;
     let (name, earlier) = (job.name().to_owned(), job.finish()?);
@@ -150,15 +146,12 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
     let (real, mut config) = target.look_for_keys(keys.asked())?;
     if let Some(real) = &real {
         let stats = real.stats();
-        if !force {
-            refuse_past_rate(&real.summary())?;
-        }
-        config = FilterConfig::default().fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE));
-        config = stats.similar.into_iter().fold(config, FilterConfig::similar);
-        config = stats.ngrams.into_iter().fold(config, FilterConfig::ngrams);
-        if let Some(window) = stats.window {
-            config = config.window(window);
-        }
+        refuse_past_rate(&real.summary(), force)?;
+        config = FilterConfig::default()
+            .fp_rate(stats.fp_rate.min(REHEARSAL_FP_RATE))
+            .given(stats.similar, FilterConfig::similar)
+            .given(stats.ngrams, FilterConfig::ngrams)
+            .given(stats.window, FilterConfig::window);
     }
     let directory = tempfile::tempdir().map_err(|error| {
         Failure::new(format_args!("--dry-run needs a temporary directory (see TMPDIR): {error}"))
@@ -172,8 +165,8 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
     Ok((report, vec![format!("{} Nothing was recorded.", tally.sentence(&input, "new", "seen"))]))
 }
 
-fn refuse_past_rate(filter: &FilterSummary) -> Result<()> {
-    let Some((rate, asked)) = filter.past_rate else { return Ok(()) };
+fn refuse_past_rate(filter: &FilterSummary, force: bool) -> Result<()> {
+    let Some((rate, asked)) = filter.past_rate.filter(|_| !force) else { return Ok(()) };
     Err(Failure::new(format_args!(
         "after damage, {:?} would drop {} of new lines, where {} was asked for; \
          rebuild it as `everbloom inspect` advises, or pass --force",

@@ -8,8 +8,8 @@ use everbloom::{BackupOptions, Durability, Follower, Publisher, Server, Store};
 
 use crate::console::failure::{Failure, Result};
 use crate::console::progress;
-use crate::options::parse;
 use crate::options::store::WriteStore;
+use crate::options::{Given, parse};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet")]
@@ -50,7 +50,7 @@ impl FleetOptions {
             options.accept_edits(true).durability(durability).open(path)
         })?;
         let Some(url) = &self.publish else { return Ok((store, Role::Alone)) };
-        let options = self.keep.into_iter().fold(BackupOptions::new(), BackupOptions::keep);
+        let options = BackupOptions::new().given(self.keep, BackupOptions::keep);
         let publisher = store.publish(url, self.every, &options)?;
         Ok((store, Role::Publisher(publisher.into())))
     }

@@ -10,7 +10,7 @@ use clap::builder::BoolishValueParser;
 use everbloom::ServerOptions;
 
 use crate::console::failure::{Failure, Result};
-use crate::options::parse;
+use crate::options::{Given, parse};
 
 /// Lets a variable stand for an option: `EVERBLOOM_MAX_REQUEST` for `--max-request`.
 pub fn with_variable(option: Arg) -> Arg {
@@ -50,14 +50,10 @@ pub struct Access {
 
 impl Access {
     pub fn apply(&self, mut options: ServerOptions) -> Result<ServerOptions> {
-        if let Some(password) = password(self.password_file.as_deref(), "EVERBLOOM_PASSWORD")? {
-            options = options.password(password);
-        }
-        if let Some(password) =
-            password(self.read_password_file.as_deref(), "EVERBLOOM_READ_PASSWORD")?
-        {
-            options = options.read_password(password);
-        }
+        let write = password(self.password_file.as_deref(), "EVERBLOOM_PASSWORD")?;
+        let read = password(self.read_password_file.as_deref(), "EVERBLOOM_READ_PASSWORD")?;
+        options =
+            options.given(write, ServerOptions::password).given(read, ServerOptions::read_password);
         if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
             options = options.tls(certificate, key);
         }
@@ -106,26 +102,14 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn apply(&self, mut options: ServerOptions) -> ServerOptions {
+    pub fn apply(&self, options: ServerOptions) -> ServerOptions {
         let size = |limit: u64| limit.try_into().unwrap_or(usize::MAX);
-        if let Some(connections) = self.max_connections {
-            options = options.max_connections(size(connections));
-        }
-        if let Some(bytes) = self.max_request {
-            options = options.max_request_bytes(size(bytes));
-        }
-        if let Some(bytes) = self.max_replies {
-            options = options.max_reply_bytes(size(bytes));
-        }
-        if let Some(bytes) = self.max_buffers {
-            options = options.max_buffer_bytes(size(bytes));
-        }
-        if let Some(capacity) = self.max_capacity {
-            options = options.max_capacity(capacity);
-        }
-        if let Some(timeout) = self.stall_timeout {
-            options = options.stall_timeout(timeout);
-        }
         options
+            .given(self.max_connections.map(size), ServerOptions::max_connections)
+            .given(self.max_request.map(size), ServerOptions::max_request_bytes)
+            .given(self.max_replies.map(size), ServerOptions::max_reply_bytes)
+            .given(self.max_buffers.map(size), ServerOptions::max_buffer_bytes)
+            .given(self.max_capacity, ServerOptions::max_capacity)
+            .given(self.stall_timeout, ServerOptions::stall_timeout)
     }
 }
