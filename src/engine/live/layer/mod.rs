@@ -22,7 +22,6 @@ use crate::storage::budget::Account;
 use crate::storage::log::{EntryKind, ProbeKind, Record};
 use crate::storage::pages::{Files, LayerDefinition, LayerEntry, PageMap, PageWriter};
 
-#[expect(clippy::large_enum_variant, reason = "a filter has few layers, and most are tables")]
 pub(super) enum Layer {
     Bloom(BloomLayer),
     Table(TableLayer),
