@@ -232,6 +232,7 @@ impl Engine {
             self.versions.rewrite(|version, next, out| {
                 let mut entry = next.filter(slot.lock().sole_id()?);
                 edit(version, &mut entry, out)?;
+                entry.check_storable()?;
                 next.filters.put(&entry);
                 Ok(())
             })

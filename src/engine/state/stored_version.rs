@@ -283,6 +283,7 @@ impl Version {
         }
         let mut files = out.finish()?;
         for filter in frozen {
+            filter.entry().check_storable()?;
             files.extend(filter.files());
             // One that has not changed goes on sharing its memory with the snapshots.
             let new = PackedFilter::of(filter.entry());

@@ -57,10 +57,12 @@ impl Lengths {
     }
 
     /// For entries that came from two tables, of which the other's were up to `length` bits long.
-    pub fn merged(self, length: u8, budget: f64, spent: f64, count: u64) -> Self {
-        match length <= self.length && spent < self.ceiling {
-            true => self,
-            false => Self::lasting(count / 3 + 1, budget, spent, self.length.max(length)),
+    pub fn merged(self, length: u8, spec: &LayerSpec, spent: f64, count: u64) -> Self {
+        let longest = self.length.max(length);
+        // A table that cannot grow may have spent its whole budget, and no length would then do.
+        match !spec.is_growing_table() || (longest == self.length && spent < self.ceiling) {
+            true => Self { length: longest, ..self },
+            false => Self::lasting(count / 3 + 1, spec.budget, spent, longest),
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{FileKind, FilterList, LayerEntry, PageMapSpec};
+use crate::error::{Error, Result};
 use crate::filter::{Digest, PAGE_BYTES, Settings};
 
 /// The longest name of a filter, a cursor or a snapshot.
@@ -172,6 +173,14 @@ impl FilterEntry {
         let layers = self.layers.iter_mut().map(|layer| (FileKind::Bits, &mut layer.page_map));
         let lists = [&mut self.kept, &mut self.tombstones].into_iter().chain(self.jobs.lists_mut());
         layers.chain(lists.map(|list| (FileKind::Digests, &mut list.page_map)))
+    }
+
+    /// A manifest that no open would take must never replace a good one.
+    pub fn check_storable(&self) -> Result<()> {
+        self.is_valid().then_some(()).ok_or_else(|| {
+            let name = &self.definition.name;
+            Error::Unsupported(format!("filter {name:?} would pass the limits of the file format"))
+        })
     }
 
     pub fn is_valid(&self) -> bool {

@@ -101,6 +101,22 @@ fn a_filter_that_has_taken_in_several_tables_merges_on() {
 }
 
 #[test]
+fn a_table_that_was_taken_in_with_no_rate_to_spare_is_stored_again() {
+    let place = Place::new();
+    let store = place.open();
+    let config = FilterConfig::default().seed(1);
+    let mut source = store.filter("table", config.clone().capacity(600).fixed(true)).unwrap();
+    fill(&source, 0..1);
+    for name in ["first", "second", "third"] {
+        let chain = store.filter(name, config.clone().growth(2)).unwrap();
+        chain.merge(&source).unwrap();
+        source = chain;
+    }
+    store.close().unwrap();
+    assert_eq!(hits(&place.read().open_filter("third").unwrap(), 0..100), 1);
+}
+
+#[test]
 fn filters_with_different_seeds_do_not_merge() {
     let place = Place::new();
     let store = place.open();
