@@ -9,10 +9,11 @@ const SPARE_BYTES_MAX: usize = 256 << 10;
 pub struct Chunk {
     /// Apart from the records, so that hashing reads memory in sequence.
     key_bytes: Vec<u8>,
-    /// Empty if each record is its own key, and is held with its ending in `key_bytes`.
+    /// Each record is its own key, and is only held in `key_bytes`, with its ending.
+    is_bare: bool,
     record_bytes: Vec<u8>,
     keys: Vec<Range<usize>>,
-    /// With their endings. Empty if the verb prints nothing.
+    /// With their endings. Empty if they are bare, or the verb prints nothing.
     records: Vec<Range<usize>>,
     /// The records that have no key, by their place in `records`. They are always printed.
     keyless: Vec<usize>,
@@ -28,6 +29,19 @@ impl Chunk {
         self.keys.clear();
         self.records.clear();
         self.keyless.clear();
+        self.is_bare = false;
+        self
+    }
+
+    /// Gives up the room that an earlier, longer read left. Many short reads may wait at once.
+    pub fn trimmed(mut self) -> Self {
+        fn trim<T>(items: &mut Vec<T>) {
+            if items.capacity() > 3 * items.len() {
+                items.shrink_to_fit();
+            }
+        }
+        [&mut self.key_bytes, &mut self.record_bytes].into_iter().for_each(trim);
+        [&mut self.keys, &mut self.records].into_iter().for_each(trim);
         self
     }
 
@@ -57,7 +71,7 @@ impl Chunk {
         self.key_bytes.extend_from_slice(key);
         self.keys.push(start..self.key_bytes.len());
         self.key_bytes.push(ending);
-        self.records.push(start..self.key_bytes.len());
+        self.is_bare = true;
     }
 
     pub fn push_keyless(&mut self, text: &[u8], ending: &[u8]) {
@@ -70,10 +84,13 @@ impl Chunk {
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        let bytes = if self.record_bytes.is_empty() { &self.key_bytes } else { &self.record_bytes };
+        let (bytes, records, ending) = match self.is_bare {
+            true => (&self.key_bytes, &self.keys, 1),
+            false => (&self.record_bytes, &self.records, 0),
+        };
         let mut keyless = self.keyless.iter().peekable();
-        self.records.iter().enumerate().map(move |(place, record)| Record {
-            bytes: &bytes[record.clone()],
+        records.iter().enumerate().map(move |(place, record)| Record {
+            bytes: &bytes[record.start..record.end + ending],
             has_key: keyless.next_if_eq(&&place).is_none(),
         })
     }

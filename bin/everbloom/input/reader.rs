@@ -22,7 +22,7 @@ const NOT_TEXT: &str = "the input is not text, since it holds NUL bytes; unpack 
 
 /// The reader waits while so many keys are ahead of the verb. Short ones take several times their
 /// bytes, so a bound on those alone is not enough.
-const KEYS_AHEAD: usize = 3 * super::BATCH_KEYS;
+const KEYS_AHEAD: usize = 2 * super::BATCH_KEYS;
 
 /// What only the end of the input tells.
 #[derive(Default)]
@@ -99,7 +99,7 @@ pub fn read_all(
             let cut = cutter.cut(input.held(), at_end, &mut out);
             let spare = if ahead > KEYS_AHEAD { spent.recv().ok() } else { spent.try_recv().ok() };
             ahead = ahead.saturating_sub(spare.as_ref().map_or(0, Chunk::key_count));
-            let chunk = out.swap_chunk(spare.map(Chunk::emptied).unwrap_or_default());
+            let chunk = out.swap_chunk(spare.map(Chunk::emptied).unwrap_or_default()).trimmed();
             (keys, ahead) = (keys + chunk.key_count(), ahead + chunk.key_count());
             if chunk.key_count() > 0 {
                 let ending = if syntax.null { 0 } else { b'\n' };
