@@ -79,8 +79,10 @@ impl Directory {
         if let Some(filter) = places.on_shelf(name) {
             return filter.expiry_micros().is_none_or(|at| at > self.journal.context().now());
         }
+        // Asking does not count as a use, or a regular scan would keep every filter open.
+        let is_open = places.open().get(name).is_some_and(|slot| slot.is_present());
         drop(places);
-        self.get(name).is_ok()
+        is_open || self.get(name).is_ok()
     }
 
     /// The open ones by name, with those whose first filter is still being built.

@@ -3,6 +3,7 @@
 //! A scan goes through the names in the order of their hashes, and its cursor is the next hash.
 //! So a cursor holds on any connection, after a restart, and while filters come and go.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -28,7 +29,10 @@ pub struct ScanOrder(Mutex<Option<Sorted>>);
 
 struct Sorted {
     made: Instant,
-    names: Vec<(u64, String)>,
+    /// All the names, end to end.
+    text: String,
+    /// Each one's hash, and where it is in the text.
+    names: Vec<(u64, Range<usize>)>,
 }
 
 impl ScanOrder {
@@ -41,7 +45,7 @@ impl ScanOrder {
         // Names that share a hash go into one page.
         let last = rest.get(count - 1).map_or(u64::MAX, |&(place, _)| place);
         let (page, later) = rest.split_at(rest.partition_point(|&(place, _)| place <= last));
-        let page = page.iter().map(|(_, name)| name.clone()).collect();
+        let page = page.iter().map(|(_, name)| sorted.text[name.clone()].to_owned()).collect();
         let Some(&(next, _)) = later.first() else { return (page, 0) };
         *kept = Some(sorted);
         (page, next)
@@ -50,17 +54,19 @@ impl ScanOrder {
 
 impl Sorted {
     fn new(store: &Store) -> Self {
-        let made = Instant::now();
-        // 53 bits, since JavaScript clients hold a cursor in a float.
-        let placed = |name: String| (xxh3_64(name.as_bytes()) >> 11, name);
-        let mut names: Vec<_> = store.filter_names().into_iter().map(placed).collect();
-        names.sort_unstable();
-        Self { made, names }
+        let (made, mut text, mut names) = (Instant::now(), String::new(), Vec::new());
+        store.engine().directory().for_each_name(|name, _| {
+            // 53 bits, since JavaScript clients hold a cursor in a float.
+            names.push((xxh3_64(name.as_bytes()) >> 11, text.len()..text.len() + name.len()));
+            text.push_str(name);
+        });
+        names.sort_unstable_by_key(|&(place, _)| place);
+        Self { made, text, names }
     }
 }
 
 pub fn keys(context: &mut Context, request: &Request) -> Outcome {
-    matching(context.store_to_walk()?.filter_names(), request.word(1))
+    matching(context.store_to_walk()?.filter_names(), request.word(1)).map(listed)
 }
 
 pub fn scan(context: &mut Context, request: &Request) -> Outcome {
@@ -77,21 +83,26 @@ pub fn scan(context: &mut Context, request: &Request) -> Outcome {
         }
     }
     let store = context.store_to_walk()?;
-    let (mut names, next) = if wants_filters {
+    let (names, next) = if wants_filters {
         context.loaded()?.scan_order.page(store, cursor, count)
     } else {
         (vec![], 0)
     };
-    names.retain(|name| store.engine().directory().contains(name));
+    let (mut names, directory) = (matching(names, pattern)?, store.engine().directory());
+    names.retain(|name| name::stored(name).is_ok_and(|name| directory.contains(&name)));
     names.sort_unstable();
-    Ok(Reply::Array(vec![Reply::bulk(next.to_string()), matching(names, pattern)?]))
+    Ok(Reply::Array(vec![Reply::bulk(next.to_string()), listed(names)]))
 }
 
-fn matching(names: Vec<String>, pattern: &[u8]) -> Outcome {
+fn matching(names: Vec<String>, pattern: &[u8]) -> Outcome<Vec<Vec<u8>>> {
     if pattern.len() > PATTERN_BYTES_MAX {
         let problem = format!("a pattern is at most {PATTERN_BYTES_MAX} bytes");
         return Err(Refusal::new(problem).into());
     }
     let names = names.into_iter().map(name::shown).filter(|name| glob::matches(pattern, name));
-    Ok(Reply::Array(names.map(Reply::Bulk).collect()))
+    Ok(names.collect())
+}
+
+fn listed(names: Vec<Vec<u8>>) -> Reply {
+    Reply::Array(names.into_iter().map(Reply::Bulk).collect())
 }
