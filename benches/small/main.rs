@@ -9,8 +9,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crc::{CRC_64_REDIS, Crc};
-use everbloom::{Batch, Durability, Error, FilterConfig, Store};
-use server::{Request, Scratch, Server, pause, words};
+use everbloom::{Batch, CompactOptions, Durability, Error, FilterConfig, Store};
+use server::{Request, Scratch, Server, figure, pause, words};
 
 const MANY: usize = 20_000;
 /// What a process may take beyond its limit.
@@ -82,6 +82,24 @@ fn cost(server: &mut Server, times: usize, mut work: impl FnMut(&mut Server, usi
     [took * 1e3, (server.figure("io", "wchar") - before) / 1024.0].map(|all| all / times as f64)
 }
 
+/// The same for a removal and a compaction, in this process: a server would first have to notice
+/// the request, which takes far longer.
+fn compact_one(scratch: &Scratch, times: usize) -> [f64; 2] {
+    let store = Store::open(scratch.store()).unwrap();
+    let filter = store.open_filter("kept").unwrap();
+    filter.insert_many((0..times + 20).map(|key| key.to_string())).unwrap();
+    let written = || figure(std::process::id(), "io", "wchar");
+    let before = written();
+    let took = seconds(|| {
+        for key in 0..times {
+            filter.remove(key.to_string()).unwrap();
+            store.compact(&CompactOptions::new().filter("kept")).unwrap();
+        }
+    });
+    pause(1.5);
+    [took * 1e3, (written() - before) / 1024.0].map(|all| all / times as f64)
+}
+
 fn one_among_many() {
     const TIMES: usize = 50;
     let [alone, among] = [0, MANY].map(|others| {
@@ -97,11 +115,8 @@ fn one_among_many() {
             each(&|number| restore(&format!("copy:{number}"), &payload)),
             each(&|number| words(&format!("DEL copy:{number}"))),
         ];
-        let compact = cost(&mut server, 3, |_, _| {
-            scratch
-                .run("seq 20 | $E add s.db kept; $E remove s.db kept -k 1; $E compact s.db kept");
-        });
-        [create, restore, drop, compact]
+        std::mem::drop(server);
+        [create, restore, drop, compact_one(&scratch, TIMES)]
     });
     println!("{:10}{:>24}{:>24}  (target at most 2x)", "", "alone", "among 20,000");
     for (row, name) in ["create", "RESTORE", "drop", "compact"].into_iter().enumerate() {
@@ -151,7 +166,7 @@ fn tenfold() {
             (0..5).map(|_| seconds(&mut *work)).fold(f64::INFINITY, f64::min) * 1e3
         };
         let mut server = scratch.serve("");
-        let scan = best(&mut || server.scan());
+        let [none, all] = ["none*", "*"].map(|pattern| best(&mut || server.scan(pattern)));
         drop(server);
         let inspect = best(&mut || drop(scratch.run("$E inspect s.db >/dev/null")));
         let open = best(&mut || drop(Store::open_read_only(scratch.store()).unwrap()));
@@ -160,10 +175,11 @@ fn tenfold() {
             store.open_filter("user:0").unwrap().insert(keys.next().unwrap().to_string()).unwrap();
             store.checkpoint().unwrap();
         });
-        [scan, inspect, open, checkpoint]
+        [none, all, inspect, open, checkpoint]
     });
     println!("{:12}{:>11}{:>11}  (target at most 11x)", "", "2,000", "20,000");
-    for (row, name) in ["SCAN", "inspect", "opening", "checkpoint"].into_iter().enumerate() {
+    let names = ["SCAN, none", "SCAN, all", "inspect", "opening", "checkpoint"];
+    for (row, name) in names.into_iter().enumerate() {
         println!("{name:12}{:8.2} ms{:8.2} ms  {:.1}x", few[row], many[row], many[row] / few[row]);
     }
 }
@@ -185,7 +201,7 @@ fn limit_with_many_filters() {
     }
     let mut server = scratch.serve(limit);
     within("serve", 64.0, server.peak_mib());
-    server.scan();
+    server.scan("*");
     within("SCAN", 64.0, server.peak_mib());
     server.call(&words("FLUSHALL"));
     within("FLUSHALL", 64.0, server.peak_mib());
@@ -208,6 +224,14 @@ fn limit_with_input() {
         let verb = format!("add s.db f --memory 16MiB {option}");
         let peak = Scratch::new().peak_mib(&format!("seq {keys}"), &verb);
         within(&format!("add of {keys} keys {option}"), 16.0, peak);
+    }
+    let scratch = Scratch::new();
+    for (verb, keys) in
+        [("dedupe --keep-digests", 6_000_000), ("check", 6_000_000), ("remove", 3_000_000)]
+    {
+        let peak =
+            scratch.peak_mib(&format!("seq {keys}"), &format!("{verb} s.db f --memory 16MiB"));
+        within(&format!("{verb} of {keys} keys"), 16.0, peak);
     }
 }
 

@@ -72,6 +72,13 @@ pub fn pause(seconds: f64) {
     std::thread::sleep(Duration::from_secs_f64(seconds));
 }
 
+/// A number from one of the files that Linux has on a process.
+pub fn figure(process: u32, file: &str, name: &str) -> f64 {
+    let text = std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    line[1..].split_whitespace().next().unwrap().parse().unwrap()
+}
+
 pub type Request = Vec<Vec<u8>>;
 
 pub fn words(line: &str) -> Request {
@@ -132,21 +139,18 @@ impl Server {
         }
     }
 
-    /// Goes through all the names, and asks for none.
-    pub fn scan(&mut self) {
+    /// Goes through all the names.
+    pub fn scan(&mut self, pattern: &str) {
         let mut cursor = String::from("0");
         while {
-            let next = self.call(&words(&format!("SCAN {cursor} MATCH none*")));
+            let next = self.call(&words(&format!("SCAN {cursor} MATCH {pattern}")));
             cursor = String::from_utf8(next).unwrap();
             cursor != "0"
         } {}
     }
 
-    /// A number from one of the files that Linux has on the process.
     pub fn figure(&self, file: &str, name: &str) -> f64 {
-        let text = std::fs::read_to_string(format!("/proc/{}/{file}", self.process.id())).unwrap();
-        let line = text.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        line[1..].split_whitespace().next().unwrap().parse().unwrap()
+        figure(self.process.id(), file, name)
     }
 
     pub fn peak_mib(&self) -> f64 {
