@@ -14,9 +14,9 @@ pub fn give_back_promptly() {
     }
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| {
-        // A batch's buffers are just under these, and so are used again without a page fault.
-        mallopt(MMAP_THRESHOLD, 2 << 20);
-        mallopt(TRIM_THRESHOLD, 4 << 20);
+        // Kept digests wait in blocks of this size. In the heap, they would leave holes that stay resident.
+        mallopt(MMAP_THRESHOLD, 128 << 10);
+        mallopt(TRIM_THRESHOLD, 256 << 10);
         mallopt(ARENA_MAX, 1);
     });
 }
