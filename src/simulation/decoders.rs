@@ -2,9 +2,9 @@
 //!
 //! The bytes go into a small store, with checksums that are made to fit if the first byte is odd.
 //! Then everything is tried on that store. Any error is fine; a panic is not, and neither is a
-//! recovery that succeeds and leaves damage that stops calls. The exception is a manifest or page
-//! map that contradicts itself under good checksums: no disk makes one, and recovery does not mend
-//! it.
+//! recovery that succeeds and leaves damage that stops calls. The exception is a manifest, page
+//! map or page that contradicts itself under good checksums: no disk makes one, and recovery does
+//! not mend it.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -29,6 +29,8 @@ pub enum Decoder {
     Manifest,
     /// A leaf of a page map, of the kind that the first byte picks.
     PageMap,
+    /// The first page of the table, digests or jobs that the first byte picks.
+    Page,
 }
 
 /// A store with some of everything, as a killed writer left it.
@@ -92,6 +94,30 @@ fn leaf_of(kept: &mut FilterEntry, mode: u8) -> (&mut BlockRef, PathBuf) {
     (leaf, path)
 }
 
+/// Runs `edit` on a page map's first page and on the entry that points to it, and stores both.
+fn with_page(rig: &Rig, mode: u8, edit: impl FnOnce(&mut [u8], &mut BlockRef)) {
+    let mut manifest = manifest_of(rig);
+    let mut filters: Vec<_> = manifest.filters.iter().collect();
+    let page_maps = filters.iter_mut().flat_map(FilterEntry::page_maps_mut);
+    let mut leaves: Vec<_> = page_maps.filter_map(|(_, it)| it.root.get_mut(&0)).collect();
+    let leaf = leaves.swap_remove(usize::from(mode / 2) % leaves.len());
+    let path = |block: BlockRef| Path::new(STORE).join(PageFile::name(block.file));
+    let read =
+        |block| rig.disk.read(&path(block))[block.offset() as usize..][..PAGE_BYTES].to_vec();
+    let mut entries = read(*leaf);
+    let mut first: BlockRef = bytemuck::pod_read_unaligned(&entries[..size_of::<BlockRef>()]);
+    if first.is_stored() {
+        let mut page = read(first);
+        edit(&mut page, &mut first);
+        entries[..size_of::<BlockRef>()].copy_from_slice(bytemuck::bytes_of(&first));
+        rig.disk.overwrite(&path(first), first.offset(), &page);
+        rig.disk.overwrite(&path(*leaf), leaf.offset(), &entries);
+        leaf.crc = crc32fast::hash(&entries);
+        filters.iter().for_each(|filter| manifest.filters.put(filter));
+        rig.put_manifests(&manifest.encode().expect("it is small"));
+    }
+}
+
 impl Decoder {
     /// Valid inputs, to start from.
     pub fn samples(self) -> Vec<Vec<u8>> {
@@ -111,6 +137,13 @@ impl Decoder {
                 let (leaf, path) = leaf_of(&mut kept, mode);
                 trimmed(mode, &disk.read(&path)[leaf.offset() as usize..][..PAGE_BYTES])
             })),
+            Self::Page => {
+                let mut samples = Vec::new();
+                for mode in (1..20).step_by(2) {
+                    with_page(&SAMPLE.fork(), mode, |page, _| samples.push(trimmed(mode, page)));
+                }
+                samples
+            }
         }
     }
 
@@ -136,6 +169,13 @@ impl Decoder {
                 rig.put_manifests(&file);
             }
             Self::Manifest => rig.put_manifests(&bytes),
+            Self::Page => with_page(&rig, mode, |page, entry| {
+                bytes.resize(PAGE_BYTES, 0);
+                page.copy_from_slice(&bytes);
+                if sealed {
+                    entry.crc = crc32fast::hash(page);
+                }
+            }),
             Self::PageMap => {
                 bytes.resize(PAGE_BYTES, 0);
                 let mut kept = kept_in(&manifest);
@@ -169,6 +209,7 @@ fn try_everything(options: impl Fn() -> Options, must_heal: bool) -> bool {
     if let Ok(store) = options().open_existing(STORE) {
         for filter in store.filter_names().iter().flat_map(|name| store.open_filter(name)) {
             let _ = (filter.insert_many(keys(700..708)), filter.remove_many(keys(4..6)));
+            let _ = filter.commit(Batch::new().keys(keys(0..600)).job("first"));
         }
         let _ = (store.compact(&CompactOptions::new().shrink(true)), store.rollback("then"));
         look(&store);

@@ -8,7 +8,8 @@ use proptest::test_runner::RngSeed;
 use crate::simulation::decoders::Decoder;
 use crate::storage::log::Record;
 
-const DECODERS: [Decoder; 3] = [Decoder::Frames, Decoder::Manifest, Decoder::PageMap];
+const DECODERS: [Decoder; 4] =
+    [Decoder::Frames, Decoder::Manifest, Decoder::PageMap, Decoder::Page];
 
 #[test]
 fn valid_bytes_get_past_the_checksums() {
