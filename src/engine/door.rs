@@ -196,7 +196,7 @@ impl Engine {
             let pass = self.admit(Pace::AfterCheckpoints)?;
             let mut guard = slot.lock_to_write(&pass)?;
             let new = match guard.both()? {
-                (writer, None) => Insertion::one(writer, digest, |record| pass.append(&[record])),
+                (writer, None) => Insertion::one(writer, digest, |records| pass.append(records)),
                 _ => None,
             };
             (new, pass.ticket_to_sync())
@@ -219,7 +219,7 @@ impl Engine {
             return Ok(None);
         }
         let (writer, None) = guard.both()? else { return Ok(None) };
-        Ok(Insertion::one(writer, digest, |record| pass.append(&[record])))
+        Ok(Insertion::one(writer, digest, |records| pass.append(records)))
     }
 
     /// Makes a new version in which `edit` has changed one filter's stored form. Writers wait.

@@ -198,7 +198,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
     /// Both steps for one digest, with nothing allocated. Tells whether it is new, and gives `log`
     /// what it must say. `None`, with nothing changed, if it needs the disk, a new layer or a removal.
     #[inline]
-    pub fn one(writer: &mut Writer, digest: Digest, log: impl FnOnce(Record)) -> Option<bool> {
+    pub fn one(writer: &mut Writer, digest: Digest, log: impl Fn(&[Record])) -> Option<bool> {
         let (layers, head) = writer.layers_mut();
         let (newest, older) = layers.split_last_mut()?;
         let now = head.now();
@@ -227,36 +227,38 @@ impl<'w, 'd> Insertion<'w, 'd> {
         }
 
         let (filter, keeps, digests) = (head.id(), head.settings().keep_digests, &[digest]);
-        let (bytes, mut record) = (u128::from(digest).to_be_bytes(), None);
-        let probe;
+        // Each record is logged where it is made. It is large, and moving it would stall the CPU.
+        let mut entered = [false];
         match newest {
             _ if held => {}
             Layer::Bloom(bloom) => {
-                let (layer, mut set_a_bit) = (bloom.view().definition().number, [false]);
-                bloom.insert_in_memory(digests, &mut set_a_bit);
-                record = set_a_bit[0].then_some(match bloom.logs_probes() {
+                let layer = bloom.view().definition().number;
+                bloom.insert_in_memory(digests, &mut entered);
+                match bloom.logs_probes() {
+                    _ if !entered[0] => {}
                     Some(kind) => {
-                        probe = kind.probe(digest);
-                        Record::Probes { filter, kind, probes: &probe[..kind.bytes()] }
+                        let probes = &kind.probe(digest)[..kind.bytes()];
+                        log(&[Record::Probes { filter, kind, probes }]);
                     }
-                    None => Record::Insert { filter, layer, digests },
-                });
+                    None => log(&[Record::Insert { filter, layer, digests }]),
+                }
             }
             Layer::Table(table) => {
                 let (outcome, kind) = table.insert_one(digest, now)?;
-                let entries = &bytes[..kind.bytes()];
-                seen_earlier |= outcome.seen;
-                record = outcome.entered.then_some(Record::Enter { filter, kind, entries });
+                (entered[0], seen_earlier) = (outcome.entered, seen_earlier || outcome.seen);
+                if outcome.entered {
+                    let entries = &u128::from(digest).to_be_bytes()[..kind.bytes()];
+                    log(&[Record::Enter { filter, kind, entries }]);
+                }
             }
         }
         if keeps {
             writer.keep(digests, Vec::new());
+            if !entered[0] {
+                log(&[Record::Keep { filter, digests }]);
+            }
         }
-        let is_new = record.is_some() && !seen_earlier;
-        if let Some(record) = record.or(keeps.then_some(Record::Keep { filter, digests })) {
-            log(record);
-        }
-        Some(is_new)
+        Some(entered[0] && !seen_earlier)
     }
 }
 
