@@ -1,11 +1,10 @@
 //! A quicker refresh, for a reader that knows that only the log has grown.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow::{Break, Continue};
 
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::storage::log::{Record, Step, replay};
+use crate::storage::log::{Event, Record, Scanner};
 use crate::storage::pages::LogStart;
 
 /// Like [`Engine::refresh`], for a read-only store that has replayed its log up to `from`.
@@ -34,13 +33,14 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
     let slots = engine.directory().slots().into_iter();
     let mut by_id: BTreeMap<_, _> =
         slots.map(|slot| (slot.last_view().head().id(), slot)).collect();
-    let replayed = replay(engine.context(), Some(from), |step| {
-        let Step::Frame(records, _) = step else { return Ok(Break(())) };
+    let mut scanner = Scanner::open(engine.context(), Some(from))?;
+    while let Some(event) = scanner.next()? {
+        let Event::Frame { records, .. } = event else { return Ok(false) };
         let is_full = budget.limit().is_some() && budget.buffered() > budget.buffered_max();
         if is_full || !records.iter().all(only_adds) {
-            return Ok(Break(()));
+            return Ok(false);
         }
-        for record in records {
+        for record in &records {
             if let Record::StoreCursor { name, value } = record {
                 engine.cursors().replay(name, value);
             }
@@ -55,13 +55,13 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
             let Some(slot) = by_id.get(&id) else { continue };
             let mut guard = slot.lock();
             // A refresh that failed may have taken the writer.
-            let Ok(writer) = guard.current() else { return Ok(Break(())) };
+            let Ok(writer) = guard.current() else { return Ok(false) };
             writer.apply(record)?;
             if let Record::Expiry { .. } = record {
                 guard.republish();
             }
         }
-        Ok(Continue(()))
-    })?;
-    Ok(!replayed.broke_off && replayed.harmless.is_empty() && replayed.torn_tail.is_none())
+    }
+    let replayed = scanner.finish();
+    Ok(replayed.harmless.is_empty() && replayed.torn_tail.is_none())
 }

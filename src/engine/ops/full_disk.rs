@@ -4,14 +4,13 @@
 //! two copies was. The log stays as it is, since records about an unknown filter change nothing.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow::{Break, Continue};
 
 use crate::engine::Engine;
 use crate::engine::state::stored_version::Version;
 use crate::engine::state::versions::VersionGuard;
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
-use crate::storage::log::{Record, Step, replay};
+use crate::storage::log::{Event, Record, Scanner};
 
 /// With less space than this, a write to the log may be the one that fails.
 const LOW_BYTES: u64 = 16 << 20;
@@ -105,10 +104,11 @@ fn forget_dropped(engine: &Engine, version: &mut VersionGuard, id: u64) -> Resul
 /// A filter that takes a name in the log must stay, since that is what drops the name's last one.
 fn forgettable(engine: &Engine, version: &Version, id: u64) -> Result<BTreeSet<u64>> {
     let (mut gone, mut needed) = (BTreeSet::from([id]), BTreeSet::new());
-    let replayed = replay(engine.context(), version.manifest().log, |step| {
-        let Step::Frame(records, _) = step else { return Ok(Break(())) };
+    let mut scanner = Scanner::open(engine.context(), version.manifest().log)?;
+    while let Some(event) = scanner.next()? {
+        let Event::Frame { records, .. } = event else { return Ok(BTreeSet::new()) };
         for record in records {
-            match *record {
+            match record {
                 Record::Drop { filter } => gone.insert(filter),
                 Record::Rename { filter, .. } | Record::TakeOver { filter } => {
                     needed.insert(filter)
@@ -116,9 +116,8 @@ fn forgettable(engine: &Engine, version: &Version, id: u64) -> Result<BTreeSet<u
                 _ => false,
             };
         }
-        Ok(Continue(()))
-    })?;
+    }
     let staged = version.manifest().filters.packed().iter().filter(|filter| filter.is_staged());
     needed.extend(staged.map(|filter| filter.id()));
-    Ok(if replayed.broke_off { BTreeSet::new() } else { &gone - &needed })
+    Ok(&gone - &needed)
 }

@@ -1,13 +1,12 @@
 //! From the files to filters in memory: the manifest, then the log on top of it.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::engine::live::{Filters, Writer};
 use crate::engine::state::stored_version::Version;
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
-use crate::storage::log::{Record, Replayed, Step, replay};
+use crate::storage::log::{Event, Record, Replayed, Scanner};
 use crate::storage::pages::{FilterDefinition, LogStart, Manifest};
 
 /// How often a reader starts again because a writer deleted files from under it.
@@ -122,18 +121,19 @@ impl Loaded {
         after_frame: fn(&mut Self, &Context, LogStart) -> Result<()>,
     ) -> Result<bool> {
         let mut took_over = false;
-        self.replayed = replay(context, self.version.manifest().log, |step| {
-            let (records, end) = match step {
-                Step::Frame(records, end) => (records, end),
-                Step::Gap(damage) => return Err(Error::Corrupt(damage)),
+        let mut scanner = Scanner::open(context, self.version.manifest().log)?;
+        while let Some(event) = scanner.next()? {
+            let (records, end) = match event {
+                Event::Frame { records, end } => (records, end),
+                Event::Gap(damage) => return Err(Error::Corrupt(damage)),
             };
-            for record in records {
+            for record in &records {
                 self.filters.apply(record)?;
                 took_over |= matches!(record, Record::TakeOver { .. });
             }
             after_frame(self, context, end)?;
-            Ok(ControlFlow::Continue(()))
-        })?;
+        }
+        self.replayed = scanner.finish();
         for damage in self.replayed.harmless.drain(..) {
             context.repaired(damage);
         }

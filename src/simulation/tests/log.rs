@@ -64,7 +64,8 @@ struct Place {
 fn places(rig: &Rig) -> Vec<Place> {
     let context = rig.options().context(Path::new(STORE)).unwrap();
     let mut at = Version::open(&context).unwrap().manifest().log.unwrap();
-    let (mut scanner, mut places, mut first) = (Scanner::open(&context, at).unwrap(), vec![], None);
+    let (mut scanner, mut places, mut first) =
+        (Scanner::open(&context, Some(at)).unwrap(), vec![], None);
     while let Some(Event::Frame { records, end }) = scanner.next().unwrap() {
         let len = end.bytes_after(std::mem::replace(&mut at, end));
         if let Some(Record::Cursor { filter, value, .. }) = records.last() {

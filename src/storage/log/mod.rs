@@ -12,7 +12,6 @@ mod frame;
 mod probes;
 mod reader;
 mod record;
-mod replay;
 mod scanner;
 mod segment;
 mod synced;
@@ -25,8 +24,7 @@ pub(crate) use frame::Frames;
 pub(crate) use frame::reseal;
 pub(crate) use probes::ProbeKind;
 pub(crate) use record::Record;
-pub(crate) use replay::{Replayed, Step, replay};
-pub(crate) use scanner::{Event, Scanner};
+pub(crate) use scanner::{Event, Replayed, Scanner};
 pub(crate) use segment::SegmentId;
 pub(crate) use writer::{Log, Turn};
 

@@ -1,5 +1,5 @@
 //! Reads the log from a version's start to its end, and tells corruption from a torn tail.
-//! Opening, verifying and recovering all read it through here. It changes nothing.
+//! Opening, verifying, recovering and backing up all read it through here. It changes nothing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,16 +13,26 @@ use crate::storage::context::Context;
 use crate::storage::header::Unreadable;
 use crate::storage::pages::LogStart;
 
-#[derive(Debug)]
+/// The most harmless places that are listed.
+const PLACES_MAX: usize = 1000;
+
+/// What the caller must decide about.
 pub(crate) enum Event<'a> {
     /// A good frame, and the place just after it.
     Frame { records: Vec<Record<'a>>, end: LogStart },
     /// Frames that had been synced are gone. The scan goes on with the next good one.
     Gap(Damage),
+}
+
+/// What a scan has found besides.
+#[derive(Default)]
+pub(crate) struct Replayed {
+    /// The size of the good frames.
+    pub bytes: u64,
     /// Damage that cost no record.
-    Harmless(Damage),
+    pub harmless: Vec<Damage>,
     /// The log ends in a write that was never known to be synced. It is dropped.
-    TornTail(Damage),
+    pub torn_tail: Option<Damage>,
 }
 
 pub(crate) struct Scanner {
@@ -30,19 +40,32 @@ pub(crate) struct Scanner {
     /// Opened ahead, since a live writer deletes segments at each checkpoint.
     segments: BTreeMap<u32, SegmentReader>,
     at: LogStart,
+    /// Where the last good frame ended.
+    counted: LogStart,
     /// The log is known to reach this far.
     synced: Place,
     /// Whether the current segment's header and length have been checked.
     entered: bool,
     ended: bool,
+    replayed: Replayed,
 }
 
 impl Scanner {
-    pub fn open(context: &Arc<Context>, start: LogStart) -> Result<Self> {
-        let at = LogStart { offset: start.offset.max(FIRST_OFFSET) / 8 * 8, ..start };
-        let (segments, synced) = (BTreeMap::new(), SyncedFile::read(context, start.run)?);
-        let mut scanner =
-            Self { context: context.clone(), segments, at, synced, entered: false, ended: false };
+    /// `start` is `None` for a version that has no log.
+    pub fn open(context: &Arc<Context>, start: Option<LogStart>) -> Result<Self> {
+        let mut scanner = Self {
+            context: context.clone(),
+            segments: BTreeMap::new(),
+            at: LogStart::default(),
+            counted: start.unwrap_or_default(),
+            synced: Place::default(),
+            entered: false,
+            ended: start.is_none(),
+            replayed: Replayed::default(),
+        };
+        let Some(start) = start else { return Ok(scanner) };
+        scanner.at = LogStart { offset: start.offset.max(FIRST_OFFSET) / 8 * 8, ..start };
+        scanner.synced = SyncedFile::read(context, start.run)?;
         for name in context.dir.list()?.unwrap_or_default() {
             if let Some(id) = SegmentId::in_name(&name)
                 && id.run == start.run
@@ -56,6 +79,10 @@ impl Scanner {
             }
         }
         Ok(scanner)
+    }
+
+    pub fn finish(self) -> Replayed {
+        self.replayed
     }
 
     fn id(&self, number: u32) -> SegmentId {
@@ -76,19 +103,25 @@ impl Scanner {
         Damage::new(self.context.dir.join(&self.id(self.at.segment).name()), offset.into(), problem)
     }
 
+    fn note_harmless(&mut self, offset: u32, problem: &str) {
+        if self.replayed.harmless.len() < PLACES_MAX {
+            self.replayed.harmless.push(self.damage(offset, problem));
+        }
+    }
+
     pub fn next(&mut self) -> Result<Option<Event<'_>>> {
         while !self.ended {
             if !self.entered {
                 self.entered = true;
                 match self.enter()? {
-                    Some(event) => return Ok(Some(event)),
+                    Some(gap) => return Ok(Some(Event::Gap(gap))),
                     None => continue,
                 }
             }
             let offset = self.at.offset;
             let Some(header) = self.current().frame(offset)? else {
                 match self.judge_bad_frame()? {
-                    Some(event) => return Ok(Some(event)),
+                    Some(gap) => return Ok(Some(Event::Gap(gap))),
                     None => continue,
                 }
             };
@@ -104,7 +137,11 @@ impl Scanner {
             }
             let segment = &self.segments[&self.at.segment];
             return match Record::decode_all(segment.body(offset, header)) {
-                Ok(records) => Ok(Some(Event::Frame { records, end: self.at })),
+                Ok(records) => {
+                    self.replayed.bytes += self.at.bytes_after(self.counted);
+                    self.counted = self.at;
+                    Ok(Some(Event::Frame { records, end: self.at }))
+                }
                 Err(Unreadable::Damaged(why)) => Ok(Some(Event::Gap(self.damage(offset, why)))),
                 Err(newer) => Err(newer.at(segment.file.path(), offset.into())),
             };
@@ -123,7 +160,8 @@ impl Scanner {
         self.entered = false;
     }
 
-    fn enter(&mut self) -> Result<Option<Event<'static>>> {
+    /// Checks the current segment's header and length, and gives any gap that they show.
+    fn enter(&mut self) -> Result<Option<Damage>> {
         // The writer may have been making this segment when the directory was listed.
         let expected = self.at.segment_bytes;
         if self.segments.get(&self.at.segment).is_some_and(|segment| segment.len < expected) {
@@ -132,7 +170,7 @@ impl Scanner {
         }
         self.open_segment(self.at.segment)?;
         let Some(segment) = self.segments.get_mut(&self.at.segment) else {
-            let gap = Event::Gap(self.damage(0, "the log segment is missing"));
+            let gap = self.damage(0, "the log segment is missing");
             self.skip_to_later_segment()?;
             return Ok(Some(gap));
         };
@@ -145,9 +183,12 @@ impl Scanner {
             Err(Unreadable::Damaged(why))
                 if was_named && segment.frame(FIRST_OFFSET)?.is_none() =>
             {
-                Ok(Some(Event::Gap(self.damage(0, why))))
+                Ok(Some(self.damage(0, why)))
             }
-            Err(Unreadable::Damaged(why)) => Ok(Some(Event::Harmless(self.damage(0, why)))),
+            Err(Unreadable::Damaged(why)) => {
+                self.note_harmless(0, why);
+                Ok(None)
+            }
             Err(newer) => Err(newer.at(segment.file.path(), 0)),
         }
     }
@@ -180,8 +221,8 @@ impl Scanner {
         Ok(false)
     }
 
-    /// Decides what it means that no good frame is here. `None` if nothing is wrong.
-    fn judge_bad_frame(&mut self) -> Result<Option<Event<'static>>> {
+    /// Decides what it means that no good frame is here. Gives the gap, if it is one.
+    fn judge_bad_frame(&mut self) -> Result<Option<Damage>> {
         let LogStart { offset, segment: number, segment_bytes, .. } = self.at;
         let beyond = self.current().look_past(offset)?;
         let finished = !beyond.vouched && (number < self.synced.segment || self.is_finished()?);
@@ -190,30 +231,32 @@ impl Scanner {
         if !vouched && !finished && len >= segment_bytes {
             self.ended = true;
             let torn = self.damage(offset, "the log ends in an unfinished write");
-            return Ok((!beyond.only_zeros).then_some(Event::TornTail(torn)));
+            self.replayed.torn_tail = (!beyond.only_zeros).then_some(torn);
+            return Ok(None);
         }
         // A live writer may have put the frame there since it was read.
         self.current().forget();
         if self.current().frame(offset)?.is_some() {
             return Ok(None);
         }
-        let event = if len < segment_bytes && beyond.next_frame.is_none() {
-            Event::Gap(self.damage(len, "the log segment is cut short"))
+        let gap = if len < segment_bytes && beyond.next_frame.is_none() {
+            self.damage(len, "the log segment is cut short")
         } else {
-            Event::Gap(self.damage(offset, "a synced log frame fails its checksum"))
+            self.damage(offset, "a synced log frame fails its checksum")
         };
         if let Some(next_frame) = beyond.next_frame {
             self.at.offset = next_frame;
-            return Ok(Some(event));
+            return Ok(Some(gap));
         }
         let successor = self.segments.get_mut(&number.wrapping_add(1)).filter(|_| finished);
-        let event = match successor.map(SegmentReader::header).transpose()? {
+        let gap = match successor.map(SegmentReader::header).transpose()? {
             Some(Ok((_, predecessor_end))) if predecessor_end == offset => {
-                Event::Harmless(self.damage(offset, "the frame that ends the segment is lost"))
+                self.note_harmless(offset, "the frame that ends the segment is lost");
+                None
             }
-            _ => event,
+            _ => Some(gap),
         };
         self.skip_to_later_segment()?;
-        Ok(Some(event))
+        Ok(gap)
     }
 }

@@ -27,7 +27,7 @@ const PIECE_BYTES: usize = 256 << 10;
 const BAD_CHECKSUM: &str = "the manifest fails its checksum";
 
 /// The place in the log from which a version is replayed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LogStart {
     /// Random, and new each time a writer opens the store.
     pub run: u64,

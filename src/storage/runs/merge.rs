@@ -59,7 +59,7 @@ impl Run {
 pub(crate) fn merge(
     mut runs: Vec<Run>,
     buffered: usize,
-    mut visit: impl FnMut(&mut Vec<Digest>) -> Result<()>,
+    visit: &mut dyn FnMut(&mut Vec<Digest>) -> Result<()>,
 ) -> Result<()> {
     const READ_MAX: usize = 8192;
     let total: u64 = runs.iter().map(Run::len).sum();

@@ -66,7 +66,7 @@ fn the_runs_that_a_scan_finds_merge_into_the_whole_list() {
         })
         .unwrap();
         assert!(runs.len() <= appends);
-        merge(runs, rng.usize(1..5000), |block| {
+        merge(runs, rng.usize(1..5000), &mut |block| {
             merged.append(block);
             Ok(())
         })

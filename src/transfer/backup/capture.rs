@@ -1,6 +1,5 @@
 //! One moment of a store, held open so that it can be copied at leisure beside a live writer.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::chunks::place;
@@ -10,7 +9,7 @@ use super::version::Chunk;
 use crate::engine::{Version, beside_writer};
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
-use crate::storage::log::{Event, Record, Scanner, Step, replay};
+use crate::storage::log::{Event, Record, Scanner};
 use crate::storage::pages::{FileEntry, LogStart, Manifest};
 
 pub(super) struct Capture {
@@ -51,20 +50,20 @@ impl Capture {
 
     /// Finds the log's end, and opens every segment up to there.
     fn hold_log(&mut self, context: &Arc<Context>, start: Option<LogStart>) -> Result<()> {
-        let mut last = None;
-        let replayed = replay(context, start, |step| {
-            match step {
-                Step::Frame([], _) => {}
-                Step::Frame(_, end) => last = Some(end),
-                Step::Gap(damage) => return Err(Error::Corrupt(damage)),
+        let (mut scanner, mut last) = (Scanner::open(context, start)?, None);
+        while let Some(event) = scanner.next()? {
+            match event {
+                Event::Frame { records, .. } if records.is_empty() => {}
+                Event::Frame { end, .. } => last = Some(end),
+                Event::Gap(damage) => return Err(Error::Corrupt(damage)),
             }
-            Ok(ControlFlow::Continue(()))
-        })?;
+        }
+        let replayed = scanner.finish();
         self.rest_bytes = replayed.bytes;
         for damage in replayed.harmless {
             context.repaired(damage);
         }
-        if let Some((start, last)) = start.zip(last) {
+        if let Some(last) = last {
             self.rest = Some((Scanner::open(context, start)?, last));
         }
         Ok(())
@@ -83,14 +82,14 @@ impl Capture {
         let Some((mut scanner, last)) = self.rest.take() else { return Ok(()) };
         while let Some(event) = scanner.next()? {
             match event {
-                Event::Frame { records, end } if !records.is_empty() => {
+                Event::Frame { records, .. } if records.is_empty() => {}
+                Event::Frame { records, end } => {
                     visit(&records, end)?;
                     if place(end) >= place(last) {
                         return Ok(());
                     }
                 }
                 Event::Gap(damage) => return Err(Error::Corrupt(damage)),
-                _ => {}
             }
         }
         Err(Error::Busy(

@@ -85,7 +85,7 @@ pub(super) fn write(
     let context = engine.context();
     let mut out = PageWriter::new(context, FileKind::Digests);
     let mut writer = ListWriter::after(&DigestList::empty(context), 0, &out)?;
-    merge(runs, sort_digests_max(context), |block| {
+    merge(runs, sort_digests_max(context), &mut |block| {
         engine.check_writable()?;
         edit(block)?;
         writer.push(block, &mut out)

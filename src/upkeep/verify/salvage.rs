@@ -5,7 +5,6 @@
 //! it is missing.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::engine::Version;
@@ -14,7 +13,7 @@ use crate::error::{Damage, Result};
 use crate::filter::Digest;
 use crate::filter::table::Generation;
 use crate::storage::context::Context;
-use crate::storage::log::{ProbeKind, Record, Replayed, Step, replay};
+use crate::storage::log::{Event, ProbeKind, Record, Replayed, Scanner};
 
 /// The most gaps that are listed.
 const PLACES_MAX: usize = 1000;
@@ -39,21 +38,20 @@ impl Salvage {
         mut apply: impl FnMut(&mut Filters, &Record) -> Result<()>,
     ) -> Result<Self> {
         let mut salvage = Self::default();
-        let replayed = replay(context, version.manifest().log, |step| {
-            match step {
-                Step::Frame(records, _) => {
+        let mut scanner = Scanner::open(context, version.manifest().log)?;
+        while let Some(event) = scanner.next()? {
+            match event {
+                Event::Frame { records, .. } => {
                     if !salvage.gaps.is_empty() {
-                        salvage.note_lost_filters(records, filters);
+                        salvage.note_lost_filters(&records, filters);
                     }
                     for record in records {
-                        for amended in
-                            salvage.amend(context, record.clone(), filters, &mut Vec::new())
-                        {
+                        for amended in salvage.amend(context, record, filters, &mut Vec::new()) {
                             apply(filters, &amended)?;
                         }
                     }
                 }
-                Step::Gap(damage) => {
+                Event::Gap(damage) => {
                     salvage.gap(damage, filters);
                     // The gap may have put an expiry time off, which must not cost the whole filter.
                     for filter in filters.all().map(Writer::id).collect::<Vec<_>>() {
@@ -61,9 +59,8 @@ impl Salvage {
                     }
                 }
             }
-            Ok(ControlFlow::Continue(()))
-        })?;
-        salvage.replayed = replayed;
+        }
+        salvage.replayed = scanner.finish();
         Ok(salvage)
     }
 

@@ -183,7 +183,7 @@ impl StoredTombstones {
         }
         let mut writer = ListWriter::after(&self.list, start, out)?;
         let (mut run, mut gone) = (IndexedRun::empty(context, start, len), gone.as_slice());
-        merge(merged, sort_digests_max(context), |block| {
+        merge(merged, sort_digests_max(context), &mut |block| {
             block.retain(|digest| {
                 gone = &gone[gone.iter().take_while(|&earlier| earlier < digest).count()..];
                 gone.first() != Some(digest)
