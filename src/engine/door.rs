@@ -8,12 +8,11 @@
 use smallvec::SmallVec;
 
 use super::Engine;
-use super::life::idle_filters::{is_over_share, make_room};
 use super::live::{Insertion, Outputs, Writer};
 use super::state::journal::{Pass, Ticket};
 use super::state::slot::{Attempt, Refusal, Slot};
 use super::state::stored_version::Version;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::storage::log::Record;
 use crate::storage::pages::{Cursors, FilterEntry};
@@ -67,6 +66,14 @@ pub(crate) struct RebuildTurn<'a> {
     _held: MutexGuard<'a, ()>,
 }
 
+impl RebuildTurn<'_> {
+    /// Whoever holds the turn has no rebuild to wait for.
+    pub(super) fn error_of(&self, refusal: Refusal) -> Error {
+        let (Refusal::Rebuilding(error) | Refusal::Failed(error)) = refusal;
+        error
+    }
+}
+
 impl Engine {
     /// The ticket stands for all that `work` has queued, and for every write before.
     pub(super) fn submit<T>(
@@ -97,7 +104,7 @@ impl Engine {
             Err(Refusal::Failed(error)) => Err(error),
             Err(Refusal::Rebuilding(_)) => {
                 let turn = self.rebuild_turn();
-                work().map_err(|refusal| refusal.into_error(&turn))
+                work().map_err(|refusal| turn.error_of(refusal))
             }
         }
     }
@@ -108,10 +115,30 @@ impl Engine {
 
     /// For all but the fast path, which neither makes a filter nor sets a cursor.
     fn admit_any(&self, pace: Pace) -> Result<Pass<'_>> {
-        if pace == Pace::AfterCheckpoints && is_over_share(self) {
-            make_room(self)?;
+        if pace == Pace::AfterCheckpoints && self.is_over_share() {
+            self.make_room()?;
         }
         self.admit(pace)
+    }
+
+    /// Whether writers must wait for [`Engine::make_room`].
+    #[inline]
+    pub(super) fn is_over_share(&self) -> bool {
+        let budget = &self.context().budget;
+        budget.limit().is_some() && (budget.catalog_is_stale() || self.directory().is_overcrowded())
+    }
+
+    /// A filter that has changed can only go back on the shelf once it is stored.
+    #[cold]
+    fn make_room(&self) -> Result<()> {
+        let mut version = self.versions().lock();
+        self.check_writable()?;
+        version.shelve();
+        if self.is_over_share() {
+            self.journal().note_change();
+            version.checkpoint()?;
+        }
+        Ok(())
     }
 
     #[inline]

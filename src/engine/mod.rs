@@ -26,7 +26,6 @@ use std::sync::Arc;
 
 pub(crate) use life::catch_up::catch_up;
 pub(crate) use life::forget_damage::forget_mended;
-pub(crate) use life::idle_filters::shelve_if_crowded;
 #[cfg(feature = "tokio")]
 pub(crate) use life::lock::wait_while_wanted;
 pub(crate) use life::lock::{WriterLock, holder, holds_store, notice, require_store};
@@ -50,6 +49,7 @@ use state::journal::Journal;
 pub(crate) use state::journal::Ticket;
 pub(crate) use state::load::beside_writer;
 pub(crate) use state::slot::{Reach, Slot};
+use state::stored_version::disk_is_low;
 pub(crate) use state::stored_version::{RESTORING, Version};
 use state::versions::{Summary, VersionGuard, Versions};
 
@@ -159,9 +159,20 @@ impl Engine {
     pub fn free_ended_filters(&self) -> Result<()> {
         const MUCH_BYTES: u64 = 1 << 20;
         let (mut version, garbage) = (self.version(), self.journal.wakers().garbage_bytes());
-        let least = if ops::full_disk::is_low(self.context()) { 1 } else { MUCH_BYTES };
+        let least = if disk_is_low(self.context()) { 1 } else { MUCH_BYTES };
         let pays = garbage >= least && version.pays_to_free(garbage);
         if pays { version.checkpoint() } else { Ok(()) }
+    }
+
+    /// For whoever has just opened a filter. It never waits.
+    #[inline]
+    pub fn shelve_if_crowded(&self) {
+        if self.context().budget.limit().is_some()
+            && self.directory().open_count() > self.directory().crowded_at()
+            && let Some(version) = self.versions().try_lock()
+        {
+            version.shelve();
+        }
     }
 
     /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
@@ -184,7 +195,7 @@ impl Engine {
     /// Whether a write would get through now. One that had to wait would wait for its own thread.
     pub fn writers_may_go(&self) -> bool {
         !self.journal.is_entered()
-            && !life::idle_filters::is_over_share(self)
+            && !self.is_over_share()
             && self.directory.slots().iter().all(|slot| slot.try_lock().is_some())
             && self.journal.log().is_ok_and(|log| !self.journal.is_behind(&log))
     }

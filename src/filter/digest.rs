@@ -3,7 +3,6 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::kind::{guava, redisbloom};
 use super::{Documents, ImportSource, KeyForm, Makeup};
 
 /// A key's 128-bit hash. Digests sort by `high` first, which is also the order of their pages.
@@ -120,9 +119,15 @@ fn murmur(key: &[u8], seed: u64) -> Digest {
 #[inline(never)]
 fn imported(key: &[u8], source: ImportSource) -> Digest {
     match source {
-        ImportSource::RedisBloom => redisbloom::digest(key),
-        ImportSource::Guava => guava::digest(key),
+        ImportSource::RedisBloom => redisbloom(key),
+        ImportSource::Guava => murmur(key, 0),
     }
+}
+
+/// MurmurHash64A twice. The second is the better mixed, and a blocked layer takes most from `low`.
+pub(super) fn redisbloom(key: &[u8]) -> Digest {
+    let high = murmur2::murmur64a(key, 0xc6a4_a793_5bd1_e995);
+    Digest { high, low: murmur2::murmur64a(key, high) }
 }
 
 /// The SplitMix64 finaliser: a bijection in which every input bit moves every output bit.

@@ -38,7 +38,13 @@ impl Shape {
     }
 
     pub fn kind(self) -> LayerKind {
-        self.bloom().map_or(LayerKind::Table, BloomShape::kind)
+        match self {
+            Self::Table(_) => LayerKind::Table,
+            Self::Bloom(BloomShape::Blocked(_)) => LayerKind::Blocked,
+            Self::Bloom(BloomShape::Classic(_)) => LayerKind::Classic,
+            Self::Bloom(BloomShape::RedisBloom(_)) => LayerKind::RedisBloom,
+            Self::Bloom(BloomShape::Guava(_)) => LayerKind::Guava,
+        }
     }
 }
 
@@ -64,7 +70,15 @@ impl LayerSpec {
     pub fn can_begin_empty(&self) -> bool {
         match self.shape {
             Shape::Bloom(_) => true,
-            Shape::Table(shape) => shape.allows(0, Lengths::first(self, shape).length()),
+            Shape::Table(shape) => shape.allows(0, self.first_lengths(shape).length()),
+        }
+    }
+
+    /// The lengths of a new table's entries.
+    pub fn first_lengths(&self, shape: TableShape) -> Lengths {
+        match self.capacity {
+            u64::MAX => Lengths::growing(self.budget, shape.expected),
+            capacity => Lengths::fixed(self.budget, capacity),
         }
     }
 
@@ -77,7 +91,7 @@ impl LayerSpec {
         match self.shape {
             Shape::Bloom(shape) => shape.bytes(),
             Shape::Table(shape) => {
-                let (lengths, _) = Lengths::first(self, shape).after(self.budget, count);
+                let (lengths, _) = self.first_lengths(shape).after(self.budget, count);
                 shape.pages_at(count, lengths.length()) * PAGE_BYTES as u64
             }
         }
@@ -87,7 +101,7 @@ impl LayerSpec {
     pub fn rate_at(&self, count: u64) -> f64 {
         match self.shape {
             Shape::Bloom(shape) => model::expected_rate(shape, count),
-            Shape::Table(shape) => Lengths::first(self, shape).after(self.budget, count).1,
+            Shape::Table(shape) => self.first_lengths(shape).after(self.budget, count).1,
         }
     }
 }

@@ -10,6 +10,7 @@ use tokio::time::{interval, sleep, timeout};
 
 use super::listener::Listener;
 use super::state::State;
+use super::writes::{self, Queue, Writes};
 use super::{ServerOptions, connection};
 
 /// How long clients get to read their last replies once the server is told to stop.
@@ -21,15 +22,18 @@ const GAUGE_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Clients {
     state: Arc<State>,
+    writes: Writes,
     connections: JoinSet<()>,
     /// Dropping it tells the connections to finish.
     stop: watch::Sender<()>,
 }
 
 impl Clients {
-    pub fn new(options: &ServerOptions) -> Self {
+    /// Their writes go to the queue.
+    pub fn new(options: &ServerOptions) -> (Self, Queue) {
+        let (writes, queue) = writes::queue();
         let state = Arc::new(State::new(options.clone()));
-        Self { state, connections: JoinSet::new(), stop: watch::Sender::new(()) }
+        (Self { state, writes, connections: JoinSet::new(), stop: watch::Sender::new(()) }, queue)
     }
 
     pub fn state(&self) -> &Arc<State> {
@@ -42,7 +46,7 @@ impl Clients {
         listener: &Listener,
         end: impl Future<Output = T>,
     ) -> T {
-        let Self { state, connections, stop } = self;
+        let Self { state, writes, connections, stop } = self;
         let (mut end, mut ticks) = (pin!(end), interval(GAUGE_EVERY));
         loop {
             tokio::select! {
@@ -53,7 +57,8 @@ impl Clients {
                 accepted = listener.accept() => match accepted {
                     Ok(socket) if connections.len() < state.options().connections_max => {
                         let id = state.figures().count_arrival(connections.len() + 1);
-                        connections.spawn(connection::serve(socket, id, state.clone(), stop.subscribe()));
+                        let (state, writes) = (state.clone(), writes.clone());
+                        connections.spawn(connection::serve(socket, id, state, writes, stop.subscribe()));
                     }
                     Ok(socket) => connection::turn_away(socket).await,
                     Err(error) => {

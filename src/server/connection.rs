@@ -20,6 +20,7 @@ use super::request::{Parser, ProtocolError};
 use super::session::Session;
 use super::state::State;
 use super::transfers::Caller;
+use super::writes::Writes;
 
 /// What a connection may buffer without drawing on the shared limit.
 const FREE_BYTES: usize = 64 << 10;
@@ -37,6 +38,7 @@ enum End {
 struct Connection {
     stream: Stream,
     state: Arc<State>,
+    writes: Writes,
     session: Session,
     parser: Parser,
     replies: Vec<u8>,
@@ -51,7 +53,13 @@ struct Connection {
 }
 
 /// Serves a client until either side is done, or the sender of `stop` is dropped.
-pub async fn serve(socket: Accepted, id: u64, state: Arc<State>, mut stop: watch::Receiver<()>) {
+pub async fn serve(
+    socket: Accepted,
+    id: u64,
+    state: Arc<State>,
+    writes: Writes,
+    mut stop: watch::Receiver<()>,
+) {
     let stream = tokio::select! {
         biased;
         shaken = timeout(state.options().stall_timeout, socket.handshake()) => match shaken {
@@ -67,6 +75,7 @@ pub async fn serve(socket: Accepted, id: u64, state: Arc<State>, mut stop: watch
         stream,
         session: Session::new(id, state.clone()),
         state,
+        writes,
         parser: Parser::default(),
         replies: Vec::new(),
         sent: 0,
@@ -131,7 +140,7 @@ impl Connection {
                 self.session.reply_bytes_max().saturating_sub(self.replies.len() - self.sent);
             let unread =
                 || End::CutOff(CutOff::Replies, "unread replies are over the limit".into());
-            let replies = pipeline.run(&self.state, room).await.ok_or_else(unread)?;
+            let replies = pipeline.run(&self.state, &self.writes, room).await.ok_or_else(unread)?;
             if self.replies.is_empty() {
                 self.replies = replies;
             } else {

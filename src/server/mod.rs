@@ -16,6 +16,7 @@ mod pipeline;
 mod remote;
 mod reply;
 mod request;
+mod scan_order;
 mod session;
 mod state;
 #[cfg(test)]
@@ -31,11 +32,12 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use self::clients::Clients;
-use self::commands::ScanOrder;
 use self::listener::Listener;
 pub use self::options::ServerOptions;
 use self::remote::Remote;
+use self::scan_order::ScanOrder;
 use self::state::Loaded;
+use self::writes::Queue;
 use crate::{AsyncStore, Result};
 
 /// Most stores open sooner, and a client that was early then only waits.
@@ -62,7 +64,7 @@ pub struct Server {
     listener: Listener,
     options: ServerOptions,
     /// Made on first use, by when the program has installed its metrics recorder.
-    clients: Option<Clients>,
+    clients: Option<(Clients, Queue)>,
 }
 
 impl fmt::Debug for Server {
@@ -91,7 +93,7 @@ impl Server {
     /// first second, clients are let in and told `LOADING`; [`run`](Self::run) goes on with them.
     #[doc(hidden)]
     pub async fn while_loading<T>(&mut self, opening: impl Future<Output = T>) -> T {
-        let clients = self.clients.get_or_insert_with(|| Clients::new(&self.options));
+        let (clients, _) = self.clients.get_or_insert_with(|| Clients::new(&self.options));
         let mut opening = pin!(opening);
         match tokio::time::timeout(LOADING_GRACE, &mut opening).await {
             Ok(opened) => opened,
@@ -103,14 +105,9 @@ impl Server {
     /// returns. The store stays open. If it is read-only, writes are answered with `READONLY`.
     pub async fn run(self, store: &AsyncStore, shutdown: impl Future<Output = ()>) {
         let Self { listener, options, remote, clients } = self;
-        let mut clients = clients.unwrap_or_else(|| Clients::new(&options));
-        let (state, (writes, queue)) = (clients.state(), writes::queue());
-        state.load(Loaded {
-            store: store.clone(),
-            remote,
-            writes,
-            scan_order: ScanOrder::default(),
-        });
+        let (mut clients, queue) = clients.unwrap_or_else(|| Clients::new(&options));
+        let state = clients.state();
+        state.load(Loaded { store: store.clone(), remote, scan_order: ScanOrder::default() });
         // A set, so that the tasks end even if this future is dropped.
         let mut writing = JoinSet::new();
         writing.spawn(queue.work_off(state.clone(), store.clone()));

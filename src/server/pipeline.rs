@@ -11,6 +11,7 @@ use super::reply::{Protocol, Reply, array_header};
 use super::request::Request;
 use super::state::State;
 use super::transfers::Caller;
+use super::writes::Writes;
 use crate::Error;
 
 /// Bounds the time for which one client's pipeline keeps the others waiting.
@@ -63,12 +64,12 @@ impl Pipeline {
     }
 
     /// Runs the commands, and returns their replies once the writes among them are durable.
-    pub async fn run(mut self, state: &Arc<State>, room: usize) -> Replies {
+    pub async fn run(mut self, state: &Arc<State>, writes: &Writes, room: usize) -> Replies {
         state.figures().count_commands(self.steps.len());
         self.room = room;
         let loaded = state.loaded();
-        if let Some(loaded) = loaded.filter(|_| self.writes) {
-            return loaded.writes.run(self).await;
+        if self.writes && loaded.is_some() {
+            return writes.run(self).await;
         }
         if let Ok(replies) = self.execute(&mut Context::new(state, loaded, false)) {
             return replies;

@@ -5,11 +5,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::ServerOptions;
-use super::commands::ScanOrder;
 use super::figures::Figures;
 use super::remote::Remote;
+use super::scan_order::ScanOrder;
 use super::transfers::Transfers;
-use super::writes::Writes;
 use crate::AsyncStore;
 
 pub struct State {
@@ -25,7 +24,6 @@ pub struct State {
 pub struct Loaded {
     pub store: AsyncStore,
     pub remote: Option<Remote>,
-    pub writes: Writes,
     pub scan_order: ScanOrder,
 }
 

@@ -14,6 +14,7 @@ use super::state::State;
 use crate::AsyncStore;
 
 /// Unbounded, since a connection waits for each pipeline before it sends the next.
+#[derive(Clone)]
 pub struct Writes(mpsc::UnboundedSender<Waiting>);
 
 pub struct Queue(mpsc::UnboundedReceiver<Waiting>);

@@ -11,10 +11,11 @@ use crate::error::{Damage, Error, Result};
 use crate::health::Health;
 use crate::storage::budget::Budget;
 use crate::storage::disk::{Dir, Disk, RealDisk};
-use crate::storage::pages::LoggedFile;
 
 /// The last time that RFC 3339 can show, in microseconds.
 pub(crate) const YEAR_9999: u64 = 253_402_300_799_999_999;
+/// The most pages of a file that the log holds.
+pub(super) const LOGGED_PAGES_MAX: usize = 31;
 /// The most findings of each kind that are remembered.
 const FINDINGS_MAX: usize = 100;
 
@@ -68,7 +69,7 @@ impl Default for Env {
                 segment_bytes_max: 64 << 20,
                 page_files_max: 32,
                 open_filters_min: 256,
-                logged_pages_max: LoggedFile::PAGES_MAX,
+                logged_pages_max: LOGGED_PAGES_MAX,
                 small_manifest_bytes: 64 << 10,
                 memory_limit_min: 8 << 20,
                 sort_bytes_max: 32 << 20,

@@ -7,5 +7,7 @@ mod format1;
 pub(crate) mod header;
 pub(crate) mod jobs;
 pub(crate) mod log;
+mod manifest_reader;
 pub(crate) mod pages;
+mod records;
 pub(crate) mod runs;

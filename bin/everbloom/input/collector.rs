@@ -108,3 +108,15 @@ impl<'a> Collector<'a> {
         self.missing
     }
 }
+
+/// Finds the records in one source after another.
+pub trait Cutter {
+    /// Hands over the whole records that `bytes` starts with, and tells how many bytes they took.
+    /// The next call starts with the rest. At the end of a source, no rest may be left.
+    fn cut(
+        &mut self,
+        bytes: &[u8],
+        at_end: bool,
+        out: &mut Collector,
+    ) -> std::result::Result<usize, String>;
+}

@@ -5,9 +5,8 @@ use std::num::NonZeroUsize;
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::collector::{Collector, Written};
+use super::collector::{Collector, Cutter, Written};
 use super::json::Json;
-use super::reader::Cutter;
 use super::syntax::{Shape, Syntax, trimmed, unmarked};
 use crate::console::text;
 

@@ -8,7 +8,7 @@ use memchr::{memchr, memchr_iter};
 
 use super::buffer::Buffer;
 use super::chunk::Chunk;
-use super::collector::Collector;
+use super::collector::{Collector, Cutter};
 use super::csv::Csv;
 use super::lines::Lines;
 use super::source::Source;
@@ -41,18 +41,6 @@ impl Summary {
             report["missing"] = missing.into();
         }
     }
-}
-
-/// Finds the records in one source after another.
-pub trait Cutter {
-    /// Hands over the whole records that `bytes` starts with, and tells how many bytes they took.
-    /// The next call starts with the rest. At the end of a source, no rest may be left.
-    fn cut(
-        &mut self,
-        bytes: &[u8],
-        at_end: bool,
-        out: &mut Collector,
-    ) -> std::result::Result<usize, String>;
 }
 
 /// Sends a chunk for each read, even an empty one, until `send` says that nobody listens. A bound

@@ -265,7 +265,7 @@ impl Store {
     }
 
     fn handle(&self, slot: Arc<Slot>) -> Filter {
-        crate::engine::shelve_if_crowded(self.engine());
+        self.engine().shelve_if_crowded();
         Filter::new(self.clone(), slot)
     }
 

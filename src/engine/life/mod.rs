@@ -3,7 +3,6 @@
 mod background;
 pub(super) mod catch_up;
 pub(super) mod forget_damage;
-pub(super) mod idle_filters;
 pub(super) mod lock;
 pub(super) mod open;
 pub(super) mod tick;

@@ -2,8 +2,8 @@
 //! no answer. Applying cannot fail. So a batch goes in whole or not at all.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
+use super::flags::{chosen, runs_of};
 use super::layer::{Layer, Logged, Placement};
 use super::{LayerView, Writer};
 use crate::error::{Error, Result};
@@ -287,23 +287,6 @@ fn any_contains<'a>(
     let mut found = vec![false; digests.len()];
     LayerView::any_contains(layers.map(Layer::view), now, digests, &mut found)?;
     Ok(found)
-}
-
-/// The digests whose flag is `wanted`.
-pub(super) fn chosen(digests: &[Digest], flags: &[bool], wanted: bool) -> Vec<Digest> {
-    let mut chosen = Vec::with_capacity(flags.iter().filter(|&&flag| flag == wanted).count());
-    for run in runs_of(flags, wanted) {
-        chosen.extend_from_slice(&digests[run]);
-    }
-    chosen
-}
-
-/// Where the flags are `wanted`. In a usual batch nearly all are alike, so the runs are long.
-fn runs_of(flags: &[bool], wanted: bool) -> impl Iterator<Item = Range<usize>> {
-    let others = memchr::memchr_iter(u8::from(!wanted), bytemuck::cast_slice(flags));
-    let mut start = 0;
-    let run_up_to = move |end| std::mem::replace(&mut start, end + 1)..end;
-    others.chain([flags.len()]).map(run_up_to).filter(|run| !run.is_empty())
 }
 
 impl Applied {

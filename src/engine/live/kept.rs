@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::insert::chosen;
+use super::flags::chosen;
 use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::storage::budget::{Account, Charge};

@@ -5,6 +5,7 @@
 //! never across I/O.
 
 mod filters;
+pub(super) mod flags;
 mod frozen;
 mod head;
 mod insert;

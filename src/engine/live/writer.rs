@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::insert::chosen;
+use super::flags::chosen;
 use super::layer::Layer;
 use super::{FilterHead, FrozenFilter, Removed, View};
 use crate::error::{Error, Result};

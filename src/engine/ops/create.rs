@@ -10,6 +10,7 @@ use crate::engine::limits::check_name;
 use crate::engine::live::Writer;
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::Slot;
+use crate::engine::state::stored_version::disk_is_low;
 use crate::error::{Error, Result};
 use crate::filter::{FilterConfig, next_layer};
 use crate::storage::context::Context;
@@ -100,7 +101,7 @@ impl Engine {
             let id = self.directory.get(name)?.view()?.head().id();
             let logged = self.submit(Pace::AtOnce, |pass| self.log_drop(pass, name));
             let logged = logged.and_then(|((), ticket)| {
-                if full_disk::is_low(self.context()) {
+                if disk_is_low(self.context()) {
                     self.sync(ticket.clone())?;
                 }
                 Ok(ticket)

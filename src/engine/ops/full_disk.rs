@@ -9,15 +9,7 @@ use crate::engine::Engine;
 use crate::engine::state::stored_version::Version;
 use crate::engine::state::versions::VersionGuard;
 use crate::error::{Error, Result};
-use crate::storage::context::Context;
 use crate::storage::log::{Event, Record, Scanner};
-
-/// With less space than this, a write to the log may be the one that fails.
-const LOW_BYTES: u64 = 16 << 20;
-
-pub(in crate::engine) fn is_low(context: &Context) -> bool {
-    context.dir.free_bytes().is_ok_and(|free| free < LOW_BYTES)
-}
 
 /// Lets writes go on after a failure. If that finds no room, filters that have expired make some,
 /// since they have no name left by which anyone could drop them.

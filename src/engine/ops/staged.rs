@@ -116,7 +116,7 @@ impl Staged {
         let (begun, _) = engine.submit(Pace::AfterCheckpoints, |pass| {
             let mut guard = slot.lock_to_write(pass)?;
             let begun = begin(guard.current()?)?;
-            guard.claim(id, Claim::Rebuild).map_err(|refusal| refusal.into_error(turn))?;
+            guard.claim(id, Claim::Rebuild).map_err(|refusal| turn.error_of(refusal))?;
             Ok(begun)
         })?;
         Ok((Self::new(engine, slot.clone(), id, Beginning::Pages), begun))

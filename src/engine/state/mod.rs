@@ -4,6 +4,7 @@ pub(super) mod block_set;
 pub(super) mod cursors;
 pub(super) mod directory;
 pub(super) mod durability;
+mod idle_filters;
 pub(super) mod journal;
 pub(super) mod load;
 pub(super) mod shelf;

@@ -8,7 +8,6 @@ use std::io;
 use std::sync::Arc;
 
 use crate::engine::live::{FrozenFilter, Outputs};
-use crate::engine::ops::full_disk::is_low;
 use crate::error::{Damage, Error, Result};
 use crate::filter::PAGE_BYTES;
 use crate::storage::context::Context;
@@ -21,6 +20,8 @@ use crate::storage::pages::{
 
 /// Says that a restore began where no store was, so that files without a manifest are no damage.
 pub(crate) const RESTORING: &str = "RESTORING";
+/// With less space than this, a write to the log may be the one that fails.
+const LOW_BYTES: u64 = 16 << 20;
 /// Covers the headers and parity of small new files.
 const SPARE_BYTES: u64 = 64 << 10;
 /// The two copies then cost a quarter of what they free.
@@ -115,7 +116,7 @@ impl Version {
         let manifest = self.manifest_bytes();
         manifest <= self.context.env.tuning.small_manifest_bytes
             || bytes >= GARBAGE_PER_MANIFEST_BYTE * manifest
-            || is_low(&self.context)
+            || disk_is_low(&self.context)
     }
 
     /// The files whose pages the next checkpoint should move: those that are damaged or mostly
@@ -406,4 +407,8 @@ impl Version {
 
 fn warn_undeleted(error: Error) {
     tracing::warn!(%error, "could not delete an old file");
+}
+
+pub(in crate::engine) fn disk_is_low(context: &Context) -> bool {
+    context.dir.free_bytes().is_ok_and(|free| free < LOW_BYTES)
 }

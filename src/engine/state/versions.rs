@@ -7,10 +7,11 @@ use std::time::Instant;
 
 use super::cursors::StoreCursors;
 use super::directory::{Directory, Frozen, Succession};
+use super::idle_filters::shelve;
 use super::journal::{Alone, Journal, PanicWatch};
 use super::load::Loaded;
+use super::slot::Slot;
 use super::stored_version::{Fit, Version};
-use crate::engine::life::idle_filters::shelve;
 use crate::engine::live::{Filters, FrozenFilter, Outputs};
 use crate::error::{Damage, Error, Result};
 use crate::storage::log::{Log, Replayed, Turn};
@@ -177,6 +178,12 @@ impl VersionGuard<'_> {
             return self.checkpoint_emptying(&BTreeSet::new());
         }
         Ok(())
+    }
+
+    /// A filter as it is in memory, in a store that takes no writes. This lock keeps a refresh or a
+    /// reopen away from it.
+    pub fn freeze(&self, slot: &Slot) -> Result<FrozenFilter> {
+        Ok(slot.lock().current()?.freeze())
     }
 
     pub(in crate::engine) fn shelve(&self) {

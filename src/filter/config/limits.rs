@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use crate::filter::{BloomShape, GrowsBy, Layout, Settings, Window, classic};
 use crate::{Error, Result};
 
-pub(in crate::filter) const CAPACITY_MAX: u64 = 1 << 40;
+pub(super) const CAPACITY_MAX: u64 = 1 << 40;
 pub(super) const FP_RATE_MIN: f64 = 1e-15;
 pub(super) const GROWTH_MAX: u32 = 32_768;
 const WINDOW_MICROS_MAX: u64 = 100 * 31_557_600 * 1_000_000;
@@ -56,11 +56,11 @@ pub(crate) fn check_fp_rate(rate: f64) -> Result<()> {
     )))
 }
 
-pub(in crate::filter) fn refuse(wrong: bool, message: &str) -> Result<()> {
+pub(super) fn refuse(wrong: bool, message: &str) -> Result<()> {
     if wrong { Err(Error::Invalid(message.to_owned())) } else { Ok(()) }
 }
 
-pub(in crate::filter) fn in_range<T: PartialOrd + Display>(
+pub(super) fn in_range<T: PartialOrd + Display>(
     name: &str,
     value: T,
     range: RangeInclusive<T>,

@@ -1,5 +1,6 @@
 //! What a caller asks of a filter, and how that combines with defaults.
 
+pub(super) mod documents;
 pub(super) mod limits;
 pub(super) mod resolve;
 

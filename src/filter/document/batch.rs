@@ -9,11 +9,10 @@ use std::thread;
 use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Serialize};
 
-use super::Documents;
 use super::minhash::MinHash;
 use super::words::Words;
 use crate::filter::kernel::Kernel;
-use crate::filter::{Digest, Hasher, Makeup};
+use crate::filter::{Digest, Documents, Hasher, Makeup};
 
 /// A thread takes about so much text at a time, which is several times the cost of starting it.
 const PIECE_BYTES: usize = 64 << 10;

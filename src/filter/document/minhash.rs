@@ -1,51 +1,9 @@
 //! From a document's n-grams to the bands of its MinHash. `docs/format.md` has the formulas.
 
-use serde::{Deserialize, Serialize};
-
 use crate::filter::Digest;
 use crate::filter::digest::{mix, xxh3};
+use crate::filter::document_method::Bands;
 use crate::filter::kernel::{CHUNK, Kernel, MINIMUMS};
-
-/// How a MinHash is cut into keys. Documents with a Jaccard similarity of s share a key with a
-/// chance of 1 - (1 - s^rows)^count.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Bands {
-    pub count: u16,
-    pub rows: u16,
-}
-
-impl Bands {
-    /// Below this, the bands would take more room than the n-grams of most documents.
-    pub const THRESHOLD_MIN: f64 = 0.2;
-    /// Four rows draw on all 128 bits of an n-gram's hash. With fewer, short documents that have
-    /// nothing in common would share a band more often than a filter's rate allows.
-    const ROWS_MIN: u16 = 4;
-    /// The minimums that are worth their time, unless a low threshold needs more.
-    const VALUES: u16 = 192;
-    const VALUES_MAX: usize = 4096;
-
-    /// The steepest curve that finds two in three pairs at the threshold itself.
-    pub fn for_threshold(threshold: f64) -> Self {
-        let with_rows = |rows: u16| {
-            // Plain products, since `powi` may round differently from one CPU to the next.
-            let shared = (0..rows).fold(1.0, |chance, _| chance * threshold);
-            let missed = std::iter::successors(Some(1.0), |missed| Some(missed * (1.0 - shared)));
-            let count = missed.take(Self::VALUES_MAX).take_while(|&missed| missed > 1.0 / 3.0);
-            Self { count: count.count() as u16, rows }
-        };
-        let choices = (Self::ROWS_MIN..=Self::VALUES).map(with_rows);
-        let steepest = choices.take_while(|bands| bands.values() <= Self::VALUES.into()).last();
-        steepest.unwrap_or_else(|| with_rows(Self::ROWS_MIN))
-    }
-
-    pub fn is_valid(self) -> bool {
-        self.count > 0 && self.rows >= Self::ROWS_MIN && self.values() <= Self::VALUES_MAX
-    }
-
-    fn values(self) -> usize {
-        usize::from(self.count) * usize::from(self.rows)
-    }
-}
 
 /// The MinHash of one document at a time.
 ///

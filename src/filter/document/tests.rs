@@ -1,9 +1,10 @@
 //! The golden values here were worked out by a separate program, from `docs/format.md`.
 
+use super::DocumentKeys;
 use super::minhash::MinHash;
 use super::words::Words;
-use super::{Bands, DocumentKeys, Documents};
 use crate::filter::digest::xxh3;
+use crate::filter::document_method::{Bands, Documents};
 use crate::filter::kernel::Kernel;
 use crate::filter::{Digest, Hash, Hasher, KeyForm};
 

@@ -6,8 +6,7 @@ use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 use std::sync::atomic::AtomicU64;
 
-use super::{Job, Lanes, Line, Portable, Probe};
-use crate::filter::table::{RunWords, TAGS};
+use super::{Job, Lanes, Line, Portable, Probe, RunWords, TAGS};
 
 #[inline(always)]
 pub(super) fn prefetch(line: *const Line) {

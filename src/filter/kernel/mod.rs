@@ -22,13 +22,24 @@ pub(super) use portable::Portable;
 
 use super::kind::blocked::Probe;
 use super::memory::{Line, PageLines};
-use super::table::RunWords;
 use super::{Blocked, Digest};
 
 /// How many digests a batch works on at a time. They fit the first-level cache.
 pub(crate) const CHUNK: usize = 512;
 /// The most layers that are tested side by side.
 pub(crate) const CHAIN: usize = 12;
+
+/// The bits of a slot that are its tag, in a table that has them.
+pub(super) const TAGS: u64 = 0b111;
+/// How many slots [`Lanes::covering`] tests at once, and the words that they can lie in.
+pub(super) const WIDE_RUN: u32 = 4;
+pub(super) type RunWords = [AtomicU64; WIDE_RUN as usize + 1];
+
+/// Whether a slot without its tag is a prefix of the slot's worth of a digest.
+#[inline(always)]
+pub(super) fn covers(slot: u64, print: u64) -> bool {
+    (slot ^ print) & (slot ^ slot.wrapping_neg()) == 0
+}
 
 /// A blocked layer's lines and geometry.
 #[derive(Clone, Copy)]

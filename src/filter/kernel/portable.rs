@@ -3,8 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Job, Lanes, Line, Probe};
-use crate::filter::table::{RunWords, TAGS, WIDE_RUN, covers};
+use super::{Job, Lanes, Line, Probe, RunWords, TAGS, WIDE_RUN, covers};
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::filter) struct Portable;

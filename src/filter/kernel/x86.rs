@@ -14,8 +14,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::sync::atomic::AtomicU64;
 
-use super::{Job, Lanes, Line, Probe};
-use crate::filter::table::{RunWords, TAGS};
+use super::{Job, Lanes, Line, Probe, RunWords, TAGS};
 
 #[inline(always)]
 pub(super) fn prefetch(line: *const Line) {

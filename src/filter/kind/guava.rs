@@ -1,4 +1,4 @@
-//! Guava's hash and layers.
+//! Guava's layers.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +13,6 @@ pub(crate) struct Guava {
     pub hashes: u32,
     /// Strategy 0, whose probes have 31 bits.
     pub narrow: bool,
-}
-
-pub(in crate::filter) fn digest(key: &[u8]) -> Digest {
-    let (low, high) = mur3::murmurhash3_x64_128(key, 0);
-    Digest { high, low }
 }
 
 impl Kind for Guava {

@@ -17,8 +17,8 @@ use classic::Classic;
 use guava::Guava;
 use redisbloom::RedisBloom;
 
+use super::Digest;
 use super::page::{Mark, PAGE_BITS, PAGE_BYTES, Page};
-use super::{Digest, LayerKind};
 
 /// A layer's geometry. A digest is present if all its marks are set, so for every kind a page of
 /// ones can stand in for a lost one.
@@ -137,15 +137,6 @@ impl BloomShape {
     /// Whether each digest has all its bits in one page.
     pub fn is_page_local(self) -> bool {
         dispatch!(self, kind => kind.page_of(Digest::default()).is_some())
-    }
-
-    pub fn kind(self) -> LayerKind {
-        match self {
-            Self::Blocked(_) => LayerKind::Blocked,
-            Self::Classic(_) => LayerKind::Classic,
-            Self::RedisBloom(_) => LayerKind::RedisBloom,
-            Self::Guava(_) => LayerKind::Guava,
-        }
     }
 
     pub fn halved(self) -> Option<Self> {

@@ -1,4 +1,4 @@
-//! RedisBloom's hash and layers.
+//! RedisBloom's layers.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +11,6 @@ use crate::filter::page::Mark;
 pub(crate) struct RedisBloom {
     pub bits: u64,
     pub hashes: u32,
-}
-
-/// MurmurHash64A twice. The second is the better mixed, and a blocked layer takes most from `low`.
-pub(in crate::filter) fn digest(key: &[u8]) -> Digest {
-    let high = murmur2::murmur64a(key, 0xc6a4_a793_5bd1_e995);
-    Digest { high, low: murmur2::murmur64a(key, high) }
 }
 
 impl Kind for RedisBloom {

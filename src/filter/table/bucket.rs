@@ -6,16 +6,10 @@ use std::hint::select_unpredictable;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::geometry::{Geometry, TAG_BITS, TAG_MAX};
+use super::geometry::{Geometry, TAG_BITS};
 use super::search::SharedPage;
-use crate::filter::kernel::{Lanes, prefetch};
+use crate::filter::kernel::{Lanes, TAGS, WIDE_RUN, prefetch};
 use crate::filter::{LINE_WORDS, PAGE_WORDS};
-
-/// The bits of a slot that are its tag, in a table that has them.
-pub(in crate::filter) const TAGS: u64 = TAG_MAX as u64;
-/// How many slots [`Lanes::covering`] tests at once, and the words that they can lie in.
-pub(in crate::filter) const WIDE_RUN: u32 = 4;
-pub(in crate::filter) type RunWords = [AtomicU64; WIDE_RUN as usize + 1];
 
 const BUCKET_WORDS_MAX: usize = 4 * LINE_WORDS;
 const REACH_WORDS: usize = BUCKET_WORDS_MAX + LINE_WORDS;
@@ -53,12 +47,6 @@ impl Run {
     pub fn may_spill(self, geometry: &Geometry) -> bool {
         self.first.wrapping_add(self.len) >= u32::from(geometry.slots)
     }
-}
-
-/// Whether a slot without its tag is a prefix of the slot's worth of a digest.
-#[inline(always)]
-pub(in crate::filter) fn covers(slot: u64, print: u64) -> bool {
-    (slot ^ print) & (slot ^ slot.wrapping_neg()) == 0
 }
 
 impl<'a> Bucket<'a> {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Generation, Terms};
+use crate::filter::kernel::TAGS;
 use crate::filter::{Digest, LINE_WORDS, PAGE_LINES, PAGE_WORDS};
 
 /// The most pages that a region has.
@@ -17,7 +18,7 @@ pub(super) const HOME_BITS: usize = 16;
 /// The last word of a page: see [`Trailer`].
 pub(super) const TRAILER_WORD: usize = PAGE_WORDS - 1;
 /// In a window, the last bits of a slot count the generations since its page's base.
-pub(super) const TAG_BITS: u8 = 3;
+pub(super) const TAG_BITS: u8 = TAGS.count_ones() as u8;
 pub(super) const TAG_MAX: Generation = (1 << TAG_BITS) - 1;
 const WIDTHS: RangeInclusive<u8> = 4..=64;
 

@@ -6,8 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, TableShape};
-use crate::filter::LayerSpec;
+use super::Entry;
 
 /// Each length gets this share of the budget, so that two tables together stay within one budget
 /// until each has doubled six times.
@@ -30,19 +29,14 @@ pub(crate) struct Lengths {
 }
 
 impl Lengths {
-    /// For a new table. A fixed one can spend its whole budget on its capacity.
-    pub fn first(spec: &LayerSpec, shape: TableShape) -> Self {
-        match spec.capacity {
-            u64::MAX => Self::growing(spec.budget, shape.expected),
-            // At a looser rate, or with fewer keys, an entry would be shorter than its position.
-            capacity => Self {
-                length: length_for(capacity, spec.budget.min(SHARE)).max(FIXED_LENGTH_MIN),
-                ceiling: spec.budget,
-            },
-        }
+    /// For a new table that cannot grow, and so can spend its whole budget on its capacity.
+    pub fn fixed(budget: f64, capacity: u64) -> Self {
+        // At a looser rate, or with fewer keys, an entry would be shorter than its position.
+        let length = length_for(capacity, budget.min(SHARE)).max(FIXED_LENGTH_MIN);
+        Self { length, ceiling: budget }
     }
 
-    pub(super) fn growing(budget: f64, expected: u64) -> Self {
+    pub fn growing(budget: f64, expected: u64) -> Self {
         // Past what is expected, so that regions grow for room before they must widen.
         let expected = expected.saturating_add(expected / 3);
         let ceiling = 2.0 * SHARE * budget;
@@ -57,12 +51,12 @@ impl Lengths {
     }
 
     /// For entries that came from two tables, of which the other's were up to `length` bits long.
-    pub fn merged(self, length: u8, spec: &LayerSpec, spent: f64, count: u64) -> Self {
+    pub fn merged(self, length: u8, grows: bool, budget: f64, spent: f64, count: u64) -> Self {
         let longest = self.length.max(length);
         // A table that cannot grow may have spent its whole budget, and no length would then do.
-        match !spec.is_growing_table() || (longest == self.length && spent < self.ceiling) {
+        match !grows || (longest == self.length && spent < self.ceiling) {
             true => Self { length: longest, ..self },
-            false => Self::lasting(count / 3 + 1, spec.budget, spent, longest),
+            false => Self::lasting(count / 3 + 1, budget, spent, longest),
         }
     }
 

@@ -25,7 +25,6 @@ mod spread;
 mod tests;
 mod writer;
 
-pub(super) use bucket::{RunWords, TAGS, WIDE_RUN, covers};
 pub(crate) use crowd::Crowd;
 pub(crate) use entry::{Entry, Generation};
 pub(crate) use frozen::FrozenTable;

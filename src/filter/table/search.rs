@@ -6,10 +6,10 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::bucket::{Run, covers};
+use super::bucket::Run;
 use super::geometry::{Geometry, HOME_BITS, SPARE_WORD, Spot, TRAILER_WORD, Trailer};
 use super::{Crowd, Entry, Generation, TableShape};
-use crate::filter::kernel::{Lanes, Portable};
+use crate::filter::kernel::{Lanes, Portable, covers};
 use crate::filter::{Digest, PAGE_WORDS, Page};
 
 /// A page that any thread may read while one writes.

@@ -84,7 +84,7 @@ fn redisbloom_digests_of_every_length() {
     let mut sum = 0u64;
     for len in 0..300 {
         let key: Vec<u8> = (0..len).map(|index| (len + index * 131) as u8).collect();
-        let Digest { high, low } = crate::filter::kind::redisbloom::digest(&key);
+        let Digest { high, low } = crate::filter::digest::redisbloom(&key);
         sum = sum.wrapping_mul(31).wrapping_add(high).wrapping_mul(31).wrapping_add(low);
     }
     assert_eq!(sum, 0xe80b_aecd_a2bf_b097);

@@ -19,7 +19,6 @@ use self::Action::{Read, Write};
 pub use self::context::Context;
 use self::expiry::{MILLIS, SECONDS};
 pub use self::general::{modules, selects_database_0};
-pub use self::scan::ScanOrder;
 use super::reply::{Refusal, Reply};
 use super::request::Request;
 use crate::Error;

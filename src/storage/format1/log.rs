@@ -3,7 +3,7 @@
 use super::filter::{Definition, Imported, KEY_OPTIONS, LayerDefinition, stop_renewing};
 use crate::filter::Digest;
 use crate::storage::header::{Unreadable, take_section, value};
-use crate::storage::log::Record;
+use crate::storage::records::Record;
 
 const PADDING: u32 = 1;
 const NEXT_SEGMENT: u32 = 2;

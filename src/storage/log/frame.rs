@@ -2,9 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::record::ListKey;
 use super::{Record, SegmentId};
-use crate::storage::header;
+use crate::storage::format1;
+use crate::storage::header::{self, Unreadable};
+use crate::storage::records::ListKey;
 
 /// A damaged block of this size cannot touch both copies of a definition.
 const COPIES_APART_BYTES: usize = 4096;
@@ -172,5 +173,14 @@ pub(crate) fn reseal(store: u64, segment: SegmentId, frames: &mut [u8]) {
         header.crc = seal.header_checksum(header, super::segment::FIRST_OFFSET + start as u32);
         head.copy_from_slice(bytemuck::bytes_of(&header));
         start += header.frame_bytes() as usize;
+    }
+}
+
+impl<'a> Record<'a> {
+    /// Decodes a frame's body in either format. It is aligned to 8 bytes in memory.
+    pub(crate) fn decode_all(body: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
+        let is_old =
+            body.first_chunk().is_some_and(|&tag| format1::is_record(u32::from_le_bytes(tag)));
+        Self::all_valid(if is_old { format1::records(body)? } else { Self::decode_sections(body)? })
     }
 }

@@ -7,23 +7,18 @@
 //! - A small file beside the log holds such a mark too, in case the damage takes every frame that does.
 //! - A frame's checksums cover its store, segment and offset, so it is valid in one place only.
 
-mod entries;
 mod frame;
-mod probes;
 mod reader;
-mod record;
 mod scanner;
 mod segment;
 mod synced;
 mod tail;
 mod writer;
 
-pub(crate) use entries::EntryKind;
+pub(crate) use super::records::{EntryKind, ProbeKind, Record};
 pub(crate) use frame::Frames;
 #[cfg(any(test, fuzzing))]
 pub(crate) use frame::reseal;
-pub(crate) use probes::ProbeKind;
-pub(crate) use record::Record;
 pub(crate) use scanner::{Event, Replayed, Scanner};
 pub(crate) use segment::SegmentId;
 pub(crate) use writer::{Log, Turn};

@@ -71,7 +71,7 @@ impl LayerEntry {
         let table = match definition.spec.shape {
             Shape::Bloom(_) => None,
             Shape::Table(shape) => {
-                let lengths = Lengths::first(&definition.spec, shape);
+                let lengths = definition.spec.first_lengths(shape);
                 let depth = shape.depth_for(0, lengths.length()).min(TableShape::depth_max(0));
                 let generations = vec![GenerationEntry::new(0, definition.end_micros)];
                 Some(TableEntry {

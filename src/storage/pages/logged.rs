@@ -11,10 +11,13 @@ use super::file::GROUP_BLOCKS;
 use super::{FileEntry, FileKind, PageFile};
 use crate::filter::{PAGE_BYTES, Page};
 use crate::storage::budget::Account;
-use crate::storage::context::Context;
+use crate::storage::context::{Context, LOGGED_PAGES_MAX};
 
 /// What memory takes for a file, beside its pages.
 const OVERHEAD_BYTES: usize = 512;
+
+// With the header and the parity that it would have on disk, a file is one group.
+const _: () = assert!(LOGGED_PAGES_MAX + 2 == GROUP_BLOCKS as usize);
 
 /// It is part of the file format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,9 +29,6 @@ pub(crate) struct LoggedFile {
 }
 
 impl LoggedFile {
-    /// With the header and the parity that it would have on disk, it is one group.
-    pub const PAGES_MAX: usize = GROUP_BLOCKS as usize - 2;
-
     pub(super) fn new(id: u64, kind: FileKind, pages: &[Page]) -> Self {
         let trimmed = |page: &Page| {
             let words = page.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
@@ -39,7 +39,7 @@ impl LoggedFile {
 
     pub fn is_valid(&self) -> bool {
         self.id > 1
-            && self.pages.len() <= Self::PAGES_MAX
+            && self.pages.len() <= LOGGED_PAGES_MAX
             && self.pages.iter().all(|page| page.len() <= PAGE_BYTES)
     }
 

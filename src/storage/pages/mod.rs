@@ -8,11 +8,11 @@ mod editor;
 mod file;
 mod layer;
 mod logged;
-mod manifest;
+pub(super) mod manifest;
 mod mend;
 mod packed;
 mod page_map;
-mod sections;
+pub(super) mod sections;
 mod writer;
 
 pub(crate) use catalog::{

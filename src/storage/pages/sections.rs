@@ -42,7 +42,7 @@ pub(super) fn take_filter(mut section: &[u8]) -> Result<FilterEntry, Unreadable>
 
 /// Takes a manifest's body in pieces of any size.
 #[derive(Default)]
-pub(super) struct SectionReader {
+pub(crate) struct SectionReader {
     manifest: Manifest,
     /// The start of a section that the next piece goes on with.
     unfinished: Vec<u8>,

@@ -33,7 +33,7 @@ pub(crate) fn export(
     slot.view()?;
     if engine.check_writable().is_err() {
         // What the log added is only in memory.
-        let (frozen, files) = (slot.freeze(&version)?, version.files().keys().copied());
+        let (frozen, files) = (version.freeze(slot)?, version.files().keys().copied());
         return stream(context, frozen, files.collect(), options, out, path);
     }
     // A copy of what the checkpoint stored holds up no one, however slowly `out` takes it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::Engine;
 use crate::engine::live::TableWriter;
 use crate::error::{Error, Result};
-use crate::filter::table::{Contents, Entry, Lengths, Region, TableShape};
+use crate::filter::table::{Contents, Entry, Region, TableShape};
 use crate::filter::{BitsMut, BloomShape, Kind, PAGE_WORDS, Shape, dispatch};
 use crate::storage::pages::{FileKind, LayerEntry, PageMap, PageMapEditor, PageWriter};
 use crate::storage::runs::DigestList;
@@ -63,7 +63,7 @@ fn build_table(
     let table = layer.table.as_mut().expect("a table has an entry");
     // All get one length, which must keep the rate even if they are more than the table expects.
     let expected = shape.expected.max(list.len());
-    table.lengths = Lengths::first(&layer.definition.spec, TableShape { expected, ..shape });
+    table.lengths = layer.definition.spec.first_lengths(TableShape { expected, ..shape });
     let mut out = PageWriter::for_staging(engine.context(), FileKind::Bits);
     let mut writer = TableWriter::new(engine.context(), shape, list.len(), table, &out);
     let (length, mut contents) = (table.lengths.length(), Contents::default());

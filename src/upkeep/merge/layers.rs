@@ -61,7 +61,7 @@ pub(super) fn join_tables(
     let mut longest = others.iter().map(|(other, _)| other.length()).max().unwrap_or(0);
     let own_lengths = table.lengths;
     // The pages should have room for the longest entry, which decides how many regions they need.
-    table.lengths = own_lengths.merged(longest, &spec, 0.0, 0);
+    table.lengths = own_lengths.merged(longest, spec.is_growing_table(), spec.budget, 0.0, 0);
     let mut writer = TableWriter::new(stored.context(), shape, both, table, out);
     let (mut rate, mut lost, mut shared) = (0.0, 0.0, 0);
     for region in writer.regions() {
@@ -80,7 +80,7 @@ pub(super) fn join_tables(
     }
     table.lost = f64::min(lost, 1.0);
     let count = both.saturating_sub(shared).max(least);
-    table.lengths = own_lengths.merged(longest, &spec, rate, count);
+    table.lengths = own_lengths.merged(longest, spec.is_growing_table(), spec.budget, rate, count);
     let to_come = match spec.capacity.checked_sub(count) {
         _ if spec.is_growing_table() => spec.budget * GROWTH_RESERVE,
         Some(room) => room as f64 * Entry::rate(table.lengths.length()),

@@ -6,8 +6,7 @@ mod search;
 
 use memchr::{memchr, memmem};
 
-use super::collector::{Collector, Written};
-use super::reader::Cutter;
+use super::collector::{Collector, Cutter, Written};
 use super::syntax::{BYTE_ORDER_MARK, Syntax, trimmed};
 use crate::console::text;
 use header::Header;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::bloom::{BloomView, LoadedBits};
-use super::table::{LoadedTable, TableView};
+use super::bloom::view::{BloomView, LoadedBits};
+use super::table::view::{LoadedTable, TableView};
 use crate::error::Result;
 use crate::filter::{Bits, Chain, Digest, Idleness, PAGE_BYTES};
 use crate::storage::budget::Budget;

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) use removed::Removed;
 pub(super) use stored::StoredTombstones;
 
-use super::insert::chosen;
+use super::flags::chosen;
 use crate::error::Result;
 use crate::filter::{CHUNK, Digest};
 use crate::storage::budget::{Account, Charge};

@@ -11,9 +11,7 @@ pub(crate) use lookup::Reach;
 
 use super::journal::{Journal, PanicWatch, Pass};
 use super::successor::{Claim, Successor};
-use super::versions::VersionGuard;
-use crate::engine::door::RebuildTurn;
-use crate::engine::live::{FrozenFilter, View, Writer};
+use crate::engine::live::{View, Writer};
 use crate::error::{Error, Result};
 use crate::filter::{Aim, Digest, Hasher, Shortcut};
 use crate::storage::pages::FilterDefinition;
@@ -65,14 +63,6 @@ pub(in crate::engine) type Attempt<T> = Result<T, Refusal>;
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self::Failed(error)
-    }
-}
-
-impl Refusal {
-    /// For whoever holds the turn to rebuild, and so has nothing to wait for.
-    pub fn into_error(self, _turn: &RebuildTurn) -> Error {
-        let (Self::Rebuilding(error) | Self::Failed(error)) = self;
-        error
     }
 }
 
@@ -189,12 +179,6 @@ impl Slot {
         // Whoever had the lock before may have panicked, and left bits that are in no frame.
         self.journal.check_writable()?;
         Ok(guard)
-    }
-
-    /// The filter as it is in memory, in a store that takes no writes. The version's lock keeps a
-    /// refresh or a reopen away from it.
-    pub fn freeze(&self, _version: &VersionGuard) -> Result<FrozenFilter> {
-        Ok(self.lock().current()?.freeze())
     }
 
     /// The filter's lineage, and [`Slot::switches`] at a moment when it had that.

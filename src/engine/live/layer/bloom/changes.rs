@@ -14,7 +14,7 @@ const STRIDE_LINES: u64 = STRIDE_PAGES as u64 * PAGE_LINES as u64;
 
 /// The pages of a resident layer that differ from the stored ones. One word is one stride.
 #[derive(Clone)]
-pub(super) struct PageSet {
+pub(crate) struct PageSet {
     words: Vec<u64>,
     len: u32,
 }
@@ -72,7 +72,7 @@ impl PageSet {
 
 /// The bits that were set in a resident layer after a checkpoint began. The checkpoint clears
 /// them from its copy, so that it stores one moment exactly while inserts go on.
-pub(super) struct Undo(Mutex<UndoLists>);
+pub(crate) struct Undo(Mutex<UndoLists>);
 
 struct UndoLists {
     /// `None` for a stride that the checkpoint has copied, or does not need.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::filter::{Bits, PAGE_WORDS};
 use crate::storage::pages::{PageMap, PageMapEditor, PageWriter};
 
-pub(in crate::engine::live::layer) struct FrozenBits {
+pub(crate) struct FrozenBits {
     /// Keeps a resident layer's memory, and a paged one's buffers, until the checkpoint is over.
     view: BloomView,
     stored: Arc<PageMap>,
@@ -17,17 +17,13 @@ pub(in crate::engine::live::layer) struct FrozenBits {
     changes: Option<Arc<FrozenPages>>,
 }
 
-pub(super) struct FrozenPages {
+pub(crate) struct FrozenPages {
     pub pages: PageSet,
     pub undo: Undo,
 }
 
 impl FrozenBits {
-    pub(super) fn new(
-        view: &BloomView,
-        stored: &Arc<PageMap>,
-        changes: Option<Arc<FrozenPages>>,
-    ) -> Self {
+    pub fn new(view: &BloomView, stored: &Arc<PageMap>, changes: Option<Arc<FrozenPages>>) -> Self {
         Self { view: view.clone(), stored: stored.clone(), changes }
     }
 

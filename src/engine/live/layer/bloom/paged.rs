@@ -14,7 +14,7 @@ const ALL_LINES: u64 = u64::MAX;
 const DIGESTS_FOR_ALL_LINES: usize = 16;
 
 /// PageMap and buffers are only ever swapped together, so no bit is missed on its way between them.
-pub(super) struct Paged {
+pub(crate) struct Paged {
     shape: BloomShape,
     stored: Arc<PageMap>,
     buffers: Box<[Arc<Pending>]>,

@@ -16,7 +16,7 @@ const LIST_OVERHEAD_BYTES: u64 = 88;
 /// Lookups get their turn after so many digests.
 const DIGESTS_A_TURN: usize = 128;
 
-pub(super) struct Pending {
+pub(crate) struct Pending {
     shape: BloomShape,
     /// A list covers two to the power of this many lines.
     list_shift: u32,

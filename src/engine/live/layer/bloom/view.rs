@@ -10,19 +10,19 @@ use crate::storage::pages::PageMap;
 
 #[derive(Clone)]
 pub(crate) struct BloomView {
-    pub(super) shape: BloomShape,
-    pub(super) place: Place,
+    pub(in crate::engine::live::layer) shape: BloomShape,
+    pub(in crate::engine::live::layer) place: Place,
 }
 
 /// Both give the same answers.
 #[derive(Clone)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Resident(Arc<Resident>),
     Paged(Arc<Paged>),
 }
 
 /// A layer's bits, and their place in the memory budget. They are valid for as long as this lives.
-pub(super) struct Resident {
+pub(crate) struct Resident {
     bits: Arc<Bits>,
     _charge: Charge,
 }
@@ -34,10 +34,10 @@ impl Drop for Resident {
     }
 }
 
-pub(in crate::engine::live::layer) struct LoadedBits {
-    pub(super) from: Arc<PageMap>,
-    pub(super) bits: BitsMut,
-    pub(super) resident: Arc<Resident>,
+pub(crate) struct LoadedBits {
+    pub from: Arc<PageMap>,
+    pub bits: BitsMut,
+    pub resident: Arc<Resident>,
 }
 
 impl BloomView {
@@ -75,7 +75,11 @@ impl BloomView {
     }
 
     /// Tells for each digest whether it would lack a bit, if the first `inserted` went in in order.
-    pub(super) fn rehearse(&self, digests: &[Digest], inserted: usize) -> Result<Vec<bool>> {
+    pub(in crate::engine::live::layer) fn rehearse(
+        &self,
+        digests: &[Digest],
+        inserted: usize,
+    ) -> Result<Vec<bool>> {
         let (mut absent, places) = (vec![false; digests.len()], 0..digests.len());
         let answer = |place: usize, present: bool| absent[place] = !present;
         match &self.place {

@@ -9,15 +9,15 @@ use crate::error::Result;
 use crate::filter::table::{Contents, Crowd, FrozenTable};
 use crate::storage::pages::{LayerEntry, PageMap, PageMapEditor, PageWriter, TableEntry};
 
-pub(in crate::engine::live::layer) struct FrozenTableLayer {
+pub(crate) struct FrozenTableLayer {
     /// Keeps a resident table's memory, and a paged one's buffers, until the checkpoint is over.
-    pub(super) view: TableView,
-    pub(super) stored: Arc<StoredTable>,
-    pub(super) stored_pages: u32,
+    pub view: TableView,
+    pub stored: Arc<StoredTable>,
+    pub stored_pages: u32,
     /// For a resident table.
-    pub(super) moment: Option<Arc<FrozenTable>>,
+    pub moment: Option<Arc<FrozenTable>>,
     /// All its entries, if they are to be stored with no page.
-    pub(super) listed: Option<Crowd>,
+    pub listed: Option<Crowd>,
 }
 
 impl FrozenTableLayer {

@@ -11,7 +11,7 @@ use crate::filter::table::{Entry, Generation};
 use crate::storage::pages::GenerationEntry;
 
 /// Anyone may read it, and only the table's writer changes it.
-pub(super) struct LiveGeneration {
+pub(crate) struct LiveGeneration {
     pub number: Generation,
     pub end_micros: Option<u64>,
     /// When its keys are gone, or `u64::MAX` for never.

@@ -7,7 +7,7 @@ use crate::storage::budget::{Account, Charge};
 use crate::sync::Mutex;
 
 /// The table's pages are valid for as long as this lives.
-pub(super) struct Memory {
+pub(crate) struct Memory {
     table: Arc<Table>,
     charges: Mutex<Charges>,
 }
@@ -34,7 +34,7 @@ impl Memory {
 }
 
 /// The same, for the writer.
-pub(super) struct MemoryMut {
+pub(crate) struct MemoryMut {
     pub writer: TableMut,
     pub memory: Arc<Memory>,
     /// The bytes that are charged for.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::filter::table::{
-    Contents, Crowd, Finding, REGION_PAGES, Region, StoredPage, TableShape,
+    Contents, Crowd, Finding, REGION_PAGES, Region, StoredPage, TableMut, TableShape, Terms,
 };
 use crate::filter::{Digest, Page};
 use crate::storage::pages::{BlockRef, Finder, MANIFESTS, PageMap, TableEntry};
 
-pub(super) struct StoredTable {
+pub(crate) struct StoredTable {
     pub shape: TableShape,
     pub depth: u8,
     pub crowd: Crowd,
@@ -19,6 +19,26 @@ pub(super) struct StoredTable {
 impl StoredTable {
     pub fn new(shape: TableShape, entry: &TableEntry, page_map: Arc<PageMap>) -> Arc<Self> {
         Arc::new(Self { shape, depth: entry.depth, crowd: entry.crowd.clone(), page_map })
+    }
+
+    pub fn has_pages(&self) -> bool {
+        !self.page_map.spec.root.is_empty()
+    }
+
+    pub fn is_listed(&self) -> bool {
+        !self.has_pages() && !self.crowd.is_empty()
+    }
+
+    /// Puts a listed table's entries in an empty table, which then counts as stored.
+    pub fn load_list(&self, writer: &mut TableMut, terms: &Terms) {
+        for region in Region::all(self.depth) {
+            let mut contents = Contents::default();
+            contents.add(self.crowd.of(region));
+            if !contents.is_empty() {
+                writer.absorb(region, &contents, 1, terms);
+            }
+        }
+        writer.mark_all(false);
     }
 
     /// With no entry at all.

@@ -26,7 +26,7 @@ struct Parts {
 
 /// Both give the same answers.
 #[derive(Clone)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Resident(Arc<Memory>),
     /// Pages and buffers are only ever swapped together, so no entry is missed on its way between
     /// them. Each buffer is a small table.
@@ -36,13 +36,13 @@ pub(super) enum Place {
     },
 }
 
-pub(in crate::engine::live::layer) struct LoadedTable {
-    pub(super) from: Arc<StoredTable>,
-    pub(super) memory: MemoryMut,
+pub(crate) struct LoadedTable {
+    pub from: Arc<StoredTable>,
+    pub memory: MemoryMut,
 }
 
 impl TableView {
-    pub(super) fn new(
+    pub(in crate::engine::live::layer) fn new(
         place: Place,
         generations: &[Arc<LiveGeneration>],
         shape: TableShape,
@@ -51,7 +51,7 @@ impl TableView {
         Self(Arc::new(Parts { place, generations: generations.into(), shape, length }))
     }
 
-    pub(super) fn place(&self) -> &Place {
+    pub(in crate::engine::live::layer) fn place(&self) -> &Place {
         &self.0.place
     }
 

@@ -1,11 +1,15 @@
 //! What the log says happened. Replay repeats these decisions and makes none of its own.
 
+mod entries;
+mod probes;
+
 use serde::{Deserialize, Serialize};
 
-use super::{EntryKind, ProbeKind};
+pub(crate) use entries::EntryKind;
+pub(crate) use probes::ProbeKind;
+
 use crate::filter::Digest;
 use crate::filter::table::Generation;
-use crate::storage::format1;
 use crate::storage::header::{self, Unreadable};
 use crate::storage::jobs::JobPiece;
 use crate::storage::pages::{
@@ -209,16 +213,17 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Decodes a frame's body, which is aligned to 8 bytes in memory.
-    pub(crate) fn decode_all(mut body: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
+    /// Decodes a frame's body in today's format. [`Record::all_valid`] must follow.
+    pub(super) fn decode_sections(mut body: &'a [u8]) -> Result<Vec<Self>, Unreadable> {
         let mut records = Vec::new();
-        if body.first_chunk().is_some_and(|&tag| format1::is_record(u32::from_le_bytes(tag))) {
-            records = format1::records(std::mem::take(&mut body))?;
-        }
         while !body.is_empty() {
             let (tag, section) = header::take_section(&mut body)?;
             records.push(Self::decode(tag, section)?);
         }
+        Ok(records)
+    }
+
+    pub(super) fn all_valid(records: Vec<Self>) -> Result<Vec<Self>, Unreadable> {
         records.iter().all(Self::is_valid).then_some(records).ok_or(IMPOSSIBLE)
     }
 

@@ -3,9 +3,8 @@
 //! They are stored as its crowd, which lookups and rewrites already read beside the pages. Either
 //! all of a table is listed or none, and one that has had pages keeps them.
 
-use super::stored::StoredTable;
 use super::{Changes, TableLayer};
-use crate::filter::table::{Contents, Crowd, Region, TableMut, Terms};
+use crate::filter::table::{Contents, Crowd, Region};
 
 impl TableLayer {
     /// All its entries, if it should be stored as no more than those.
@@ -32,27 +31,5 @@ impl TableLayer {
         contents.drop_before(self.generations[0].number);
         let fits = contents.entries().len() <= most && contents.lost_share() == 0.0;
         fits.then(|| contents.entries().iter().copied().collect())
-    }
-}
-
-impl StoredTable {
-    pub fn has_pages(&self) -> bool {
-        !self.page_map.spec.root.is_empty()
-    }
-
-    pub fn is_listed(&self) -> bool {
-        !self.has_pages() && !self.crowd.is_empty()
-    }
-
-    /// Puts a listed table's entries in an empty table, which then counts as stored.
-    pub fn load_list(&self, writer: &mut TableMut, terms: &Terms) {
-        for region in Region::all(self.depth) {
-            let mut contents = Contents::default();
-            contents.add(self.crowd.of(region));
-            if !contents.is_empty() {
-                writer.absorb(region, &contents, 1, terms);
-            }
-        }
-        writer.mark_all(false);
     }
 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bands, Documents};
+use super::limits::{CAPACITY_MAX, in_range, refuse};
 use crate::filter::Settings;
-use crate::filter::config::limits::{CAPACITY_MAX, in_range, refuse};
+use crate::filter::document_method::{Bands, Documents};
 use crate::{Error, Result};
 
 const OVERLAP_DEFAULT: f64 = 0.8;

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::engine::Engine;
+use super::directory::Directory;
+use super::journal::Journal;
 use crate::engine::live::View;
-use crate::engine::state::directory::Directory;
-use crate::engine::state::journal::Journal;
-use crate::error::Result;
 
 /// What an open filter with one layer takes, apart from that layer's pages.
 const OPEN_BYTES: u64 = 3 << 10;
@@ -18,40 +16,9 @@ const UNCOUNTED_BYTES: u64 = 256 << 10;
 const RESIDENT_BYTES_MAX: u64 = 64 << 10;
 const IDLE_TICKS: u32 = 30;
 
-/// For whoever has just opened a filter. It never waits.
-#[inline]
-pub(crate) fn shelve_if_crowded(engine: &Engine) {
-    if engine.context().budget.limit().is_some()
-        && engine.directory().open_count() > engine.directory().crowded_at()
-        && let Some(version) = engine.versions().try_lock()
-    {
-        version.shelve();
-    }
-}
-
-/// Whether writers must wait for [`make_room`].
-#[inline]
-pub(in crate::engine) fn is_over_share(engine: &Engine) -> bool {
-    let budget = &engine.context().budget;
-    budget.limit().is_some() && (budget.catalog_is_stale() || engine.directory().is_overcrowded())
-}
-
-/// A filter that has changed can only go back on the shelf once it is stored.
-#[cold]
-pub(in crate::engine) fn make_room(engine: &Engine) -> Result<()> {
-    let mut version = engine.versions().lock();
-    engine.check_writable()?;
-    version.shelve();
-    if is_over_share(engine) {
-        engine.journal().note_change();
-        version.checkpoint()?;
-    }
-    Ok(())
-}
-
 /// Shelves the filters that are idle, or all that it can if the open ones take more than a quarter
 /// of the memory limit. No checkpoint may be under way.
-pub(in crate::engine) fn shelve(journal: &Journal, directory: &Directory) {
+pub(super) fn shelve(journal: &Journal, directory: &Directory) {
     let (budget, least) =
         (&journal.context().budget, journal.context().env.tuning.open_filters_min);
     let most = budget.parts(4).map_or(usize::MAX, |bytes| least.max((bytes / BUSY_BYTES) as usize));

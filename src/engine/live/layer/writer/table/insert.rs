@@ -1,7 +1,7 @@
 //! Adding entries to a table, for an insert or for its replay.
 
-use super::memory::MemoryMut;
 use super::{Changes, TableLayer};
+use crate::engine::live::layer::table::memory::MemoryMut;
 use crate::engine::live::layer::{Logged, Placement};
 use crate::error::Result;
 use crate::filter::table::{
