@@ -15,7 +15,7 @@ use super::state::stored_version::Version;
 use crate::error::{Error, Result};
 use crate::filter::Digest;
 use crate::storage::log::Record;
-use crate::storage::pages::{Cursors, FilterEntry};
+use crate::storage::pages::{Cursors, FilterEntry, Manifest};
 use crate::sync::MutexGuard;
 
 /// One item for each filter of a change. Most have one, and then nothing is allocated.
@@ -97,6 +97,30 @@ impl Engine {
         })
     }
 
+    /// Makes a new version out of the stored one, while writers wait. `edit` runs again if a rebuild
+    /// was in the way.
+    pub(super) fn rewrite(
+        &self,
+        mut edit: impl FnMut(&Version, &mut Manifest, &mut Outputs) -> Attempt<()>,
+    ) -> Result<()> {
+        self.past_rebuild(|| self.versions.rewrite(&mut edit))
+    }
+
+    /// The same, where `edit` changes one filter's stored form.
+    pub fn rewrite_filter(
+        &self,
+        slot: &Slot,
+        mut edit: impl FnMut(&Version, &mut FilterEntry, &mut Outputs) -> Result<()>,
+    ) -> Result<()> {
+        self.rewrite(|version, next, out| {
+            let mut entry = next.filter(slot.lock().sole_id()?);
+            edit(version, &mut entry, out)?;
+            entry.check_storable()?;
+            next.filters.put(&entry);
+            Ok(())
+        })
+    }
+
     /// The store rebuilds filters unasked, which a caller can neither know nor avoid.
     pub(super) fn past_rebuild<T>(&self, mut work: impl FnMut() -> Attempt<T>) -> Result<T> {
         match work() {
@@ -116,12 +140,12 @@ impl Engine {
     /// For all but the fast path, which neither makes a filter nor sets a cursor.
     fn admit_any(&self, pace: Pace) -> Result<Pass<'_>> {
         if pace == Pace::AfterCheckpoints && self.is_over_share() {
-            self.make_room()?;
+            self.wait_for_memory()?;
         }
         self.admit(pace)
     }
 
-    /// Whether writers must wait for [`Engine::make_room`].
+    /// Whether writers must wait for [`Engine::wait_for_memory`].
     #[inline]
     pub(super) fn is_over_share(&self) -> bool {
         let budget = &self.context().budget;
@@ -130,12 +154,12 @@ impl Engine {
 
     /// A filter that has changed can only go back on the shelf once it is stored.
     #[cold]
-    fn make_room(&self) -> Result<()> {
-        let mut version = self.versions().lock();
+    fn wait_for_memory(&self) -> Result<()> {
+        let mut version = self.versions.lock();
         self.check_writable()?;
         version.shelve();
         if self.is_over_share() {
-            self.journal().note_change();
+            self.journal.note_change();
             version.checkpoint()?;
         }
         Ok(())
@@ -247,22 +271,5 @@ impl Engine {
         }
         let (writer, None) = guard.both()? else { return Ok(None) };
         Ok(Insertion::one(writer, digest, |records| pass.append(records)))
-    }
-
-    /// Makes a new version in which `edit` has changed one filter's stored form. Writers wait.
-    pub fn rewrite_filter(
-        &self,
-        slot: &Slot,
-        mut edit: impl FnMut(&Version, &mut FilterEntry, &mut Outputs) -> Result<()>,
-    ) -> Result<()> {
-        self.past_rebuild(|| {
-            self.versions.rewrite(|version, next, out| {
-                let mut entry = next.filter(slot.lock().sole_id()?);
-                edit(version, &mut entry, out)?;
-                entry.check_storable()?;
-                next.filters.put(&entry);
-                Ok(())
-            })
-        })
     }
 }

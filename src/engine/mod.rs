@@ -34,11 +34,9 @@ pub(crate) use life::open::{Access, lock_store};
 pub(crate) use life::tick::tick;
 pub(crate) use life::writer_status::Trouble;
 pub(crate) use limits::BATCH_KEYS_MAX;
-pub(crate) use ops::full_disk::{resume, resume_if_room};
 pub(crate) use ops::job::{JobRun, JobStore};
 #[cfg(feature = "server")]
 pub(crate) use ops::lifetime::EXPIRY_MICROS_MAX;
-pub(crate) use ops::snapshots;
 pub(crate) use ops::staged::Staged;
 pub(crate) use ops::write::Write;
 pub(crate) use state::block_set::BlockSet;
@@ -50,7 +48,7 @@ pub(crate) use state::journal::Ticket;
 pub(crate) use state::load::beside_writer;
 pub(crate) use state::slot::{Reach, Slot};
 use state::stored_version::disk_is_low;
-pub(crate) use state::stored_version::{RESTORING, Version};
+pub(crate) use state::stored_version::{Fit, RESTORING, Version};
 use state::versions::{Summary, VersionGuard, Versions};
 
 use crate::error::{Error, Result};
@@ -66,19 +64,11 @@ pub(crate) struct Engine {
     versions: Versions,
     /// Held for the whole of a rebuild, so that the door can wait for its end.
     rebuild_turn: Mutex<()>,
+    transaction_turn: Mutex<()>,
     lock: Mutex<Option<WriterLock>>,
 }
 
 impl Engine {
-    #[inline]
-    fn journal(&self) -> &Journal {
-        &self.journal
-    }
-
-    fn versions(&self) -> &Versions {
-        &self.versions
-    }
-
     pub fn access(&self) -> &Access {
         &self.access
     }
@@ -168,8 +158,8 @@ impl Engine {
     #[inline]
     pub fn shelve_if_crowded(&self) {
         if self.context().budget.limit().is_some()
-            && self.directory().open_count() > self.directory().crowded_at()
-            && let Some(version) = self.versions().try_lock()
+            && self.directory.is_crowded()
+            && let Some(version) = self.versions.try_lock()
         {
             version.shelve();
         }
@@ -177,7 +167,7 @@ impl Engine {
 
     /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
     pub fn transaction_turn(&self) -> MutexGuard<'_, ()> {
-        self.journal.transaction_turn()
+        self.transaction_turn.lock()
     }
 }
 

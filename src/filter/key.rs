@@ -76,18 +76,15 @@ impl Makeup {
     }
 
     /// A key as the text of a document: an integer in decimal, and several parts a line each.
-    pub fn text(self, mut key: &[u8]) -> Cow<'_, [u8]> {
+    pub fn text(self, key: &[u8]) -> Cow<'_, [u8]> {
         match (self, <[u8; 8]>::try_from(key)) {
             (Self::Integer, Ok(bytes)) => u64::from_le_bytes(bytes).to_string().into_bytes().into(),
-            (Self::Parts(mut integers), _) => {
+            (Self::Parts(integers), _) => {
                 let mut out = Vec::with_capacity(key.len());
-                while let Some((length, rest)) = key.split_first_chunk() {
-                    let part;
-                    (part, key) = rest.split_at(u32::from_le_bytes(*length) as usize);
-                    let makeup = if integers & 1 == 1 { Self::Integer } else { Self::Bytes };
+                for (part, is_integer) in parts(key, integers) {
+                    let makeup = if is_integer { Self::Integer } else { Self::Bytes };
                     out.extend_from_slice(&makeup.text(part));
                     out.push(b'\n');
-                    integers >>= 1;
                 }
                 out.into()
             }
@@ -97,7 +94,7 @@ impl Makeup {
 
     /// The bytes that a filter of this form hashes for a key.
     #[inline(never)]
-    pub fn formed(self, mut key: &[u8], form: KeyForm) -> Vec<u8> {
+    pub fn formed(self, key: &[u8], form: KeyForm) -> Vec<u8> {
         let append = |part: &[u8], is_integer: bool, out: &mut Vec<u8>| {
             if is_integer || form.apply(part, out).is_err() {
                 out.extend_from_slice(part);
@@ -105,18 +102,26 @@ impl Makeup {
             Ok::<(), Infallible>(())
         };
         let mut out = Vec::with_capacity(key.len());
-        let Self::Parts(mut integers) = self else {
+        let Self::Parts(integers) = self else {
             let Ok(()) = append(key, self == Self::Integer, &mut out);
             return out;
         };
-        while let Some((length, rest)) = key.split_first_chunk() {
-            let part;
-            (part, key) = rest.split_at(u32::from_le_bytes(*length) as usize);
-            let Ok(()) = append_part(&mut out, |out| append(part, integers & 1 == 1, out));
-            integers >>= 1;
+        for (part, is_integer) in parts(key, integers) {
+            let Ok(()) = append_part(&mut out, |out| append(part, is_integer, out));
         }
         out
     }
+}
+
+/// The parts of a key that has several, each with whether it is an integer.
+fn parts(mut key: &[u8], mut integers: u64) -> impl Iterator<Item = (&[u8], bool)> {
+    std::iter::from_fn(move || {
+        let (length, rest) = key.split_first_chunk()?;
+        let (part, later) = rest.split_at(u32::from_le_bytes(*length) as usize);
+        let is_integer = integers & 1 == 1;
+        (key, integers) = (later, integers >> 1);
+        Some((part, is_integer))
+    })
 }
 
 /// Appends the one of a key's several parts that `write` appends, after its length, so that no two

@@ -1,6 +1,5 @@
 //! The filter's mathematics and bit work. Nothing here does I/O.
 
-mod aim;
 mod bits;
 mod chain;
 mod config;
@@ -13,12 +12,13 @@ mod key_form;
 mod kind;
 mod layer;
 mod memory;
-mod meter;
 mod model;
 mod names;
 mod numbers;
 mod page;
 mod plan;
+mod prefetch_hint;
+mod rate_meter;
 mod settings;
 mod shortcut;
 mod sizing;
@@ -26,7 +26,6 @@ pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use aim::Aim;
 pub(crate) use bits::{Bits, BitsMut};
 pub(crate) use chain::Chain;
 pub use config::FilterConfig;
@@ -47,11 +46,13 @@ pub(crate) use kind::{BloomShape, Kind, dispatch};
 pub use layer::LayerKind;
 pub(crate) use layer::{LayerSpec, Shape};
 pub(crate) use memory::Idleness;
-pub(crate) use meter::RateMeter;
 pub(crate) use model::{expected_fill, expected_rate, keys_for_fill};
 pub use numbers::Numbers;
 pub(crate) use page::{LINE_WORDS, Mark, PAGE_BITS, PAGE_BYTES, PAGE_LINES, PAGE_WORDS, Page};
+pub(crate) use plan::optional_seconds;
 pub use plan::{Plan, Projection, plan};
+pub(crate) use prefetch_hint::PrefetchHint;
+pub(crate) use rate_meter::RateMeter;
 pub(crate) use settings::{GrowsBy, Settings, Window};
 pub use settings::{Hashing, ImportSource, Layout};
 pub(crate) use shortcut::{Shortcut, ViewNumber};

@@ -46,7 +46,7 @@ pub struct Plan {
     /// Whether the bits were given outright, so that no rate is promised.
     pub explicit: bool,
     /// How long keys stay, if they expire.
-    #[serde(rename = "window_seconds", serialize_with = "as_secs")]
+    #[serde(rename = "window_seconds", serialize_with = "optional_seconds")]
     pub window: Option<Duration>,
     /// The layers in use: one, or in a chain with a window, one for each generation.
     pub layers: u64,
@@ -158,6 +158,9 @@ fn project(settings: &Settings, chain: &[LayerSpec], keys: u64) -> Projection {
     }
 }
 
-fn as_secs<S: Serializer>(window: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-    window.map(|window| window.as_secs_f64()).serialize(serializer)
+pub(crate) fn optional_seconds<S: Serializer>(
+    span: &Option<Duration>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    span.map(|span| span.as_secs_f64()).serialize(out)
 }

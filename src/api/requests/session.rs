@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::wire::{Cut, Edit, FilterSummary, JobAnswers, Request, encode};
 use crate::engine::report::{FilterStats, filter_stats};
-use crate::engine::{JobRun, Slot, Staged, Ticket, Write, snapshots};
+use crate::engine::{JobRun, Slot, Staged, Ticket, Write};
 use crate::error::{Error, Result};
 use crate::filter::{FilterConfig, Hasher, Numbers};
 use crate::health::Health;
@@ -38,8 +38,8 @@ impl Session {
         };
         let (result, ticket) = match request {
             Request::Hello => (encode(&()), None),
-            Request::CreateSnapshot(name) => (encode(&snapshots::create(engine, &name)?), None),
-            Request::DeleteSnapshot(name) => (encode(&snapshots::delete(engine, &name)?), None),
+            Request::CreateSnapshot(name) => (encode(&engine.create_snapshot(&name)?), None),
+            Request::DeleteSnapshot(name) => (encode(&engine.delete_snapshot(&name)?), None),
             Request::Compact(filter, goal) => {
                 let options = CompactOptions { filter, goal, dry_run: false };
                 (encode(&self.compactor.compact(&options)?), None)

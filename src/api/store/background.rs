@@ -65,7 +65,7 @@ fn run_reporter(engine: &Engine, rest: &Rest) {
 fn run_housekeeper(compactor: &Compactor, rest: &Rest) {
     let mut pause = COMPACT_EVERY;
     while rest.take(pause) {
-        let went_well = compactor.engine().attempt("compact", || compactor.settle_unless_busy());
+        let went_well = compactor.engine().attempt("compact", &|| compactor.settle_unless_busy());
         pause = if went_well { COMPACT_EVERY } else { RETRY };
     }
 }

@@ -34,7 +34,7 @@ pub use replace::Replacement;
 pub use store_batch::StoreBatch;
 
 use crate::engine::report::StoreStats;
-use crate::engine::{Access, Engine, Slot, Ticket, forget_mended, resume};
+use crate::engine::{Access, Engine, Slot, Ticket, forget_mended};
 use crate::error::{Error, Result};
 use crate::filter::FilterConfig;
 use crate::storage::context::Context;
@@ -250,7 +250,7 @@ impl Store {
     /// Resumes writing after a failure such as a full disk. All handles stay valid. If writes have
     /// not stopped, it does nothing.
     pub fn reopen(&self) -> Result<()> {
-        resume(self.engine())
+        self.engine().resume()
     }
 
     /// Finishes all writes, stores them and frees the lock. Every handle then fails with

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Options, Store};
 use crate::engine::live::Writer;
 use crate::engine::report::{FilterStats, HealthReport, StoreStats, filter_health, filter_stats};
-use crate::engine::{Access, Engine, Version, beside_writer, holder, notice, snapshots};
+use crate::engine::{Access, Engine, Version, beside_writer, holder, notice};
 use crate::error::{Damage, Error, Result};
 use crate::health::Health;
 use crate::storage::context::Context;
@@ -15,7 +15,7 @@ use crate::storage::pages::Manifest;
 pub(super) fn health(engine: &Engine) -> HealthReport {
     let (context, (stopped, failing)) = (engine.context(), engine.failures());
     let now = context.now();
-    let views = engine.directory().views_with(|filter| filter.may_be_unwell(now));
+    let views = engine.directory().views_with(&|filter| filter.may_be_unwell(now));
     let worst_filter = views.map(|view| filter_health(&view)).max();
     let damaged = !context.damage.list().is_empty() || context.dir.is_lost();
     let error = stopped.or(failing);
@@ -41,7 +41,7 @@ impl Store {
     /// The figures of the store and all its filters. It may wait for a checkpoint.
     pub fn stats(&self) -> Result<StoreStats> {
         let (engine, context) = (self.engine(), self.context());
-        let snapshots = match snapshots::list(engine) {
+        let snapshots = match engine.snapshots() {
             // It is listed under `damage` below.
             Err(Error::Corrupt(_)) => Vec::new(),
             snapshots => snapshots?,
@@ -103,7 +103,7 @@ impl Options {
         stats.cursors.clone_from(&version.manifest().cursors);
         for mut entry in version.manifest().filters.iter().filter(|entry| !entry.staged) {
             let tombstones = std::mem::take(&mut entry.tombstones).count;
-            let writer = Writer::open(&context, &context.budget.account(), entry, version.files());
+            let writer = Writer::open(&context, entry, version.files());
             let filter = filter_stats(&writer.view());
             let count = filter.count.saturating_sub(tombstones);
             stats.filters.push(FilterStats { health, tombstones, count, ..filter });

@@ -7,7 +7,6 @@ use serde::de::DeserializeOwned;
 use super::{Editor, Options, Store};
 use crate::api::requests::{Request, UPKEEP};
 use crate::engine::report::SnapshotInfo;
-use crate::engine::snapshots;
 use crate::error::Result;
 use crate::upkeep::compact::{CompactOptions, CompactReport};
 
@@ -35,17 +34,17 @@ impl Store {
     /// Keeps the store's present state under a name. It shares its pages with the current
     /// version, so it costs space only as they change.
     pub fn create_snapshot(&self, name: &str) -> Result<()> {
-        snapshots::create(self.engine(), name)
+        self.engine().create_snapshot(name)
     }
 
     /// Forgets a snapshot, and frees what only it held.
     pub fn delete_snapshot(&self, name: &str) -> Result<()> {
-        snapshots::delete(self.engine(), name)
+        self.engine().delete_snapshot(name)
     }
 
     /// The snapshots, oldest first.
     pub fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
-        snapshots::list(self.engine())
+        self.engine().snapshots()
     }
 
     /// Opens a snapshot as a read-only store of its own.
@@ -58,7 +57,7 @@ impl Store {
     /// cursors return with them. All snapshots stay. Handles follow, unless their filter did not
     /// exist then.
     pub fn rollback(&self, name: &str) -> Result<()> {
-        snapshots::roll_back(self.engine(), name)
+        self.engine().roll_back(name)
     }
 
     /// Takes one filter back to a snapshot, with its cursors and jobs, and leaves the others alone.
@@ -66,7 +65,7 @@ impl Store {
     /// It fails with [`Error::Conflict`](crate::Error::Conflict) if a cursor of the whole store has
     /// moved since, because that would then vouch for keys which are gone.
     pub fn rollback_filter(&self, name: &str, filter: &str) -> Result<()> {
-        snapshots::roll_back_filter(self.engine(), name, filter)
+        self.engine().roll_back_filter(name, filter)
     }
 }
 

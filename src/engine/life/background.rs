@@ -36,7 +36,7 @@ impl Engine {
 
     /// Does one piece of background work, and tells whether it went well. A panic stops the store's
     /// writes and not the thread, which is needed again after a reopen.
-    pub fn attempt(&self, job: &'static str, work: impl FnOnce() -> Result<()>) -> bool {
+    pub fn attempt(&self, job: &'static str, work: &dyn Fn() -> Result<()>) -> bool {
         let outcome = panic::catch_unwind(AssertUnwindSafe(work));
         let outcome = outcome.unwrap_or_else(|_| Err(self.journal.stop(Error::Panicked)));
         let went_well = outcome.is_ok();
@@ -46,7 +46,7 @@ impl Engine {
 }
 
 fn run_flusher(engine: &Engine, rest: &Rest) {
-    let journal = engine.journal();
+    let journal = &engine.journal;
     let period = match journal.durability() {
         Durability::Sync => IDLE,
         // Half, so that the sync itself has time to finish.
@@ -56,13 +56,13 @@ fn run_flusher(engine: &Engine, rest: &Rest) {
     let mut noted_at = Instant::now();
     while rest.take(period.saturating_sub(flushed_at.elapsed()).min(IDLE)) {
         if journal.wakers().take_flush_wanted() {
-            engine.attempt("flush", || journal.flush());
+            engine.attempt("flush", &|| journal.flush());
         }
         if noted_at.elapsed() >= NOTE_END_EVERY {
             noted_at = Instant::now();
             journal.note_end();
         }
-        engine.attempt("lock", || journal.check_held());
+        engine.attempt("lock", &|| journal.check_held());
         let Ok(log) = journal.log() else {
             flushed_at = Instant::now();
             continue;
@@ -73,10 +73,10 @@ fn run_flusher(engine: &Engine, rest: &Rest) {
         }
         if flushed_at.elapsed() >= period || journal.is_crowded(&log) {
             flushed_at = Instant::now();
-            engine.attempt("flush", || journal.flush());
+            engine.attempt("flush", &|| journal.flush());
         }
         if quiet_since.elapsed() >= IDLE {
-            engine.attempt("mark", || journal.mark());
+            engine.attempt("mark", &|| journal.mark());
         }
     }
 }
@@ -84,10 +84,10 @@ fn run_flusher(engine: &Engine, rest: &Rest) {
 fn run_checkpointer(engine: &Engine, rest: &Rest) {
     let (mut ticked_at, mut ticks) = (Instant::now(), 0u32);
     while rest.take(TICK.saturating_sub(ticked_at.elapsed())) {
-        engine.attempt("checkpoint", || engine.versions().checkpoint_if_due());
+        engine.attempt("checkpoint", &|| engine.versions.checkpoint_if_due());
         if ticked_at.elapsed() >= TICK {
             ticked_at = Instant::now();
-            engine.attempt("tick", || tick(engine));
+            engine.attempt("tick", &|| tick(engine));
             if ticks.is_multiple_of(DAMAGE_TICKS) {
                 forget_mended(engine);
             }

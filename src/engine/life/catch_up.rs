@@ -28,8 +28,8 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
                 | RemoveUntil { .. }
         )
     };
-    let (version, budget) = (engine.versions().lock(), &engine.context().budget);
-    engine.journal().check_open()?;
+    let (version, budget) = (engine.versions.lock(), &engine.context().budget);
+    engine.journal.check_open()?;
     let slots = engine.directory().slots().into_iter();
     let mut by_id: BTreeMap<_, _> =
         slots.map(|slot| (slot.last_view().head().id(), slot)).collect();

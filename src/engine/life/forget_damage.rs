@@ -12,8 +12,8 @@ pub(crate) fn forget_mended(engine: &Engine) {
     if found.is_empty() {
         return;
     }
-    let version = engine.versions().lock();
-    if engine.journal().check_open().is_ok() && read_again(&version, &found).is_ok() {
+    let version = engine.versions.lock();
+    if engine.journal.check_open().is_ok() && read_again(&version, &found).is_ok() {
         findings.forget(&found);
         tracing::info!("the damage is gone");
     }

@@ -1,4 +1,4 @@
-//! Opening, refreshing, reopening and closing.
+//! Opening, refreshing and closing.
 //!
 //! A writer never appends to a log that it found. It replays it, stores the result as a version,
 //! and starts a new run, so nothing is built on bytes that only the cache may hold.
@@ -11,10 +11,10 @@ use super::writer_status::Trouble;
 use crate::engine::Engine;
 use crate::engine::state::directory::Directory;
 use crate::engine::state::durability::Durability;
-use crate::engine::state::journal::{Alone, Journal};
+use crate::engine::state::journal::Journal;
 use crate::engine::state::load::Loaded;
 use crate::engine::state::stored_version::Version;
-use crate::engine::state::versions::{VersionGuard, Versions};
+use crate::engine::state::versions::Versions;
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::pages::Manifest;
@@ -73,7 +73,7 @@ impl Engine {
             (Some(lock), Loaded::for_writer(context)?)
         } else {
             require_store(&context.dir)?;
-            (None, Loaded::for_reader(context, access.snapshot(), &[], |_, _| None)?)
+            (None, Loaded::for_reader(context, access.snapshot(), &[], &|_, _| None)?)
         };
         let journal = Journal::new(context, durability);
         let directory = Directory::new(&journal);
@@ -86,8 +86,17 @@ impl Engine {
                 started => started?,
             }
         }
-        let (lock, rebuild_turn) = (Mutex::new(lock), Mutex::default());
-        Ok(Arc::new(Self { access, journal, directory, cursors, versions, rebuild_turn, lock }))
+        let (lock, (rebuild_turn, transaction_turn)) = (Mutex::new(lock), Default::default());
+        Ok(Arc::new(Self {
+            access,
+            journal,
+            directory,
+            cursors,
+            versions,
+            rebuild_turn,
+            transaction_turn,
+            lock,
+        }))
     }
 
     /// Lets other processes see a writer's trouble.
@@ -104,7 +113,7 @@ impl Engine {
         let epoch = version.manifest().epoch;
         let slots = self.directory.slots();
         let open: Vec<u64> = slots.iter().map(|slot| slot.last_view().head().id()).collect();
-        let loaded = Loaded::for_reader(self.context(), None, &open, |new_epoch, filter| {
+        let loaded = Loaded::for_reader(self.context(), None, &open, &|new_epoch, filter| {
             let slot = self.directory.get(&filter.name).ok()?;
             let mut guard = slot.lock();
             let is_same = new_epoch == epoch && guard.current_id() == Some(filter.id);
@@ -112,56 +121,6 @@ impl Engine {
         })?;
         version.take_up(&self.journal.alone(), loaded);
         Ok(())
-    }
-
-    /// After a panic under `Interval`, the log must first take what was acknowledged. If it has failed
-    /// too, this refuses, and the store must be closed and opened.
-    pub(in crate::engine) fn reopen(&self) -> Result<()> {
-        let mut version = self.versions.lock();
-        let failure = match self.journal.check_writable() {
-            Err(Error::Stopped(failure)) => *failure,
-            not_stopped => return not_stopped,
-        };
-        let mut alone = self.wind_up(&mut version, failure)?;
-        version.start_run(&mut alone)?;
-        tracing::info!("writes have resumed");
-        Ok(())
-    }
-
-    /// Ends the log of a store whose writes have stopped, and leaves in memory what it goes on from.
-    pub(in crate::engine) fn wind_up(
-        &self,
-        version: &mut VersionGuard,
-        failure: Error,
-    ) -> Result<Alone<'_>> {
-        if !self.access.writes() {
-            return Err(Error::ReadOnly);
-        }
-        version.check_in_place()?;
-        let mut alone = self.journal.alone();
-        // Under `Sync`, every acknowledged key is on disk, and a failed batch should be new when it
-        // is tried again. With an interval some are only in memory, so that is kept, unless a panic
-        // may have left half a write there. Then the log has to take them first.
-        let is_synced = self.journal.durability() == Durability::Sync;
-        let has_panicked = self.journal.has_panicked();
-        let is_full_disk = failure.is_full_disk();
-        if let Some(log) = alone.last_log() {
-            if !is_synced
-                && let Err(error) = log.flush()
-                && has_panicked
-            {
-                return Err(Error::Stopped(Box::new(error)));
-            }
-            log.abandon(failure);
-        }
-        if has_panicked || (is_synced && alone.last_log().is_some()) {
-            version.take_up(&alone, Loaded::for_writer(self.context())?);
-            if is_full_disk {
-                // Memory has what the disk has, so the tries that follow need not load it again.
-                alone.set_log(None);
-            }
-        }
-        Ok(alone)
     }
 
     /// Turns away writes, stops the store's threads, stores everything, and lets go of the store.

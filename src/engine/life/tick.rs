@@ -36,21 +36,21 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
     }
     if !engine.access().writes() {
         // Evictions must go on during a long refresh.
-        if let Some(version) = engine.versions().try_lock() {
+        if let Some(version) = engine.versions.try_lock() {
             version.shelve();
         }
         return Ok(());
     }
-    let mut version = engine.versions().lock();
+    let mut version = engine.versions.lock();
     version.shelve();
     if let Err(error @ Error::Conflict(_)) = version.check_in_place() {
-        return Err(engine.journal().stop(error));
+        return Err(engine.journal.stop(error));
     }
-    if version.note_deleted_files(engine.journal().log()?.position())? {
-        engine.journal().note_change();
-        engine.journal().wakers().want_checkpoint();
+    if version.note_deleted_files(engine.journal.log()?.position())? {
+        engine.journal.note_change();
+        engine.journal.wakers().want_checkpoint();
     }
-    let wakers = engine.journal().wakers();
+    let wakers = engine.journal.wakers();
     let garbage = wakers.garbage_bytes();
     let frees_enough = garbage > 0 && (budget.catalog_is_tight() || version.pays_to_free(garbage));
     if wakers.take_checkpoint_wanted() || frees_enough || version.has_healed_file() {
@@ -62,7 +62,7 @@ pub(crate) fn tick(engine: &Engine) -> Result<()> {
 fn evict_idle(engine: &Engine, slot: &Slot, idle_ticks: u32) {
     for writer in slot.lock().all() {
         if !writer.evict_idle(idle_ticks) {
-            engine.journal().wakers().want_checkpoint();
+            engine.journal.wakers().want_checkpoint();
         }
     }
 }

@@ -69,8 +69,12 @@ impl Filters {
 
     pub fn open_one(&mut self, id: u64) {
         if let Some(filter) = self.unopened.filters.remove(&id) {
-            let writer =
-                Writer::open(&self.context, &self.account, filter.unpack(), &self.unopened.files);
+            let writer = Writer::open_charging(
+                &self.context,
+                &self.account,
+                filter.unpack(),
+                &self.unopened.files,
+            );
             self.by_id.insert(id, writer);
         }
     }
@@ -96,7 +100,7 @@ impl Filters {
     }
 
     fn add(&mut self, entry: FilterEntry, files: &Files) {
-        let writer = Writer::open(&self.context, &self.account, entry, files);
+        let writer = Writer::open_charging(&self.context, &self.account, entry, files);
         if let Some(by_name) = &mut self.by_name {
             by_name.entry(writer.head().name()).or_default().push(writer.id());
         }

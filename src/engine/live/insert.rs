@@ -112,7 +112,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
         }
 
         let settings = writer.head().settings();
-        let mut excess = (open.digests.len() as u64).saturating_sub(newest.room());
+        let mut excess = (open.digests.len() as u64).saturating_sub(newest.view().room());
         let mut rehearsed = None;
         if !newest.view().is_resident() || (excess > 0 && settings.fixed) {
             excess = rehearsed.insert(newest.rehearse(&open.digests)?).overflow.len() as u64;
@@ -204,7 +204,7 @@ impl<'w, 'd> Insertion<'w, 'd> {
         let now = head.now();
         let generation_is_open = now < newest.end_micros() && now.is_some();
         if !newest.view().is_resident()
-            || newest.room() == 0
+            || newest.view().room() == 0
             || head.tombstones().has_in_memory(digest) != Some(false)
             || (head.settings().window.is_some()
                 && (!generation_is_open || head.removals().contains(&digest)))

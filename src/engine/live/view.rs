@@ -99,6 +99,11 @@ impl View {
         inserted.saturating_sub(self.head.tombstones().len() + self.head.removals().len())
     }
 
+    /// The same as users see it: in documents, for a filter of similar ones.
+    pub fn shown_count(&self) -> u64 {
+        self.count() / self.head.settings().keys_each()
+    }
+
     pub fn newest_bits(&self) -> Option<&Bits> {
         self.layers.last()?.bits().map(|bits| &**bits)
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::flags::chosen;
 use super::layer::Layer;
 use super::{FilterHead, FrozenFilter, Removed, View};
 use crate::error::{Error, Result};
@@ -25,8 +24,12 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
+    pub fn open(context: &Arc<Context>, entry: FilterEntry, files: &Files) -> Self {
+        Self::open_charging(context, &context.budget.account(), entry, files)
+    }
+
     /// What waits for a checkpoint is charged to `account`.
-    pub fn open(
+    pub(super) fn open_charging(
         context: &Arc<Context>,
         account: &Arc<Account>,
         mut entry: FilterEntry,
@@ -285,21 +288,10 @@ impl Writer {
         removed
     }
 
-    /// Gives a tombstone to each digest that the filter reports. Tells for each whether that took
-    /// it out, and gives those that did. It fails before it changes anything.
-    pub fn remove(&mut self, digests: &[Digest]) -> Result<(Vec<bool>, Vec<Digest>)> {
-        self.contains_many(digests).map(|found| self.remove_found(digests, found))
-    }
-
-    /// The same, where `found` has what [`Writer::contains_many`] said.
-    pub fn remove_found(
-        &mut self,
-        digests: &[Digest],
-        mut found: Vec<bool>,
-    ) -> (Vec<bool>, Vec<Digest>) {
-        self.head.tombstones().set(digests, &mut found, true);
-        let removed = chosen(digests, &found, true);
-        (found, removed)
+    /// Gives a tombstone to each digest that [`Writer::contains_many`] has `found`. Of repeats, only
+    /// the first keeps its flag.
+    pub fn remove_found(&mut self, digests: &[Digest], found: &mut [bool]) {
+        self.head.tombstones().set(digests, found, true);
     }
 
     /// Takes on the jobs of the filter that this is a rebuild of.

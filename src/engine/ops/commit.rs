@@ -19,7 +19,7 @@ impl Engine {
     ) -> Result<(Vec<Vec<bool>>, Ticket)> {
         parts.iter().try_for_each(|(_, part)| part.check_size())?;
         check_batch(parts.iter().map(|(_, part)| part.digests.len()).sum())?;
-        if let Some((slot, _)) = parts.iter().find(|(slot, _)| !slot.is_in(self.journal())) {
+        if let Some((slot, _)) = parts.iter().find(|(slot, _)| !slot.is_in(&self.journal)) {
             return Err(Error::Invalid(format!(
                 "filter {:?} belongs to another store, or another opening of this one",
                 slot.name()

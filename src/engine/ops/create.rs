@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::filter::{FilterConfig, next_layer};
 use crate::storage::context::Context;
 use crate::storage::log::Record;
-use crate::storage::pages::{Files, FilterDefinition, FilterEntry, LayerDefinition};
+use crate::storage::pages::{Files, FilterDefinition, FilterEntry};
 
 pub(crate) struct Creation {
     /// The new filter, or else the one that already had the name.
@@ -26,7 +26,7 @@ pub(crate) struct Creation {
 }
 
 /// Checks a config, and decides all that it leaves open.
-pub(in crate::engine) fn define_filter(
+pub(super) fn define_filter(
     context: &Context,
     name: &str,
     config: &FilterConfig,
@@ -56,21 +56,18 @@ pub(super) fn admit_filter(context: &Context, name: &str) -> Result<()> {
 }
 
 /// Makes and logs a filter, with its first layer unless that must wait for a generation to start.
-pub(in crate::engine) fn new_writer(
+pub(super) fn new_writer(
     context: &Arc<Context>,
     pass: &Pass,
     definition: &FilterDefinition,
     staged: bool,
 ) -> Result<Writer> {
-    let mut records = vec![Record::Create { definition: definition.clone(), staged }];
-    if definition.settings.window.is_none()
-        && let Some(spec) = next_layer(&definition.settings, &[])?
-    {
-        let layer = LayerDefinition { number: 0, end_micros: None, spec };
-        records.push(Record::AddLayer { filter: definition.id, layer });
-    }
     let entry = FilterEntry::new(definition.clone(), staged);
-    let mut writer = Writer::open(context, &context.budget.account(), entry, &Files::new());
+    let mut writer = Writer::open(context, entry, &Files::new());
+    let mut records = vec![Record::Create { definition: definition.clone(), staged }];
+    if definition.settings.window.is_none() {
+        records.extend(writer.opening_records()?);
+    }
     define(pass, &mut writer, &records);
     Ok(writer)
 }

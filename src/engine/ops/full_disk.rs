@@ -11,32 +11,34 @@ use crate::engine::state::versions::VersionGuard;
 use crate::error::{Error, Result};
 use crate::storage::log::{Event, Record, Scanner};
 
-/// Lets writes go on after a failure. If that finds no room, filters that have expired make some,
-/// since they have no name left by which anyone could drop them.
-pub(crate) fn resume(engine: &Engine) -> Result<()> {
-    let outcome = engine.reopen();
-    if !outcome.as_ref().is_err_and(Error::is_full_disk) {
-        return outcome;
+impl Engine {
+    /// Lets writes go on after a failure. If that finds no room, filters that have expired make some,
+    /// since they have no name left by which anyone could drop them.
+    pub fn resume(&self) -> Result<()> {
+        let outcome = self.reopen();
+        if !outcome.as_ref().is_err_and(Error::is_full_disk) {
+            return outcome;
+        }
+        self.directory().open_due(usize::MAX);
+        let expired_ids = || {
+            let views = self.directory().slots().into_iter().map(|slot| slot.last_view());
+            views.filter(|view| view.head().has_expired()).map(|view| view.head().id())
+        };
+        // One may need room to go, which the next then makes.
+        for id in expired_ids().collect::<Vec<_>>() {
+            let choose = || expired_ids().find(|&expired| expired == id);
+            drop_chosen(self, choose).map(drop).or_else(unless_full)?;
+        }
+        if self.journal.failure().is_none() { Ok(()) } else { outcome }
     }
-    engine.directory().open_due(usize::MAX);
-    let expired_ids = || {
-        let views = engine.directory().slots().into_iter().map(|slot| slot.last_view());
-        views.filter(|view| view.head().has_expired()).map(|view| view.head().id())
-    };
-    // One may need room to go, which the next then makes.
-    for id in expired_ids().collect::<Vec<_>>() {
-        let choose = || expired_ids().find(|&expired| expired == id);
-        drop_chosen(engine, choose).map(drop).or_else(unless_full)?;
-    }
-    if engine.journal().failure().is_none() { Ok(()) } else { outcome }
-}
 
-/// Lets writes go on if a full disk has stopped them, and there is room by now.
-pub(crate) fn resume_if_room(engine: &Engine) -> Result<()> {
-    if engine.journal().lack_of_room().is_none() {
-        return Ok(());
+    /// Lets writes go on if a full disk has stopped them, and there is room by now.
+    pub fn resume_if_room(&self) -> Result<()> {
+        if self.journal.lack_of_room().is_none() {
+            return Ok(());
+        }
+        self.resume().or_else(unless_full)
     }
-    resume(engine).or_else(unless_full)
 }
 
 fn unless_full(error: Error) -> Result<()> {
@@ -45,10 +47,10 @@ fn unless_full(error: Error) -> Result<()> {
 
 /// Drops a filter durably while a full disk has stopped writes. `false` if they have resumed.
 /// `last_id` had the name in memory, maybe by a write that the disk never took.
-pub(in crate::engine) fn drop_filter(engine: &Engine, name: &str, last_id: u64) -> Result<bool> {
+pub(super) fn drop_filter(engine: &Engine, name: &str, last_id: u64) -> Result<bool> {
     let directory = engine.directory();
     let choose = || {
-        let mut known = directory.views_with(|filter| filter.id() == last_id);
+        let mut known = directory.views_with(&|filter| filter.id() == last_id);
         let has_left_memory = known.all(|view| view.head().id() != last_id);
         let named = directory.find(name).and_then(|slot| slot.lock().current_id());
         named.or(has_left_memory.then_some(last_id))
@@ -62,8 +64,8 @@ pub(in crate::engine) fn drop_filter(engine: &Engine, name: &str, last_id: u64) 
 /// `choose` sees the filters without the writes that failed. Tells whether it chose one, unless
 /// writes have resumed.
 fn drop_chosen(engine: &Engine, choose: impl FnOnce() -> Option<u64>) -> Result<Option<bool>> {
-    let (mut version, directory) = (engine.versions().lock(), engine.directory());
-    let Some(failure) = engine.journal().lack_of_room() else { return Ok(None) };
+    let (mut version, directory) = (engine.versions.lock(), engine.directory());
+    let Some(failure) = engine.journal.lack_of_room() else { return Ok(None) };
     let mut alone = engine.wind_up(&mut version, failure)?;
     directory.drop_successors(&alone);
     let Some(id) = choose() else { return Ok(Some(false)) };

@@ -1,15 +1,16 @@
 //! The changes that can be made to an open store. Each kind is one file, which adds its methods to
-//! the engine and goes through the door.
+//! the engine and goes through the door. A method needs no export: only a type that callers name does.
 
-pub(super) mod commit;
-pub(super) mod create;
-pub(super) mod full_disk;
+mod commit;
+mod create;
+mod full_disk;
 pub(super) mod job;
 pub(super) mod lifetime;
-pub(super) mod remake;
-pub(super) mod remove;
+mod rebuild_small;
+mod remove;
+mod reopen;
 mod repack;
-pub(crate) mod snapshots;
+mod snapshots;
 pub(super) mod staged;
-pub(super) mod window_time;
+mod window_time;
 pub(super) mod write;

@@ -4,6 +4,7 @@ use crate::engine::Engine;
 use crate::engine::door::Change;
 use crate::engine::limits::check_batch;
 use crate::engine::live::Writer;
+use crate::engine::live::flags::chosen;
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::Slot;
 use crate::error::{Error, Result};
@@ -115,11 +116,11 @@ fn has_false_positives(writer: &Writer) -> bool {
 fn take_out(writer: &mut Writer, digests: &[Digest], mut found: Vec<bool>) -> TakenOut {
     let filter = writer.id();
     if writer.head().settings().keep_digests {
-        let (found, digests) = writer.remove_found(digests, found);
+        writer.remove_found(digests, &mut found);
+        let digests = chosen(digests, &found, true);
         return TakenOut { filter, found, digests, until_micros: None };
     }
-    let present = digests.iter().zip(&found).filter(|&(_, &found)| found);
-    let digests: Vec<Digest> = present.map(|(&digest, _)| digest).collect();
+    let digests = chosen(digests, &found, true);
     let Some((first, micros)) = writer.remove_from_window(&digests) else {
         return TakenOut { found, ..TakenOut::default() };
     };

@@ -12,7 +12,7 @@ use super::write::{define, insert_into};
 use crate::engine::Engine;
 use crate::engine::door::{Pace, RebuildTurn};
 use crate::engine::limits::check_batch;
-use crate::engine::live::{View, Writer};
+use crate::engine::live::Writer;
 use crate::engine::state::journal::{Pass, Ticket};
 use crate::engine::state::slot::{Slot, SlotGuard};
 use crate::engine::state::successor::{Claim, Successor};
@@ -93,13 +93,13 @@ impl Staged {
     pub fn copy(engine: &Arc<Engine>, slot: &Arc<Slot>) -> Result<Self> {
         let (context, id) = (engine.context(), engine.context().new_id()?);
         engine.past_rebuild(|| {
-            let (version, _alone) = engine.versions().quiesce()?;
+            let (version, _alone) = engine.versions.quiesce()?;
             let mut guard = slot.lock();
             let mut entry = version.manifest().filter(guard.current()?.id());
             (entry.definition.id, entry.staged) = (id, true);
-            let copy = Writer::open(context, &context.budget.account(), entry, version.files());
+            let copy = Writer::open(context, entry, version.files());
             guard.claim(id, Claim::Replacement)?.attach(copy);
-            engine.journal().note_change();
+            engine.journal.note_change();
             Ok(Self::new(engine, slot.clone(), id, Beginning::Pages))
         })
     }
@@ -151,7 +151,7 @@ impl Staged {
         self.engine.submit(pace, |pass| {
             let mut guard = self.slot.lock_to_write(pass)?;
             self.successor(&mut guard)?;
-            self.engine.journal().note_change();
+            self.engine.journal.note_change();
             work(pass, &mut guard)
         })
     }
@@ -184,7 +184,7 @@ impl Staged {
         begin: impl FnOnce(&mut Writer) -> T,
     ) -> Result<T> {
         let context = self.engine.context();
-        let mut writer = Writer::open(context, &context.budget.account(), entry, files);
+        let mut writer = Writer::open(context, entry, files);
         if load {
             writer.use_layers(u32::MAX as usize);
         }
@@ -212,11 +212,15 @@ impl Staged {
         Ok(successor)
     }
 
+    fn writer<'a>(&self, guard: &'a mut SlotGuard) -> Result<&'a mut Writer> {
+        Ok(self.successor(guard)?.writer().expect("it is attached"))
+    }
+
     /// Inserts into the staged filter alone.
     pub fn insert(&self, digests: &[Digest]) -> Result<Vec<bool>> {
         check_batch(digests.len())?;
         let (applied, ticket) = self.submit(Pace::AfterCheckpoints, |pass, guard| {
-            let writer = self.successor(guard)?.writer().expect("it is attached");
+            let writer = self.writer(guard)?;
             let applied = insert_into(pass, writer, digests)?;
             let records: Vec<_> = applied.digest_records().collect();
             if self.origin == Beginning::Log && !records.is_empty() {
@@ -225,15 +229,13 @@ impl Staged {
             drop(records);
             Ok(applied)
         })?;
-        self.engine.journal().bound_queue(ticket)?;
+        self.engine.journal.bound_queue(ticket)?;
         Ok(applied.into_answers())
     }
 
     /// As [`FilterStats::count`](crate::FilterStats::count).
     pub fn count(&self) -> Result<u64> {
-        let mut guard = self.slot.lock();
-        let writer = self.successor(&mut guard)?.writer().expect("it is attached");
-        Ok(writer.view().count() / writer.head().settings().keys_each())
+        Ok(self.writer(&mut self.slot.lock())?.view().shown_count())
     }
 
     /// Repeats inserts or removals that the old filter took before its writes were copied, but for
@@ -242,9 +244,11 @@ impl Staged {
         assert!(self.origin == Beginning::Pages);
         let repeated = self.submit(Pace::AfterCheckpoints, |pass, guard| {
             let digests = guard.current()?.head().tombstones().select(digests, removed)?;
-            let writer = self.successor(guard)?.writer().expect("it is attached");
+            let writer = self.writer(guard)?;
             if removed {
-                writer.remove(&digests).map(drop)
+                writer
+                    .contains_many(&digests)
+                    .map(|mut found| writer.remove_found(&digests, &mut found))
             } else {
                 insert_into(pass, writer, &digests).map(drop)
             }
@@ -255,10 +259,9 @@ impl Staged {
     /// Fails if it has under a tenth of the old filter's keys, which is more often a failed download
     /// than a wish to forget the rest. `what` names it in the error.
     pub fn check_not_far_smaller(&self, what: impl Display) -> Result<()> {
-        let count = |view: &View| view.count() / view.head().settings().keys_each();
         let ((new, old), _) = self.submit(Pace::AtOnce, |_, guard| {
-            let new = count(&self.successor(guard)?.writer().expect("it is attached").view());
-            Ok((new, self.slot.view().map_or(0, |old| count(&old))))
+            let new = self.writer(guard)?.view().shown_count();
+            Ok((new, self.slot.view().map_or(0, |old| old.shown_count())))
         })?;
         if new >= old.div_ceil(10) {
             return Ok(());
@@ -289,7 +292,7 @@ impl Staged {
                 records.push(Record::Expiry { filter: self.id, micros: old.expiry_micros() });
             }
             define(pass, &mut writer, &records);
-            engine.journal().wakers().add_garbage(guard.bytes());
+            engine.journal.wakers().add_garbage(guard.bytes());
             Ok(engine.directory().replace(guard, writer).unwrap_or_else(|| self.slot.clone()))
         })
     }
@@ -304,7 +307,7 @@ impl Drop for Staged {
                 let bytes = guard.take_successor().map_or(0, |successor| successor.bytes());
                 pass.append_definition(&[Record::Drop { filter: self.id }]);
                 self.engine.directory().remove_if_vacant(&mut guard);
-                self.engine.journal().wakers().add_garbage(bytes);
+                self.engine.journal.wakers().add_garbage(bytes);
             }
             Ok(())
         });

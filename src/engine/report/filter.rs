@@ -90,7 +90,7 @@ fn summed(view: &View, layers: Vec<LayerStats>) -> FilterStats {
     let DocumentOptions { similar, ngrams, overlap } = DocumentOptions::of(settings.documents);
     FilterStats {
         name: view.head().name(),
-        count: view.count() / settings.keys_each(),
+        count: view.shown_count(),
         capacity: sum(|layer| layer.capacity) / settings.keys_each(),
         fp_rate: settings.fp_rate,
         estimated_fp_rate: settings.rate_from(layers.iter().fold(0.0, either)),

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Serialize, Serializer};
 
 use crate::error::Damage;
-use crate::filter::{Hashing, ImportSource, KeyForm, LayerKind, Layout};
+use crate::filter::{Hashing, ImportSource, KeyForm, LayerKind, Layout, optional_seconds};
 use crate::health::Health;
 use crate::storage::context::system_time;
 use crate::storage::jobs::JobHead;
@@ -240,10 +240,6 @@ pub(crate) fn timestamp<S: Serializer>(time: &SystemTime, out: S) -> Result<S::O
 
 fn optional_timestamp<S: Serializer>(time: &Option<SystemTime>, out: S) -> Result<S::Ok, S::Error> {
     time.map(seconds_since_1970).serialize(out)
-}
-
-fn optional_seconds<S: Serializer>(span: &Option<Duration>, out: S) -> Result<S::Ok, S::Error> {
-    span.map(|span| span.as_secs_f64()).serialize(out)
 }
 
 pub(crate) fn hex_values<S: Serializer>(

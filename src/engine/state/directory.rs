@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::journal::{Alone, Journal, Pass};
-use super::shelf::{Places, open_writer};
+use super::shelf::Names;
 use super::slot::{Attempt, Slot, SlotGuard};
 use crate::engine::live::{Filters, FrozenFilter, View, Writer};
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::sync::RwLock;
 /// A slot leaves it under the slot's own lock, and is retired before that lock is free.
 pub(crate) struct Directory {
     journal: Arc<Journal>,
-    places: RwLock<Places>,
+    names: RwLock<Names>,
     /// With more filters open than this, some should go back on the shelf.
     crowded_at: AtomicUsize,
     /// With more than this, writers wait until some have.
@@ -42,8 +42,8 @@ pub(in crate::engine) enum Succession {
 
 impl Directory {
     pub(in crate::engine) fn new(journal: &Arc<Journal>) -> Arc<Self> {
-        let (places, crowded_at, overcrowded_at) = Default::default();
-        Arc::new(Self { journal: journal.clone(), places, crowded_at, overcrowded_at })
+        let (names, crowded_at, overcrowded_at) = Default::default();
+        Arc::new(Self { journal: journal.clone(), names, crowded_at, overcrowded_at })
     }
 
     /// The slot of a filter that exists.
@@ -62,40 +62,40 @@ impl Directory {
 
     /// The slot with this name, whether or not it has a filter.
     pub(in crate::engine) fn find(&self, name: &str) -> Option<Arc<Slot>> {
-        let places = self.places.read();
-        if let Some(slot) = places.open().get(name) {
+        let names = self.names.read();
+        if let Some(slot) = names.open().get(name) {
             slot.set_idle_ticks(0);
             return Some(slot.clone());
         }
-        places.on_shelf(name)?;
-        drop(places);
-        self.places.write().slot(&self.journal, name)
+        names.on_shelf(name)?;
+        drop(names);
+        self.names.write().slot(&self.journal, name)
     }
 
     /// Whether a filter of this name exists. It opens none.
     #[cfg(feature = "server")]
     pub fn contains(&self, name: &str) -> bool {
-        let places = self.places.read();
-        if let Some(filter) = places.on_shelf(name) {
+        let names = self.names.read();
+        if let Some(filter) = names.on_shelf(name) {
             return filter.expiry_micros().is_none_or(|at| at > self.journal.context().now());
         }
         // Asking does not count as a use, or a regular scan would keep every filter open.
-        let is_open = places.open().get(name).is_some_and(|slot| slot.is_present());
-        drop(places);
+        let is_open = names.open().get(name).is_some_and(|slot| slot.is_present());
+        drop(names);
         is_open || self.get(name).is_ok()
     }
 
     /// The open ones by name, with those whose first filter is still being built.
     pub fn slots(&self) -> Vec<Arc<Slot>> {
-        self.places.read().open().values().cloned().collect()
+        self.names.read().open().values().cloned().collect()
     }
 
     pub fn open_count(&self) -> usize {
-        self.places.read().open().len()
+        self.names.read().open().len()
     }
 
-    pub(in crate::engine) fn crowded_at(&self) -> usize {
-        self.crowded_at.load(Relaxed)
+    pub(in crate::engine) fn is_crowded(&self) -> bool {
+        self.open_count() > self.crowded_at.load(Relaxed)
     }
 
     pub(in crate::engine) fn is_overcrowded(&self) -> bool {
@@ -109,24 +109,26 @@ impl Directory {
 
     /// The filters that exist, by name.
     pub fn views(&self) -> impl Iterator<Item = Arc<View>> + use<> {
-        self.views_with(|_| true)
+        self.views_with(&|_| true)
     }
 
     /// The open filters and the `wanted` ones from the shelf, which stay there, by name.
-    pub fn views_with<F: Fn(&PackedFilter) -> bool>(
+    pub fn views_with(
         &self,
-        wanted: F,
-    ) -> impl Iterator<Item = Arc<View>> + use<F> {
-        let places = self.places.read();
-        let open: Vec<_> = places.open().values().cloned().collect();
-        let mut shelved: Vec<_> = places.shelved().filter(|it| wanted(it)).cloned().collect();
-        let (context, files) = (self.journal.context().clone(), places.files().clone());
-        drop(places);
+        wanted: &dyn Fn(&PackedFilter) -> bool,
+    ) -> impl Iterator<Item = Arc<View>> + use<> {
+        let names = self.names.read();
+        let open: Vec<_> = names.open().values().cloned().collect();
+        let mut shelved: Vec<_> = names.shelved().filter(|it| wanted(it)).cloned().collect();
+        let (context, files) = (self.journal.context().clone(), names.files().clone());
+        drop(names);
         shelved.sort_unstable_by(|a, b| a.name().cmp(b.name()));
         let (mut open, mut shelved) = (open.into_iter().peekable(), shelved.into_iter().peekable());
         let all = std::iter::from_fn(move || {
             match shelved.next_if(|it| open.peek().is_none_or(|slot| it.name() < slot.name())) {
-                Some(filter) => Some(Arc::new(open_writer(&context, &filter, &files).view())),
+                Some(filter) => {
+                    Some(Arc::new(Writer::open(&context, filter.unpack(), &files).view()))
+                }
                 None => open.next().map(|slot| slot.last_view()),
             }
         });
@@ -135,11 +137,11 @@ impl Directory {
 
     /// Visits the filters that exist in no order, each with whether it has an expiry time.
     pub fn for_each_name(&self, mut visit: impl FnMut(&str, bool)) {
-        let (now, places) = (self.journal.context().now(), self.places.read());
-        for (name, slot) in places.open().iter().filter(|(_, slot)| slot.is_present()) {
+        let (now, names) = (self.journal.context().now(), self.names.read());
+        for (name, slot) in names.open().iter().filter(|(_, slot)| slot.is_present()) {
             visit(name, slot.last_view().head().expiry_micros().is_some());
         }
-        for filter in places.shelved().filter(|it| it.expiry_micros().is_none_or(|at| at > now)) {
+        for filter in names.shelved().filter(|it| it.expiry_micros().is_none_or(|at| at > now)) {
             visit(filter.name(), filter.expiry_micros().is_some());
         }
     }
@@ -157,10 +159,9 @@ impl Directory {
 
     /// Opens up to so many of the filters on the shelf that have something to expire.
     pub(in crate::engine) fn open_due(&self, most: usize) {
-        let (now, places) = (self.journal.context().now(), self.places.read());
-        let due: Vec<_> =
-            places.shelved().filter(|it| it.is_due(now)).take(most).cloned().collect();
-        drop(places);
+        let (now, names) = (self.journal.context().now(), self.names.read());
+        let due: Vec<_> = names.shelved().filter(|it| it.is_due(now)).take(most).cloned().collect();
+        drop(names);
         for filter in due {
             self.find(filter.name());
         }
@@ -170,14 +171,14 @@ impl Directory {
     pub(in crate::engine) fn shelve(&self, ids: &[u64]) {
         for &id in ids {
             // Held, so that the slot is not freed under the directory's lock.
-            let _slot = self.places.write().shelve(id);
+            let _slot = self.names.write().shelve(id);
         }
     }
 
     /// Follows every commit, so that the shelf is that of the stored version.
     pub(in crate::engine) fn restock(&self, stored: &FilterList, files: &Files) {
-        let stale = self.places.read().stale(stored);
-        let _old_files = self.places.write().restock(&stale, stored, files);
+        let stale = self.names.read().stale(stored);
+        let _old_files = self.names.write().restock(&stale, stored, files);
     }
 
     /// Runs `work` under the lock of the slot with the definition's name, made for it if need be.
@@ -242,11 +243,11 @@ impl Directory {
 
     /// Gives the slot its name, unless another has that. Returns the one that has it now.
     fn enter(&self, slot: &Arc<Slot>) -> Arc<Slot> {
-        let mut places = self.places.write();
-        if let Some(other) = places.slot(&self.journal, slot.name()) {
+        let mut names = self.names.write();
+        if let Some(other) = names.slot(&self.journal, slot.name()) {
             return other;
         }
-        places.insert(slot);
+        names.insert(slot);
         slot.clone()
     }
 
@@ -274,7 +275,7 @@ impl Directory {
         assert!(!guard.is_retired(), "the name may be another slot's by now");
         let name = guard.slot().name().to_owned();
         // Held, so that the slot is not freed under the directory's lock.
-        let _slot = self.places.write().remove(&name);
+        let _slot = self.names.write().remove(&name);
         guard.retire(Error::FilterNotFound(name));
     }
 
@@ -290,7 +291,7 @@ impl Directory {
             return None;
         }
         let slot = Slot::holding(&self.journal, writer, false);
-        let _old = self.places.write().insert(&slot);
+        let _old = self.names.write().insert(&slot);
         guard.retire(Error::FilterNotFound(slot.name().into()));
         Some(slot)
     }
@@ -300,27 +301,27 @@ impl Directory {
         &self,
         _alone: &Alone,
         filters: Filters,
-        kept: impl Fn(u64) -> bool,
+        kept: &dyn Fn(u64) -> bool,
         succession: Succession,
     ) {
         let (writers, unopened) = filters.into_parts();
         let mut by_name: BTreeMap<_, _> =
             writers.into_iter().map(|writer| (writer.0.head().name(), writer)).collect();
         // In one step, so that a lookup misses no name, and opens no filter of the old version later.
-        let mut places = self.places.write();
-        let slots: Vec<_> = places.open().values().cloned().collect();
+        let mut names = self.names.write();
+        let slots: Vec<_> = names.open().values().cloned().collect();
         // Held, so that none is closed under the directory's lock.
-        let _old_files = places.files().clone();
-        let (wanted, files) = (places.replace_shelf(unopened), places.files().clone());
-        let is_new = |name: &String, _: &mut _| !places.open().contains_key(name);
+        let _old_files = names.files().clone();
+        let (wanted, files) = (names.replace_shelf(unopened), names.files().clone());
+        let is_new = |name: &String, _: &mut _| !names.open().contains_key(name);
         let new: Vec<_> = by_name.extract_if(.., is_new).collect();
         for (_, (writer, is_stored)) in new {
-            places.insert(&Slot::holding(&self.journal, writer, is_stored));
+            names.insert(&Slot::holding(&self.journal, writer, is_stored));
         }
-        drop(places);
+        drop(names);
 
         for filter in wanted.iter().filter(|filter| !kept(filter.id())) {
-            let writer = open_writer(self.journal.context(), filter, &files);
+            let writer = Writer::open(self.journal.context(), filter.unpack(), &files);
             by_name.insert(filter.name().into(), (writer, true));
         }
         // As in a rename, a filter takes its new name before it leaves the old.
@@ -335,7 +336,7 @@ impl Directory {
             if let Some((writer, is_stored)) = by_name.remove(slot.name()) {
                 self.replace(&mut guard, writer);
                 guard.note_stored(is_stored);
-            } else if !guard.current_id().is_some_and(&kept) {
+            } else if !guard.current_id().is_some_and(kept) {
                 guard.take_current();
                 self.remove_if_vacant(&mut guard);
             }
@@ -356,10 +357,10 @@ impl Directory {
     pub(in crate::engine) fn freeze(&self, _alone: &Alone) -> Frozen {
         self.journal.context().budget.reset_dirty();
         self.journal.wakers().forget_garbage();
-        let places = self.places.read();
-        let slots: Vec<_> = places.open().values().cloned().collect();
-        let (mut open, shelved) = (Vec::new(), places.shelved().cloned().collect());
-        drop(places);
+        let names = self.names.read();
+        let slots: Vec<_> = names.open().values().cloned().collect();
+        let (mut open, shelved) = (Vec::new(), names.shelved().cloned().collect());
+        drop(names);
         for slot in slots {
             let mut guard = slot.lock();
             open.extend(guard.all().map(Writer::freeze));
@@ -382,8 +383,8 @@ impl Directory {
     }
 
     pub(in crate::engine) fn close(&self, _alone: &Alone) {
-        let places = std::mem::take(&mut *self.places.write());
-        for slot in places.open().values() {
+        let names = std::mem::take(&mut *self.names.write());
+        for slot in names.open().values() {
             slot.lock().retire(Error::Closed);
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::live::{Filters, Writer};
-use crate::engine::state::stored_version::Version;
+use crate::engine::state::stored_version::{Fit, Version};
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::log::{Event, Record, Replayed, Scanner};
@@ -73,7 +73,7 @@ impl Loaded {
         match loaded.replay(context, Self::save_if_full) {
             Err(full) if full.is_full_disk() => {
                 drop(loaded);
-                loaded = Self::for_reader(context, None, &[], |_, _| None).map_err(|_| full)?;
+                loaded = Self::for_reader(context, None, &[], &|_, _| None).map_err(|_| full)?;
             }
             replayed => drop(replayed?),
         }
@@ -89,9 +89,9 @@ impl Loaded {
         context: &Arc<Context>,
         snapshot: Option<&str>,
         open: &[u64],
-        mut earlier: impl FnMut(u64, &FilterDefinition) -> Option<Writer>,
+        earlier: &dyn Fn(u64, &FilterDefinition) -> Option<Writer>,
     ) -> Result<Self> {
-        beside_writer(context, |version| {
+        beside_writer(context, &|version| {
             let mut loaded = Self::new(context, version, snapshot)?;
             if snapshot.is_some() {
                 return Ok(loaded);
@@ -147,7 +147,7 @@ impl Loaded {
         if self.filters.buffered() > context.budget.buffered_max() {
             let (mut frozen, emptying) = (self.filters.freeze(), self.version.excess_files());
             let (unopened, cursors) = (self.filters.unopened(), self.filters.cursors().clone());
-            self.version.save(&mut frozen, unopened, cursors, Some(end), &emptying)?;
+            self.version.save(&mut frozen, unopened, cursors, Some(end), &emptying, Fit::Beside)?;
             self.filters.thaw(&frozen);
             self.filters.restock(&self.version.manifest().filters, self.version.files());
         }

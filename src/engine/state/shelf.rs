@@ -13,12 +13,11 @@ use foldhash::HashSetExt;
 use super::journal::Journal;
 use super::slot::Slot;
 use crate::engine::live::{Unopened, Writer};
-use crate::storage::context::Context;
 use crate::storage::pages::{Files, FilterList, PackedFilter};
 
 /// A name is in one of the two at most.
 #[derive(Default)]
-pub(in crate::engine) struct Places {
+pub(in crate::engine) struct Names {
     open: BTreeMap<String, Arc<Slot>>,
     shelf: foldhash::HashSet<ByName>,
     /// The version or snapshot that the shelf is from, and its files.
@@ -48,15 +47,7 @@ impl PartialEq for ByName {
 
 impl Eq for ByName {}
 
-pub(in crate::engine) fn open_writer(
-    context: &Arc<Context>,
-    filter: &PackedFilter,
-    files: &Files,
-) -> Writer {
-    Writer::open(context, &context.budget.account(), filter.unpack(), files)
-}
-
-impl Places {
+impl Names {
     pub fn open(&self) -> &BTreeMap<String, Arc<Slot>> {
         &self.open
     }
@@ -76,7 +67,7 @@ impl Places {
     /// The slot with this name, which is opened if it is on the shelf.
     pub fn slot(&mut self, journal: &Arc<Journal>, name: &str) -> Option<Arc<Slot>> {
         if let Some(ByName(filter)) = self.shelf.take(name) {
-            let writer = open_writer(journal.context(), &filter, &self.files);
+            let writer = Writer::open(journal.context(), filter.unpack(), &self.files);
             self.open.insert(name.into(), Slot::holding(journal, writer, true));
         }
         self.open.get(name).cloned()

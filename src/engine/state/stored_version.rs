@@ -15,7 +15,7 @@ use crate::storage::disk::Dir;
 use crate::storage::log::{SegmentId, run_in_name};
 use crate::storage::pages::{
     Cursors, FileKind, Files, LogStart, MANIFESTS, Manifest, PackedFilter, PageFile, PageMap,
-    PageMapEditor, PageWriter,
+    PageMapEditor, PageMapSpec, PageWriter,
 };
 
 /// Says that a restore began where no store was, so that files without a manifest are no damage.
@@ -38,17 +38,9 @@ pub(crate) struct Version {
     pinned: BTreeSet<u64>,
 }
 
-/// A version whose pages are written.
-pub(in crate::engine) struct Next {
-    manifest: Manifest,
-    /// The finished files that it adds.
-    files: Files,
-    pinned: BTreeSet<u64>,
-}
-
 /// Where a new manifest may go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::engine) enum Fit {
+pub(crate) enum Fit {
     /// Beside both copies of the last, so that there are always two.
     Beside,
     /// On a full disk, in the space of the second copy.
@@ -95,7 +87,7 @@ impl Version {
         self.files.clear();
     }
 
-    pub fn page_map(&self, spec: &crate::storage::pages::PageMapSpec) -> Arc<PageMap> {
+    pub fn page_map(&self, spec: &PageMapSpec) -> Arc<PageMap> {
         PageMap::open(&self.context, spec.clone(), &self.files)
     }
 
@@ -232,24 +224,12 @@ impl Version {
     pub fn save(
         &mut self,
         frozen: &mut [FrozenFilter],
-        unopened: Vec<PackedFilter>,
-        cursors: Cursors,
-        log: Option<LogStart>,
-        emptying: &BTreeSet<u64>,
-    ) -> Result<()> {
-        let next = self.write_pages(frozen, unopened, cursors, log, emptying)?;
-        self.commit_fitted(next, Fit::Beside)
-    }
-
-    /// All of [`Version::save`] but the commit.
-    pub(in crate::engine) fn write_pages(
-        &self,
-        frozen: &mut [FrozenFilter],
         mut filters: Vec<PackedFilter>,
         cursors: Cursors,
         log: Option<LogStart>,
         emptying: &BTreeSet<u64>,
-    ) -> Result<Next> {
+        fit: Fit,
+    ) -> Result<()> {
         let mut out = self.outputs(emptying);
         for filter in frozen.iter_mut() {
             filter.save(&mut out)?;
@@ -293,21 +273,22 @@ impl Version {
         }
         let (filters, old) = (filters.into_iter().collect(), &self.manifest);
         let manifest = Manifest { log, files: vec![], filters, cursors, snapshots, ..*old };
-        Ok(Next { manifest, files, pinned })
+        self.commit_pinning(manifest, files, pinned, fit)
     }
 
-    /// Makes `next` the version on disk. `new_files` are the finished files that it adds.
-    pub fn commit(&mut self, next: Manifest, new_files: Files) -> Result<()> {
-        self.commit_fitted(self.edited(next, new_files), Fit::Beside)
+    /// Makes `next`, an edit of this manifest, the version on disk. `new_files` are the finished
+    /// files that it adds.
+    pub fn commit(&mut self, next: Manifest, new_files: Files, fit: Fit) -> Result<()> {
+        self.commit_pinning(next, new_files, self.pinned.clone(), fit)
     }
 
-    /// For a manifest that is an edit of this one, and not a save of what is in memory.
-    pub(in crate::engine) fn edited(&self, manifest: Manifest, files: Files) -> Next {
-        Next { manifest, files, pinned: self.pinned.clone() }
-    }
-
-    pub(in crate::engine) fn commit_fitted(&mut self, next: Next, fit: Fit) -> Result<()> {
-        let Next { manifest: mut next, files: mut new_files, pinned } = next;
+    fn commit_pinning(
+        &mut self,
+        mut next: Manifest,
+        mut new_files: Files,
+        pinned: BTreeSet<u64>,
+        fit: Fit,
+    ) -> Result<()> {
         self.check_in_place()?;
         new_files.extend(self.files.clone());
         let mut used = pinned.clone();
@@ -350,7 +331,7 @@ impl Version {
 
         (self.manifest, self.bad_copy, self.pinned) = (next, None, pinned);
         let old_files = std::mem::replace(&mut self.files, files);
-        self.delete_garbage(|id| old_files.contains_key(&id));
+        self.delete_garbage(&|id| old_files.contains_key(&id));
         // The first copy has made it the version, whatever has become of the space meanwhile.
         if lacks_second
             && let Err(error) = self.manifest.write_copy(&self.context.dir, second, || ())
@@ -372,22 +353,22 @@ impl Version {
 
     /// Deletes all that earlier writers left behind. No page file may be in the making.
     pub fn sweep(&mut self) {
-        self.delete_garbage(|_| true);
+        self.delete_garbage(&|_| true);
     }
 
     /// Whether a sweep would delete anything.
     pub(in crate::engine) fn has_garbage(&self) -> bool {
-        !self.garbage(|_| true).is_empty()
+        !self.garbage(&|_| true).is_empty()
     }
 
     /// Whatever cannot be deleted now is swept at the next open.
-    fn delete_garbage(&self, may_delete: impl Fn(u64) -> bool) {
+    fn delete_garbage(&self, may_delete: &dyn Fn(u64) -> bool) {
         for name in self.garbage(may_delete) {
             self.context.dir.remove(&name).unwrap_or_else(warn_undeleted);
         }
     }
 
-    fn garbage(&self, may_delete: impl Fn(u64) -> bool) -> Vec<String> {
+    fn garbage(&self, may_delete: &dyn Fn(u64) -> bool) -> Vec<String> {
         let is_replayed = |id: SegmentId| {
             self.manifest.log.is_some_and(|start| id.run == start.run && id.number >= start.segment)
         };

@@ -10,7 +10,7 @@ use super::directory::{Directory, Frozen, Succession};
 use super::idle_filters::shelve;
 use super::journal::{Alone, Journal, PanicWatch};
 use super::load::Loaded;
-use super::slot::Slot;
+use super::slot::{Attempt, Slot};
 use super::stored_version::{Fit, Version};
 use crate::engine::live::{Filters, FrozenFilter, Outputs};
 use crate::error::{Damage, Error, Result};
@@ -119,10 +119,10 @@ impl Versions {
     ///
     /// A staged filter would let writers go on, but only digests can be copied to one. A rollback,
     /// a fold and a union of bits work on pages, and have nothing to catch up from.
-    pub fn rewrite<E: From<Error>>(
+    pub(in crate::engine) fn rewrite(
         &self,
-        edit: impl FnOnce(&Version, &mut Manifest, &mut Outputs) -> Result<(), E>,
-    ) -> Result<(), E> {
+        edit: &mut dyn FnMut(&Version, &mut Manifest, &mut Outputs) -> Attempt<()>,
+    ) -> Attempt<()> {
         let (mut version, mut alone) = self.quiesce()?;
         let (mut next, mut out) = (version.manifest().clone(), version.outputs(&BTreeSet::new()));
         edit(&version, &mut next, &mut out)?;
@@ -138,12 +138,15 @@ impl Versions {
         // In the same run, a reader of an earlier manifest would go on to frames that do not fit it.
         let (log, start) = Log::start(self.journal.context()).map_err(|e| self.journal.stop(e))?;
         next.log = Some(start);
-        version.version.commit(next, files).map_err(|error| self.journal.stop(error))?;
+        version
+            .version
+            .commit(next, files, Fit::Beside)
+            .map_err(|error| self.journal.stop(error))?;
         alone.set_log(Some(log));
         let new = &version.manifest().filters;
         let filters = Filters::packed(self.journal.context(), new, version.files());
         let is_same = |id| new.get(id).is_some_and(|filter| old_filters.get(id) == Some(filter));
-        self.directory.install(&alone, filters, is_same, succession);
+        self.directory.install(&alone, filters, &is_same, succession);
         version.summarize();
         self.cursors.install(&alone, version.manifest().cursors.clone());
         Ok(())
@@ -205,7 +208,7 @@ impl VersionGuard<'_> {
         let start = cut.log.wait_cut(cut.turn).map_err(|error| journal.stop(error))?;
         let Frozen { mut open, shelved } = cut.filters;
         self.version
-            .save(&mut open, shelved, cut.cursors, Some(start), emptying)
+            .save(&mut open, shelved, cut.cursors, Some(start), emptying, Fit::Beside)
             .map_err(|e| journal.stop(e))?;
         self.note_commit();
         let (version, took) = (self.manifest().version, cut.started.elapsed());
@@ -228,8 +231,9 @@ impl VersionGuard<'_> {
     }
 
     fn commit(&mut self, next: Manifest, fit: Fit) -> Result<()> {
-        let next = self.edited(next, Files::new());
-        self.version.commit_fitted(next, fit).map_err(|error| self.versions.journal.stop(error))?;
+        self.version
+            .commit(next, Files::new(), fit)
+            .map_err(|error| self.versions.journal.stop(error))?;
         self.note_commit();
         Ok(())
     }
@@ -257,7 +261,7 @@ impl VersionGuard<'_> {
 
     fn show(&self, alone: &Alone, filters: Filters, replayed: Replayed, succession: Succession) {
         let cursors = filters.cursors().clone();
-        self.versions.directory.install(alone, filters, |_| false, succession);
+        self.versions.directory.install(alone, filters, &|_| false, succession);
         self.versions.cursors.install(alone, cursors);
         self.summarize();
         let mut summary = self.versions.summary.lock();
@@ -331,10 +335,9 @@ impl VersionGuard<'_> {
         let Frozen { open: mut frozen, mut shelved } = directory.freeze(alone);
         frozen.retain(|filter| Some(filter.id()) != but);
         shelved.retain(|filter| Some(filter.id()) != but);
-        let next = self.write_pages(&mut frozen, shelved, cursors.all(), log, emptying)?;
         // Only a version that frees the log is worth doing without the second copy for a moment.
         let fit = if log.is_none() { Fit::Tight } else { Fit::Beside };
-        self.version.commit_fitted(next, fit)?;
+        self.version.save(&mut frozen, shelved, cursors.all(), log, emptying, fit)?;
         directory.thaw(alone, &frozen);
         self.note_commit();
         Ok(())

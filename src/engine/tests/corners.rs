@@ -48,7 +48,7 @@ fn an_import_takes_no_cursor_from_the_filter_that_it_replaces() {
     let meanwhile = move |operation: crate::storage::disk::simulated::Operation| {
         let is_free = |slot: &std::sync::Arc<crate::engine::Slot>| slot.try_lock().is_some();
         if operation.path.to_string_lossy().contains("MANIFEST")
-            && !engine.journal().is_entered()
+            && !engine.journal.is_entered()
             && engine.directory().slots().iter().all(is_free)
         {
             old.commit(crate::Batch::new().cursor("offset", "2")).unwrap();

@@ -209,7 +209,7 @@ fn a_reader_with_an_older_manifest_does_not_replay_a_take_over() {
         staged.insert(&[hasher.digest(b"unlogged")]).unwrap();
         let finisher = Box::new(move || {
             let (_, ticket) = staged.take_over().unwrap();
-            engine.journal().sync(ticket).unwrap();
+            engine.journal.sync(ticket).unwrap();
             store.open_filter("f").unwrap().insert("later").unwrap();
         });
         let options = rig.options();

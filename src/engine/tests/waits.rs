@@ -22,7 +22,7 @@ fn lookups_take_none_of_the_locks_that_a_batch_or_a_checkpoint_holds() {
     let (engine, filter) = (store.engine(), store.open_filter("f").unwrap());
     let slot = engine.directory().get("f").unwrap();
     for layers_are_in_memory in [false, true] {
-        let _held = (engine.versions().lock(), engine.journal().alone(), slot.lock());
+        let _held = (engine.versions.lock(), engine.journal.alone(), slot.lock());
         let key = key(500);
         assert_eq!(filter.try_contains(key).unwrap(), layers_are_in_memory.then_some(true));
         assert!(filter.contains(key).unwrap());
@@ -44,7 +44,7 @@ fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
     let seen = reader.open_filter("f").unwrap();
     assert_eq!((held(&seen, 0..20), seen.stats().layers[0].resident), (10, true));
 
-    let from = writer.engine().journal().log().unwrap().position().unwrap();
+    let from = writer.engine().journal.log().unwrap().position().unwrap();
     filter.insert_many(keys(10..20)).unwrap();
     let (engine, watched) = (reader.engine().clone(), seen.clone());
     let mut is_first = true;

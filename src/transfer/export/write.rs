@@ -43,7 +43,7 @@ pub(crate) fn export(
     let entry = entry.ok_or_else(|| Error::FilterNotFound(slot.name().into()))?.unpack();
     let files = version.files().clone();
     drop(version);
-    let frozen = Writer::open(context, &context.budget.account(), entry, &files).freeze();
+    let frozen = Writer::open(context, entry, &files).freeze();
     stream(context, frozen, files.into_keys().collect(), options, out, path)
 }
 

@@ -150,7 +150,7 @@ pub(crate) fn stage(
 
     context.budget.grow_catalog(entry.cursors.iter().map(cursor_memory).sum())?;
     let whole = Record::stage(&entry, &files);
-    let writer = Writer::open(context, &context.budget.account(), entry, &files);
+    let writer = Writer::open(context, entry, &files);
     // The first use of the tombstones checks their order, which a checkpoint relies on.
     let removals = writer.head().tombstones().select(&[Digest::default()], true);
     removals.map_err(|error| match error {

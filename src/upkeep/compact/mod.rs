@@ -22,7 +22,7 @@ use redate::redate;
 use serde::{Deserialize, Serialize};
 pub(crate) use shuffle::for_each_shuffled;
 
-use crate::engine::{Engine, resume_if_room};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::filter::Room;
 use crate::setters::setters;
@@ -129,7 +129,7 @@ impl Compactor {
         // Before a resume drops the old log, which is space that this frees.
         let (before, log_bytes) = engine.disk_and_log_bytes();
         if !options.dry_run {
-            resume_if_room(engine)?;
+            engine.resume_if_room()?;
         }
         if options.dry_run || engine.lacks_room() {
             engine.check_open()
@@ -229,7 +229,7 @@ impl Compactor {
     fn rebuild_due(&self) -> Result<()> {
         let (engine, context, mut outcome) = (&self.engine, self.engine.context(), Ok(()));
         engine.check_writable()?;
-        let views = engine.directory().views_with(|filter| filter.may_need_rebuild());
+        let views = engine.directory().views_with(&|filter| filter.may_need_rebuild());
         for view in views.filter(|view| rebuild_pays(view)) {
             let step = plan_step(context, &view, &CompactOptions::new())?;
             drop(view);

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::engine::Version;
 use crate::engine::live::Outputs;
+use crate::engine::{Fit, Version};
 use crate::error::Result;
 use crate::storage::context::Context;
 use crate::storage::jobs::StoredJobs;
@@ -23,7 +23,7 @@ pub(super) fn mend(context: &Arc<Context>, version: &mut Version) -> Result<()> 
         *list = mended.collect::<Result<_>>()?;
     }
     let files = mender.out.finish()?;
-    version.commit(next, files)
+    version.commit(next, files, Fit::Beside)
 }
 
 struct Mender<'a> {

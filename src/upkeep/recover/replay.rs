@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::engine::Version;
 use crate::engine::live::{Filters, FrozenFilter, Insertion, Writer};
+use crate::engine::{Fit, Version};
 use crate::error::Result;
 use crate::filter::Digest;
 use crate::storage::context::Context;
@@ -58,7 +58,14 @@ pub(super) fn store_intact_log(
         // Whoever relies on keys staying present within an epoch must start again.
         version.start_epoch()?;
     }
-    version.save(&mut frozen, filters.unopened(), filters.cursors().clone(), None, emptying)
+    version.save(
+        &mut frozen,
+        filters.unopened(),
+        filters.cursors().clone(),
+        None,
+        emptying,
+        Fit::Beside,
+    )
 }
 
 /// The filter, ready for an insert.

@@ -187,9 +187,7 @@ fn assess(
         }
     }
     after.lossy |= loses_keys;
-    let stats = filter_stats(
-        &Writer::open(context, &context.budget.account(), after, &Files::new()).view(),
-    );
+    let stats = filter_stats(&Writer::open(context, after, &Files::new()).view());
     Ok(AffectedFilter {
         name: stats.name,
         snapshot,

@@ -89,6 +89,12 @@ impl LayerView {
         }
     }
 
+    /// The new keys that it takes before it is sealed.
+    #[inline]
+    pub fn room(&self) -> u64 {
+        self.definition().spec.capacity.saturating_sub(self.count())
+    }
+
     #[inline]
     pub(super) fn set_count(&mut self, count: u64) {
         self.head.count.store(count, Relaxed);

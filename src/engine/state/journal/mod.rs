@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::log::{Log, Turn};
 use crate::storage::pages::MANIFESTS;
-use crate::sync::{Mutex, MutexGuard, RwLock};
+use crate::sync::{Mutex, RwLock};
 
 /// With an interval, a queue this long is synced early.
 const QUEUE_BYTES: u64 = 2 << 20;
@@ -32,8 +32,6 @@ pub(crate) struct Journal {
     queue_bytes: u64,
     /// Writers share it. It holds the log, so that they need no other lock to reach that.
     barrier: RwLock<Option<Arc<Log>>>,
-    /// See [`Engine::transaction_turn`](crate::engine::Engine::transaction_turn).
-    transaction_turn: Mutex<()>,
     status: Mutex<Status>,
     /// What `status` says, for the path of a write.
     writable: AtomicBool,
@@ -80,7 +78,6 @@ impl Journal {
             durability,
             queue_bytes: share.clamp(1, QUEUE_BYTES),
             barrier: RwLock::new(None),
-            transaction_turn: Mutex::default(),
             status: Mutex::default(),
             writable: false.into(),
             changed: false.into(),
@@ -117,10 +114,6 @@ impl Journal {
     #[inline]
     pub fn try_enter(&self) -> Option<Pass<'_>> {
         Some(Pass { journal: self, log: self.barrier.try_read()? })
-    }
-
-    pub fn transaction_turn(&self) -> MutexGuard<'_, ()> {
-        self.transaction_turn.lock()
     }
 
     /// Waits for the writes that are under way, and holds back the rest.

@@ -13,7 +13,7 @@ use super::journal::{Journal, PanicWatch, Pass};
 use super::successor::{Claim, Successor};
 use crate::engine::live::{View, Writer};
 use crate::error::{Error, Result};
-use crate::filter::{Aim, Digest, Hasher, Shortcut};
+use crate::filter::{Digest, Hasher, PrefetchHint, Shortcut};
 use crate::storage::pages::FilterDefinition;
 use crate::sync::{Mutex, MutexGuard};
 
@@ -25,7 +25,7 @@ pub(crate) struct Slot {
     journal: Arc<Journal>,
     view: ArcSwap<View>,
     shortcut: Shortcut,
-    aim: Aim,
+    hint: PrefetchHint,
     switches: AtomicU64,
     /// For so long nobody has held it or asked for it.
     idle_ticks: AtomicU32,
@@ -90,15 +90,15 @@ impl Slot {
         current: Option<Writer>,
         is_stored: bool,
     ) -> Arc<Self> {
-        let (shown, aim) = (Arc::new(view), Aim::default());
-        aim.set(shown.newest_bits());
+        let (shown, hint) = (Arc::new(view), PrefetchHint::default());
+        hint.set(shown.newest_bits());
         Arc::new(Self {
             name: shown.head().name(),
             hasher: shown.head().settings().hasher(),
             journal: journal.clone(),
             view: ArcSwap::new(shown.clone()),
             shortcut: Shortcut::new(shown.number()),
-            aim,
+            hint,
             switches: 0.into(),
             idle_ticks: 0.into(),
             writers: Mutex::new(Writers {
@@ -163,7 +163,7 @@ impl Slot {
 
     #[inline]
     pub(in crate::engine) fn prefetch(&self, digest: Digest) {
-        self.aim.prefetch(digest);
+        self.hint.prefetch(digest);
     }
 
     #[inline]
@@ -345,7 +345,7 @@ impl SlotGuard<'_> {
     fn publish(&mut self, view: View) {
         let view = Arc::new(view);
         self.slot.shortcut.renumber(view.number());
-        self.slot.aim.set(view.newest_bits());
+        self.slot.hint.set(view.newest_bits());
         self.slot.view.store(view.clone());
         self.writers.shown = view;
     }

@@ -56,9 +56,13 @@ impl PageSet {
     }
 
     pub fn add_all(&mut self, other: &Self) {
-        for page in other.strides().flat_map(|(_, pages)| pages) {
+        for page in other.pages() {
             self.add(page);
         }
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = u32> {
+        self.strides().flat_map(|(_, pages)| pages)
     }
 
     /// Each stride that has any, with its pages.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::changes::{PageSet, STRIDE_PAGES, Undo};
-use super::paged::Paged;
 use super::view::{BloomView, Place};
 use crate::error::Result;
 use crate::filter::{Bits, PAGE_WORDS};
@@ -11,10 +10,10 @@ use crate::storage::pages::{PageMap, PageMapEditor, PageWriter};
 
 pub(crate) struct FrozenBits {
     /// Keeps a resident layer's memory, and a paged one's buffers, until the checkpoint is over.
-    view: BloomView,
-    stored: Arc<PageMap>,
+    pub view: BloomView,
+    pub stored: Arc<PageMap>,
     /// For a resident layer with changes.
-    changes: Option<Arc<FrozenPages>>,
+    pub changes: Option<Arc<FrozenPages>>,
 }
 
 pub(crate) struct FrozenPages {
@@ -23,15 +22,14 @@ pub(crate) struct FrozenPages {
 }
 
 impl FrozenBits {
-    pub fn new(view: &BloomView, stored: &Arc<PageMap>, changes: Option<Arc<FrozenPages>>) -> Self {
-        Self { view: view.clone(), stored: stored.clone(), changes }
-    }
-
     /// Writes the changes, and gives the page map that has them.
     pub fn save(&self, out: &mut PageWriter) -> Result<Arc<PageMap>> {
         let mut editor = PageMapEditor::new(&self.stored, out);
-        if let Place::Paged(paged) = &self.view.place {
-            save_buffers(paged, &mut editor, out)?;
+        if let Place::Paged(paged) = &self.view.place
+            && paged.has_buffers()
+        {
+            let changed = paged.changed_pages();
+            paged.for_each_of(changed.pages(), |number, page| editor.put(number, page, out))?;
         } else if let Some((bits, changes)) = self.view.bits().zip(self.changes.as_ref()) {
             self.save_memory(bits, changes, &mut editor, out)?;
         }
@@ -58,13 +56,4 @@ impl FrozenBits {
         }
         Ok(())
     }
-}
-
-fn save_buffers(paged: &Paged, editor: &mut PageMapEditor, out: &mut PageWriter) -> Result<()> {
-    if !paged.has_buffers() {
-        return Ok(());
-    }
-    let changed = paged.changed_pages();
-    let numbers = changed.strides().flat_map(|(_, pages)| pages);
-    paged.for_each_of(numbers, |number, page| editor.put(number, page, out))
 }

@@ -92,29 +92,6 @@ impl BloomView {
         Ok(absent)
     }
 
-    /// Visits in order every page that may have a bit, with the changes made before the call.
-    fn for_each_page(&self, mut visit: impl FnMut(u32, &Page) -> Result<()>) -> Result<()> {
-        match &self.place {
-            Place::Resident(resident) => {
-                let mut page = [0; PAGE_WORDS];
-                for number in 0..self.shape.pages() {
-                    resident.bits.copy_page(number, &mut page);
-                    visit(number, &page)?;
-                }
-                Ok(())
-            }
-            Place::Paged(paged) => {
-                let mut pages = paged.changed_pages();
-                for &leaf in paged.stored().spec.root.keys() {
-                    for (number, _) in paged.stored().leaf_entries(leaf, self.shape.pages())? {
-                        pages.add(number);
-                    }
-                }
-                paged.for_each_of(pages.strides().flat_map(|(_, pages)| pages), visit)
-            }
-        }
-    }
-
     /// Reads one page, with the changes made before the call.
     pub fn read_page(&self, number: u32, page: &mut Page) -> Result<()> {
         match &self.place {
@@ -127,12 +104,30 @@ impl BloomView {
         Ok(())
     }
 
+    /// Counts every page that may have a bit, with the changes made before the call.
     pub fn measure(&self) -> Result<RateMeter> {
         let mut meter = RateMeter::new(self.shape);
-        self.for_each_page(|number, page| {
-            meter.add(number, page);
-            Ok(())
-        })?;
+        match &self.place {
+            Place::Resident(resident) => {
+                let mut page = [0; PAGE_WORDS];
+                for number in 0..self.shape.pages() {
+                    resident.bits.copy_page(number, &mut page);
+                    meter.add(number, &page);
+                }
+            }
+            Place::Paged(paged) => {
+                let mut pages = paged.changed_pages();
+                for &leaf in paged.stored().spec.root.keys() {
+                    for (number, _) in paged.stored().leaf_entries(leaf, self.shape.pages())? {
+                        pages.add(number);
+                    }
+                }
+                paged.for_each_of(pages.pages(), |number, page| {
+                    meter.add(number, page);
+                    Ok(())
+                })?;
+            }
+        }
         Ok(meter)
     }
 

@@ -107,13 +107,8 @@ impl TableWriter {
     ) -> Self {
         let (length, kept) = (entry.lengths.length(), entry.generations[0].number);
         let (depth, page_map) = (shape.depth_for(count, length), PageMap::empty(context));
-        Self::over(
-            &StoredTable { shape, depth, crowd: Crowd::default(), page_map },
-            0,
-            length,
-            kept,
-            out,
-        )
+        let base = StoredTable { shape, depth, crowd: Crowd::default(), page_map };
+        Self::over(&base, 0, length, kept, out)
     }
 
     /// The regions that it is not given stay as they are in `base`, which has so many pages.

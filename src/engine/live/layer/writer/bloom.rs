@@ -67,11 +67,6 @@ impl BloomLayer {
     }
 
     #[inline]
-    fn room(&self) -> u64 {
-        self.view.definition().spec.capacity.saturating_sub(self.view.count())
-    }
-
-    #[inline]
     fn add_count(&mut self, keys: u64) {
         self.view.set_count((self.view.count() + keys).min(self.bloom.shape.bits()));
     }
@@ -86,7 +81,7 @@ impl BloomLayer {
         let mut new = self.bloom.rehearse(digests, digests.len())?;
         let mut absent = (0..digests.len()).filter(|&place| new[place]);
         let mut overflow = Vec::new();
-        if let Some(full_at) = absent.nth(usize::try_from(self.room()).unwrap_or(usize::MAX)) {
+        if let Some(full_at) = absent.nth(usize::try_from(self.view.room()).unwrap_or(usize::MAX)) {
             new = self.bloom.rehearse(digests, full_at)?;
             overflow.extend((full_at..digests.len()).filter(|&place| new[place]));
             new[full_at..].fill(false);
@@ -104,9 +99,9 @@ impl BloomLayer {
             return outcome;
         }
         let (mut new, mut done) = (vec![false; digests.len()], 0);
-        while done < digests.len() && self.room() > 0 {
+        while done < digests.len() && self.view.room() > 0 {
             // So few that they fit even if all are new.
-            let end = done + self.room().min((digests.len() - done) as u64) as usize;
+            let end = done + self.view.room().min((digests.len() - done) as u64) as usize;
             self.insert_in_memory(&digests[done..end], &mut new[done..end]);
             done = end;
         }
@@ -121,7 +116,7 @@ impl BloomLayer {
     /// For a resident layer with room for all the digests. Tells for each whether it set a bit.
     #[inline]
     pub fn insert_in_memory(&mut self, digests: &[Digest], new: &mut [bool]) {
-        debug_assert!(digests.len() as u64 <= self.room());
+        debug_assert!(digests.len() as u64 <= self.view.room());
         self.set_bits(digests, new);
         self.note_dirty(digests, new);
         self.add_count(count_true(new));
@@ -247,7 +242,7 @@ impl BloomLayer {
                 Some(frozen.insert(Arc::new(FrozenPages { pages, undo })).clone())
             }
         };
-        FrozenBits::new(&self.bloom, &self.stored, pages)
+        FrozenBits { view: self.bloom.clone(), stored: self.stored.clone(), changes: pages }
     }
 
     /// Puts the saved page map in place of the frozen changes.

@@ -99,11 +99,6 @@ impl Layer {
     }
 
     #[inline]
-    pub fn room(&self) -> u64 {
-        self.definition().spec.capacity.saturating_sub(self.view().count())
-    }
-
-    #[inline]
     pub fn as_table(&self) -> Option<&TableLayer> {
         match self {
             Self::Bloom(_) => None,
@@ -175,10 +170,10 @@ impl Layer {
     pub fn freeze(&mut self) -> (LayerEntry, FrozenLayer) {
         let (definition, count) = (*self.definition(), self.view().count());
         let (table, pages) = match self {
-            Self::Bloom(bloom) => (None, FrozenPages::Bloom(bloom.freeze())),
-            Self::Table(table) => (Some(table.entry()), FrozenPages::Table(table.freeze())),
+            Self::Bloom(bloom) => (None, FrozenLayer::Bloom(bloom.freeze())),
+            Self::Table(table) => (Some(table.entry()), FrozenLayer::Table(table.freeze())),
         };
-        (LayerEntry { definition, count, page_map: Default::default(), table }, FrozenLayer(pages))
+        (LayerEntry { definition, count, page_map: Default::default(), table }, pages)
     }
 
     /// Puts what was saved in place of the frozen changes.
@@ -191,9 +186,7 @@ impl Layer {
 }
 
 /// A layer at the moment a checkpoint began.
-pub(in crate::engine::live) struct FrozenLayer(FrozenPages);
-
-enum FrozenPages {
+pub(in crate::engine::live) enum FrozenLayer {
     Bloom(FrozenBits),
     Table(FrozenTableLayer),
 }
@@ -201,9 +194,9 @@ enum FrozenPages {
 impl FrozenLayer {
     /// Writes the changes, and makes `entry` describe the result.
     pub fn save(&self, entry: &mut LayerEntry, out: &mut PageWriter) -> Result<Arc<PageMap>> {
-        let page_map = match &self.0 {
-            FrozenPages::Bloom(bits) => bits.save(out)?,
-            FrozenPages::Table(table) => table.save(entry, out)?,
+        let page_map = match self {
+            Self::Bloom(bits) => bits.save(out)?,
+            Self::Table(table) => table.save(entry, out)?,
         };
         entry.page_map.clone_from(&page_map.spec);
         Ok(page_map)

@@ -45,7 +45,7 @@ impl TableLayer {
                 stored[place].join(found)
             })?;
         }
-        let room = self.view.definition().spec.capacity.saturating_sub(self.view.count());
+        let room = self.view.room();
         if digests.len() as u64 > room {
             let (mut found, mut taken) = (vec![false; digests.len()], foldhash::HashSet::default());
             self.shown.contains_many(None, digests, &mut found)?;
@@ -277,7 +277,8 @@ impl TableLayer {
 
     /// Whether the log can honestly hold such entries for this table.
     pub fn allows(&self, kind: EntryKind) -> bool {
-        self.has_generation(kind.generation) && self.allows_length(kind.length)
+        self.generations.iter().any(|held| held.number == kind.generation)
+            && self.allows_length(kind.length)
     }
 
     /// With a margin, since a window keeps its entries' length when its count falls.

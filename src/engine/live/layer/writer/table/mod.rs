@@ -112,10 +112,6 @@ impl TableLayer {
         self.shown.sum(Some(now), |generation| generation.rate)
     }
 
-    fn has_generation(&self, number: Generation) -> bool {
-        self.generations.iter().any(|generation| generation.number == number)
-    }
-
     fn renew_terms(&mut self) {
         let (budget, count) = (self.view.definition().spec.budget, self.view.count());
         let room = self.lengths.room(self.spent());

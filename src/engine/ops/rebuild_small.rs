@@ -32,7 +32,7 @@ impl Engine {
             (entry.cursors, entry.expiry_micros) =
                 (old.head().cursors(), old.head().expiry_micros());
             let Some(whole) = Record::stage(&entry, &files) else { return Ok(false) };
-            let mut writer = Writer::open(context, &context.budget.account(), entry, &files);
+            let mut writer = Writer::open(context, entry, &files);
             define(pass, &mut writer, &[whole, Record::TakeOver { filter }]);
             self.journal.wakers().add_garbage(guard.bytes());
             self.directory.replace(&mut guard, writer);

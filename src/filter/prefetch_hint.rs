@@ -11,13 +11,13 @@ use super::{Bits, Blocked, Digest};
 /// The address and geometry of a filter's newest layer. They are only ever used to prefetch, so it
 /// does no harm if they are stale, or half of one layer and half of the next.
 #[derive(Default)]
-pub(crate) struct Aim {
+pub(crate) struct PrefetchHint {
     start: AtomicPtr<PageLines>,
     unfolded_pages: AtomicU32,
     folds: AtomicU8,
 }
 
-impl Aim {
+impl PrefetchHint {
     pub fn set(&self, bits: Option<&Bits>) {
         if let Some(blocks) = bits.and_then(Bits::blocks) {
             self.start.store(blocks.pages.as_ptr().cast_mut(), Relaxed);
