@@ -5,14 +5,13 @@ use std::fmt::Display;
 use crate::Error;
 
 /// The protocol version that a connection speaks. `HELLO` changes it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
     Resp2 = 2,
     Resp3 = 3,
 }
 
 /// An error reply: a code such as `ERR`, then the cause.
-#[derive(Debug, Clone, PartialEq)]
 pub struct Refusal(String);
 
 impl Refusal {
@@ -51,7 +50,6 @@ impl From<Error> for Refusal {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
 pub enum Reply {
     Status(&'static str),
     Error(Refusal),
@@ -125,7 +123,9 @@ impl Reply {
                 value.encode(protocol, out);
             }
             (Self::Field(label, value), Protocol::Resp3) => {
-                Self::Map(vec![(Self::Status(label), (**value).clone())]).encode(protocol, out);
+                number(out, b'%', 1);
+                line(out, b'+', label);
+                value.encode(protocol, out);
             }
             (Self::Map(pairs), _) => {
                 match protocol {

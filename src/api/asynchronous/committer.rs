@@ -82,7 +82,7 @@ impl Committer {
                 work();
                 Box::new(|_| ())
             })),
-            Err(_) => off_the_runtime(work),
+            Err(_) => off_the_runtime(Box::new(work)),
         }
     }
 }
@@ -96,17 +96,17 @@ impl Drop for JoinElsewhere {
     fn drop(&mut self) {
         // A job can hold the last handle, and a thread cannot wait for itself.
         if let Some(other) = self.0.take().filter(|it| it.thread().id() != thread::current().id()) {
-            off_the_runtime(|| drop(other.join()));
+            off_the_runtime(Box::new(|| drop(other.join())));
         }
     }
 }
 
 /// Runs `work` on the blocking pool, or right here if this thread is no runtime's.
-fn off_the_runtime(work: impl FnOnce() + Send + 'static) {
+fn off_the_runtime(work: Box<dyn FnOnce() + Send>) {
     /// A pool that is shutting down drops its work unrun.
-    struct RunOnDrop<F: FnOnce()>(Option<F>);
+    struct RunOnDrop(Option<Box<dyn FnOnce() + Send>>);
 
-    impl<F: FnOnce()> Drop for RunOnDrop<F> {
+    impl Drop for RunOnDrop {
         fn drop(&mut self) {
             if let Some(work) = self.0.take() {
                 work();

@@ -1,12 +1,14 @@
 //! A filter, for tokio.
 
+use std::io;
+use std::path::Path;
 use std::time::SystemTime;
 
 use super::AsyncStore;
 use crate::api::store::{digests, hashed};
 use crate::engine::{Ticket, Write};
 use crate::filter::DocumentKeys;
-use crate::{Batch, Filter, FilterConfig, FilterStats, JobInfo, Result};
+use crate::{Batch, ExportOptions, Filter, FilterConfig, FilterStats, JobInfo, Result};
 
 /// A [`Filter`] whose calls never block a runtime's thread. Clones are cheap, and keep the store
 /// open.
@@ -176,6 +178,23 @@ impl AsyncFilter {
         self.after_writes(Filter::measure).await
     }
 
+    /// Writes the filter to one file, and gives its length. See [`Filter::export`].
+    pub async fn export(&self, path: impl AsRef<Path>, options: &ExportOptions) -> Result<u64> {
+        let (path, options) = (path.as_ref().to_owned(), options.clone());
+        self.after_writes(move |filter| filter.export(path, &options)).await
+    }
+
+    /// Writes the filter to `out` on a thread that may block, and gives `out` back.
+    /// See [`Filter::export_to`].
+    pub async fn export_to<W: io::Write + Send + 'static>(
+        &self,
+        mut out: W,
+        options: &ExportOptions,
+    ) -> Result<W> {
+        let options = options.clone();
+        self.after_writes(move |filter| filter.export_to(&mut out, &options).map(|_| out)).await
+    }
+
     async fn submit<T: Send + 'static>(
         &self,
         apply: impl FnOnce(&Filter) -> Result<(T, Ticket)> + Send + 'static,
@@ -190,7 +209,7 @@ impl AsyncFilter {
         Ok(extents.map(|extents| extents.seen(&present)).unwrap_or(present))
     }
 
-    pub(super) async fn after_writes<T: Send + 'static>(
+    async fn after_writes<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Filter) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -28,14 +28,14 @@ impl AsyncStore {
         name: &str,
         config: FilterConfig,
     ) -> Result<AsyncReplacement> {
-        let this = self.clone();
-        let start = |store: &crate::Store, name: &str| {
-            let replacement = store.replace_filter(name, config)?;
+        let (name, this) = (name.to_owned(), self.clone());
+        let start = move |store: &crate::Store| {
+            let replacement = store.replace_filter(&name, config)?;
             let hasher = replacement.hasher();
             let slot = Arc::new(Some(replacement).into());
             Ok(AsyncReplacement { slot, hasher, shrink: false, store: this })
         };
-        self.named(name, start).await
+        self.after_writes(start).await
     }
 }
 

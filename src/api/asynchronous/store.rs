@@ -1,12 +1,29 @@
 //! A store, for tokio.
 
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::AsyncFilter;
 use super::committer::Committer;
-use super::{AsyncFilter, after_writes, at_path, unblock};
 use crate::engine::{Ticket, wait_while_wanted};
-use crate::{Filter, FilterConfig, HealthReport, Result, Store, StoreBatch, StoreStats};
+use crate::{
+    BackupOptions, BackupReport, CompactOptions, CompactReport, Error, Filter, FilterConfig,
+    HealthReport, ImportOptions, Location, RecoverOptions, RecoverReport, RestoreOptions,
+    RestoreReport, Result, SnapshotInfo, Store, StoreBatch, StoreStats, VerifyReport,
+};
+
+/// Gives the async store the sync one's method of the same name, run after the queued writes. Its
+/// arguments are copied, since the work may outlive the future.
+macro_rules! after_writes {
+    ($($(#[$doc:meta])* fn $name:ident($($arg:ident: &$type:ty),*) -> $answer:ty;)*) => {$(
+        $(#[$doc])*
+        pub async fn $name(&self, $($arg: &$type),*) -> $answer {
+            $(let $arg = $arg.to_owned();)*
+            self.after_writes(move |handle| handle.$name($(&$arg),*)).await
+        }
+    )*};
+}
 
 /// A [`Store`] whose calls never block a runtime's thread. Clones share one store.
 ///
@@ -92,12 +109,12 @@ impl AsyncStore {
 
     /// Opens the filter `name`, or creates it. See [`Store::filter`].
     pub async fn filter(&self, name: &str, config: FilterConfig) -> Result<AsyncFilter> {
-        Ok(self.wrap(self.named(name, |store, name| store.filter(name, config)).await?))
+        self.opening(name, |store, name| store.filter(name, config)).await
     }
 
     /// Creates a filter that must not exist yet. See [`Store::create_filter`].
     pub async fn create_filter(&self, name: &str, config: FilterConfig) -> Result<AsyncFilter> {
-        Ok(self.wrap(self.named(name, |store, name| store.create_filter(name, config)).await?))
+        self.opening(name, |store, name| store.create_filter(name, config)).await
     }
 
     /// Opens a filter that must exist. See [`Store::open_filter`].
@@ -118,13 +135,25 @@ impl AsyncStore {
         fn reopen() -> Result<()>;
         /// Finishes the queued writes and frees the lock, even while clones live. See [`Store::close`].
         fn close() -> Result<()>;
+        /// Reclaims space and shortens chains, while other calls go on. See [`Store::compact`].
+        fn compact(options: &CompactOptions) -> Result<CompactReport>;
+        /// Does the rebuilds that are due. See [`Store::settle`].
+        fn settle() -> Result<()>;
+        /// Keeps the store's present state under a name. See [`Store::create_snapshot`].
+        fn create_snapshot(name: &str) -> Result<()>;
+        /// Forgets a snapshot. See [`Store::delete_snapshot`].
+        fn delete_snapshot(name: &str) -> Result<()>;
+        /// Takes every filter back to a snapshot, exactly. See [`Store::rollback`].
+        fn rollback(name: &str) -> Result<()>;
+        /// Takes one filter back to a snapshot. See [`Store::rollback_filter`].
+        fn rollback_filter(name: &str, filter: &str) -> Result<()>;
     }
 
     /// Stores keys in several filters and sets the store's cursors, all or none, in its turn among
     /// the inserts. See [`Store::commit`].
     pub async fn commit(&self, batch: StoreBatch) -> Result<Vec<Vec<bool>>> {
         let store = self.store.clone();
-        self.write(move || store.submit_commit(batch).map(|(new, ticket)| (new, [ticket]))).await
+        self.write(move || batch.submit(&store).map(|(new, ticket)| (new, [ticket]))).await
     }
 
     /// The value that was last committed for a cursor of the store.
@@ -155,6 +184,84 @@ impl AsyncStore {
     /// The store's directory.
     pub fn path(&self) -> &Path {
         self.store.path()
+    }
+
+    /// Makes a filter from a file. See [`Store::import`].
+    pub async fn import(
+        &self,
+        name: &str,
+        path: impl AsRef<Path>,
+        options: &ImportOptions,
+    ) -> Result<AsyncFilter> {
+        let (path, options) = (path.as_ref().to_owned(), options.clone());
+        self.opening(name, move |store, name| store.import(name, path, &options)).await
+    }
+
+    /// Makes a filter from a reader, which is read on a thread that may block.
+    /// See [`Store::import_from`].
+    pub async fn import_from(
+        &self,
+        name: &str,
+        reader: impl Read + Send + 'static,
+        options: &ImportOptions,
+    ) -> Result<AsyncFilter> {
+        let options = options.clone();
+        self.opening(name, move |store, name| store.import_from(name, reader, &options)).await
+    }
+
+    /// The snapshots, oldest first.
+    pub async fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
+        self.unblock(Store::snapshots).await
+    }
+
+    /// Opens a snapshot as a read-only store of its own.
+    pub async fn at_snapshot(&self, name: &str) -> Result<Self> {
+        let name = name.to_owned();
+        self.after_writes(move |store| Self::from_sync(store.at_snapshot(&name)?)).await
+    }
+
+    /// Reads and checks a whole store, even beside its writer. See [`Store::verify`].
+    pub async fn verify(path: impl AsRef<Path>) -> Result<VerifyReport> {
+        at_path(path, Store::verify).await
+    }
+
+    /// Repairs a store that no writer holds. See [`Store::recover`].
+    pub async fn recover(
+        path: impl AsRef<Path>,
+        options: &RecoverOptions,
+    ) -> Result<RecoverReport> {
+        let options = options.clone();
+        at_path(path, move |path| Store::recover(path, &options)).await
+    }
+
+    /// Copies the store to a directory or an `s3://` URL. See [`Store::backup`].
+    pub async fn backup(
+        &self,
+        to: impl Into<Location>,
+        options: &BackupOptions,
+    ) -> Result<BackupReport> {
+        let (to, options) = (to.into(), options.clone());
+        self.after_writes(move |store| store.backup(to, &options)).await
+    }
+
+    /// Makes the store at `path` a copy of a backup. See [`Store::restore`].
+    pub async fn restore(
+        from: impl Into<Location>,
+        path: impl AsRef<Path>,
+        options: &RestoreOptions,
+    ) -> Result<RestoreReport> {
+        let (from, path, options) = (from.into(), path.as_ref().to_owned(), options.clone());
+        unblock(move || Store::restore(from, path, &options)).await
+    }
+
+    /// Like `after_writes`, for a verb that takes a name and gives a filter.
+    async fn opening(
+        &self,
+        name: &str,
+        open: impl FnOnce(&Store, &str) -> Result<Filter> + Send + 'static,
+    ) -> Result<AsyncFilter> {
+        let name = name.to_owned();
+        Ok(self.wrap(self.after_writes(move |store| open(store, &name)).await?))
     }
 
     pub(super) fn wrap(&self, filter: Filter) -> AsyncFilter {
@@ -191,14 +298,27 @@ impl AsyncStore {
         self.write(|| Ok(((), None))).await?;
         self.unblock(work).await
     }
+}
 
-    /// Like `after_writes`, for a verb that takes a name.
-    pub(super) async fn named<T: Send + 'static>(
-        &self,
-        name: &str,
-        work: impl FnOnce(&Store, &str) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let name = name.to_owned();
-        self.after_writes(move |store| work(store, &name)).await
+/// Runs `work` on tokio's blocking pool. It goes on if the future is dropped.
+async fn unblock<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    // Boxed, since tokio compiles a whole task's machinery for each type of closure.
+    let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and the work never began.
+        Err(_) => Err(Error::Closed),
     }
+}
+
+/// Like `unblock`, for a verb that takes a store's path.
+async fn at_path<T: Send + 'static>(
+    path: impl AsRef<Path>,
+    work: impl FnOnce(PathBuf) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let path = path.as_ref().to_owned();
+    unblock(|| work(path)).await
 }

@@ -5,17 +5,9 @@ use foldhash::HashSet;
 use super::{Filter, UnnamedJob};
 use crate::engine::Write;
 use crate::error::Result;
-use crate::filter::{DocumentKeys, DocumentOptions, Documents, FilterConfig};
+use crate::filter::{DocumentKeys, DocumentOptions, Documents};
 
 impl Filter {
-    /// The handle with the overlap that `config` gives, if it gives one.
-    pub(crate) fn configured(self, config: &FilterConfig) -> Result<Self> {
-        match config.overlap_given() {
-            Some(share) => self.with_overlap(share),
-            None => Ok(self),
-        }
-    }
-
     /// This handle with the overlap that `earlier` was given, for a front whose handles follow a name.
     #[doc(hidden)]
     pub fn succeeding(self, earlier: &Self) -> Self {

@@ -107,7 +107,7 @@ impl Filter {
     /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`](crate::Error::Full).
     /// If keys were removed from it, the filter is first rebuilt to free their room.
     pub fn insert_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<bool>> {
-        self.write(hashed(self.hasher(), keys))
+        self.write(None, hashed(self.hasher(), keys))
     }
 
     /// Stores a batch's keys and cursors, all or none, and answers for each key as
@@ -125,8 +125,7 @@ impl Filter {
     /// ```
     pub fn commit(&self, batch: Batch) -> Result<Vec<bool>> {
         let (write, job) = batch.hashed(self.hasher());
-        let (new, ticket) = self.submit_as(job.as_deref(), write)?;
-        self.store.engine().acknowledge_batch(&self.slot, ticket).map(|()| new)
+        self.write(job.as_deref(), write)
     }
 
     /// The value that was last committed for a cursor.
@@ -308,8 +307,8 @@ impl Filter {
         self.store.making_room(|| self.store.engine().insert_one(&self.slot, digest))
     }
 
-    fn write(&self, write: Write) -> Result<Vec<bool>> {
-        let (new, ticket) = self.submit(write)?;
+    fn write(&self, job: Option<&str>, write: Write) -> Result<Vec<bool>> {
+        let (new, ticket) = self.submit_as(job, write)?;
         self.store.engine().acknowledge_batch(&self.slot, ticket).map(|()| new)
     }
 }
@@ -324,8 +323,13 @@ impl Filter {
         &self.store
     }
 
-    pub(crate) fn check_config(&self, config: &FilterConfig) -> Result<()> {
-        config.check(self.name(), self.slot.view()?.head().settings())
+    /// Fails if `config` contradicts the filter. An overlap that it gives holds for this handle.
+    pub(crate) fn configured(self, config: &FilterConfig) -> Result<Self> {
+        config.check(self.name(), self.slot.view()?.head().settings())?;
+        match config.overlap_given() {
+            Some(share) => self.with_overlap(share),
+            None => Ok(self),
+        }
     }
 
     pub(crate) fn hasher(&self) -> Hasher {

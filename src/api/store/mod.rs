@@ -155,7 +155,6 @@ impl Store {
             }
             found => found?,
         };
-        config.check(name, slot.view()?.head().settings())?;
         self.handle(slot).configured(&config)
     }
 
@@ -208,7 +207,7 @@ impl Store {
     /// # Ok::<(), everbloom::Error>(())
     /// ```
     pub fn commit(&self, batch: StoreBatch) -> Result<Vec<Vec<bool>>> {
-        let (new, ticket) = self.submit_commit(batch)?;
+        let (new, ticket) = batch.submit(self)?;
         self.wait(ticket).map(|()| new)
     }
 
@@ -284,10 +283,6 @@ impl Store {
 
     pub(crate) fn check_open(&self) -> Result<()> {
         self.engine().check_open()
-    }
-
-    pub(crate) fn submit_commit(&self, batch: StoreBatch) -> Result<(Vec<Vec<bool>>, Ticket)> {
-        self.making_room(|| batch.submit(self.engine()))
     }
 
     /// Returns when the durability mode lets a write be acknowledged.

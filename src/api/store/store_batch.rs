@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Filter;
 use super::filter::hashed;
-use crate::engine::{Engine, Slot, Ticket, Write};
+use super::{Filter, Store};
+use crate::engine::{Slot, Ticket, Write};
 use crate::error::Result;
 use crate::storage::pages::Cursors;
 
 /// Keys for any of a store's filters, and cursors of the store itself, for
-/// [`Store::commit`](crate::Store::commit), which stores all or none.
+/// [`Store::commit`], which stores all or none.
 ///
 /// A cursor is a named note of up to 4 KiB, such as a queue offset. Those of the store outlive any
 /// of its filters. A batch may hold up to 16,777,216 keys in all.
@@ -50,7 +50,7 @@ impl StoreBatch {
         self
     }
 
-    pub(super) fn submit(&self, engine: &Engine) -> Result<(Vec<Vec<bool>>, Ticket)> {
-        engine.commit(&self.parts, &self.cursors)
+    pub(crate) fn submit(self, store: &Store) -> Result<(Vec<Vec<bool>>, Ticket)> {
+        store.making_room(|| store.engine().commit(&self.parts, &self.cursors))
     }
 }

@@ -1,6 +1,6 @@
 //! The `BF.*` commands.
 
-use super::wanted::Wanted;
+use super::filter_options::FilterOptions;
 use super::{Context, Failure, Outcome, keyword};
 use crate::api::store::{digests, hashed};
 use crate::engine::{JobRun, Write};
@@ -11,32 +11,33 @@ use crate::storage::pages::Cursors;
 use crate::{Error, Filter, FilterStats};
 
 pub fn reserve(context: &mut Context, request: &Request) -> Outcome {
-    let mut wanted =
-        Wanted::default().with_fp_rate(request.word(2))?.with_capacity(request.word(3), context)?;
+    let mut options = FilterOptions::default()
+        .with_fp_rate(request.word(2))?
+        .with_capacity(request.word(3), context)?;
     let mut words = request.words_from(4);
     while let Some(option) = words.next() {
-        wanted = wanted.with_option(option, &mut words)?;
+        options = options.with_option(option, &mut words)?;
     }
-    if wanted.contradicts_itself() {
+    if options.contradicts_itself() {
         return Err(Refusal::new("nonscaling filters cannot expand").into());
     }
-    let created = wanted.create(context, request.word(1))?;
+    let created = options.create(context, request.word(1))?;
     if created { Ok(Reply::OK) } else { Err(Refusal::new("item exists").into()) }
 }
 
 pub fn add(context: &mut Context, request: &Request) -> Outcome {
-    let filter = Wanted::default().open_or_create(context, request.word(1))?;
-    let answers = submit(context, &filter, request.words_from(2), Cursors::new())?;
+    let filter = FilterOptions::default().open_or_create(context, request.word(1))?;
+    let answers = submit(context, &filter, request.words_from(2), Cursors::new(), None)?;
     Ok(answers.first().map_or_else(Reply::full, |&new| Reply::Bool(new)))
 }
 
 pub fn madd(context: &mut Context, request: &Request) -> Outcome {
-    let filter = Wanted::default().open_or_create(context, request.word(1))?;
-    add_all(context, &filter, request.words_from(2), Cursors::new())
+    let filter = FilterOptions::default().open_or_create(context, request.word(1))?;
+    add_all(context, &filter, request.words_from(2), Cursors::new(), None)
 }
 
 pub fn insert(context: &mut Context, request: &Request) -> Outcome {
-    let (mut wanted, mut create, mut cursors) = (Wanted::default(), true, Cursors::new());
+    let (mut options, mut create, mut cursors) = (FilterOptions::default(), true, Cursors::new());
     let (mut words, mut job) = (request.words_from(2), None);
     loop {
         let option = words.next().ok_or_else(|| Refusal::arity("bf.insert"))?;
@@ -44,9 +45,9 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
             b"items" => break,
             b"nocreate" => create = false,
             b"capacity" => {
-                wanted = wanted.with_capacity(words.next().unwrap_or_default(), context)?
+                options = options.with_capacity(words.next().unwrap_or_default(), context)?
             }
-            b"error" => wanted = wanted.with_fp_rate(words.next().unwrap_or_default())?,
+            b"error" => options = options.with_fp_rate(words.next().unwrap_or_default())?,
             b"job" => {
                 let name = words.next().ok_or_else(|| Refusal::new("JOB takes a name"))?;
                 // A bad name is refused here, before any filter is made.
@@ -58,7 +59,7 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
                     pair.ok_or_else(|| Refusal::new("CURSOR takes a name and a value"))?;
                 cursors.insert(name::stored(name)?.into(), value.into());
             }
-            _ => wanted = wanted.with_option(option, &mut words)?,
+            _ => options = options.with_option(option, &mut words)?,
         }
     }
     if words.len() == 0 && cursors.is_empty() {
@@ -66,13 +67,9 @@ pub fn insert(context: &mut Context, request: &Request) -> Outcome {
     }
     let name = request.word(1);
     let filter =
-        if create { wanted.open_or_create(context, name) } else { existing(context, name) }?;
-    let filter = wanted.applied_to(filter)?;
-    let outcome = match job {
-        Some(job) => add_as_job(context, &filter, words, cursors, job.name()),
-        None => add_all(context, &filter, words, cursors),
-    };
-    match outcome {
+        if create { options.open_or_create(context, name) } else { existing(context, name) }?;
+    let filter = options.applied_to(filter)?;
+    match add_all(context, &filter, words, cursors, job.as_ref().map(JobRun::name)) {
         Err(Failure::Store(Error::Full { .. })) => Ok(Reply::full()),
         outcome => outcome,
     }
@@ -83,41 +80,29 @@ fn add_all<'a>(
     filter: &Filter,
     keys: impl ExactSizeIterator<Item = &'a [u8]>,
     cursors: Cursors,
+    job: Option<&str>,
 ) -> Outcome {
     let given = keys.len();
-    let answers = submit(context, filter, keys, cursors)?;
+    let answers = submit(context, filter, keys, cursors, job)?;
     Ok(Reply::Answers { full: answers.len() < given, answers })
 }
 
-/// All or none, since a repeat could not give the answers for only some.
-fn add_as_job<'a>(
-    context: &mut Context,
-    filter: &Filter,
-    keys: impl Iterator<Item = &'a [u8]>,
-    cursors: Cursors,
-    job: &str,
-) -> Outcome {
-    let write = Write { cursors, ..hashed(filter.hasher(), keys) };
-    let (answers, ticket) = filter.submit_as(Some(job), write)?;
-    context.wait_for(ticket);
-    Ok(Reply::Answers { answers, full: false })
-}
-
 /// Inserts the keys up to the first that does not fit, and answers for those. A cursor vouches for
-/// all the keys, so with one it is all or none.
+/// all the keys, and a job's repeat could not answer for only some, so with either it is all or none.
 fn submit<'a>(
     context: &mut Context,
     filter: &Filter,
     keys: impl Iterator<Item = &'a [u8]>,
     cursors: Cursors,
+    job: Option<&str>,
 ) -> Outcome<Vec<bool>> {
-    let partial = cursors.is_empty();
-    let (answers, ticket) =
-        match filter.submit(Write { cursors, partial, ..hashed(filter.hasher(), keys) }) {
-            // Documents that do not all fit are all left out.
-            Err(Error::Full { .. }) if partial => return Ok(Vec::new()),
-            submitted => submitted?,
-        };
+    let partial = cursors.is_empty() && job.is_none();
+    let write = Write { cursors, partial, ..hashed(filter.hasher(), keys) };
+    let (answers, ticket) = match filter.submit_as(job, write) {
+        // Documents that do not all fit are all left out.
+        Err(Error::Full { .. }) if partial => return Ok(Vec::new()),
+        submitted => submitted?,
+    };
     context.wait_for(ticket);
     Ok(answers)
 }
@@ -150,7 +135,7 @@ pub fn mexists(context: &mut Context, request: &Request) -> Outcome {
 fn look_up(context: &Context, name: &[u8], keys: &[&[u8]]) -> Outcome<Vec<bool>> {
     match context.filter_to_read(name)? {
         None => Ok(vec![false; keys.len()]),
-        Some(filter) if context.may_block() => Ok(filter.contains_many(keys)?),
+        Some(filter) if context.check_may_block().is_ok() => Ok(filter.contains_many(keys)?),
         Some(filter) => filter.try_contains_many(keys)?.ok_or(Failure::WouldBlock),
     }
 }

@@ -61,14 +61,15 @@ impl<'a> Context<'a> {
         Ok(self.loaded()?.store.as_sync())
     }
 
-    pub(super) fn may_block(&self) -> bool {
-        self.may_block
+    /// For work that must not hold up one of the runtime's threads.
+    pub(super) fn check_may_block(&self) -> Outcome<()> {
+        if self.may_block { Ok(()) } else { Err(Failure::WouldBlock) }
     }
 
     /// Work that grows with the number of filters stays off the runtime's threads.
     pub(super) fn store_to_walk(&self) -> Outcome<&'a Store> {
         let store = self.store()?;
-        if self.may_block { Ok(store) } else { Err(Failure::WouldBlock) }
+        self.check_may_block().map(|()| store)
     }
 
     pub(super) fn wait_for(&mut self, ticket: Ticket) {

@@ -76,9 +76,7 @@ impl Write for Bounded {
 
 pub fn dump(context: &mut Context, request: &Request) -> Outcome {
     let Some(filter) = context.filter_to_read(request.word(1))? else { return Ok(Reply::Null) };
-    if !context.may_block() {
-        return Err(Failure::WouldBlock);
-    }
+    context.check_may_block()?;
     let _turn = context.state().transfers().dump_turn();
     let mut out = Bounded { bytes: Vec::new(), room: payload_bytes_max(context) };
     match filter.export_to(&mut out, &whole()) {
@@ -161,9 +159,7 @@ fn new_spool(context: &Context) -> Outcome<Spool> {
 pub fn scan_dump(context: &mut Context, request: &Request) -> Outcome {
     let (name, given) = (request.word(1), iterator(request.word(2))?);
     let (transfers, place) = (context.state().transfers(), Place::of(given));
-    if !context.may_block() {
-        return Err(Failure::WouldBlock);
-    }
+    context.check_may_block()?;
     // Only this shows that the last chunk arrived, and will not be asked for again.
     if let Some(Place { scan, is_last: true, .. }) = place {
         transfers.end_scan(scan);
@@ -222,15 +218,12 @@ pub fn load_chunk(context: &mut Context, request: &Request) -> Outcome {
         let load = transfers.take_load(name, context.caller())?;
         next_chunk(context, name, load, given, data)
     };
-    match outcome {
-        Ok(Some(unfinished)) => transfers.put_load(name, unfinished),
-        Ok(None) => transfers.end_load(name),
-        Err(failure) => {
-            transfers.end_load(name);
-            return Err(failure);
-        }
+    if let Ok(Some(unfinished)) = outcome {
+        transfers.put_load(name, unfinished);
+        return Ok(Reply::OK);
     }
-    Ok(Reply::OK)
+    transfers.end_load(name);
+    outcome.map(|_| Reply::OK)
 }
 
 /// Each of these gives the load back, unless the filter is now whole.

@@ -28,7 +28,7 @@ pub fn select(_: &mut Context, request: &Request) -> Outcome {
 }
 
 pub fn selects_database_0(select: &Request) -> bool {
-    select.word_count() == 2 && integer(select.word(1)) == Ok(0)
+    select.word_count() == 2 && matches!(integer(select.word(1)), Ok(0))
 }
 
 pub fn time(_: &mut Context, _: &Request) -> Outcome {

@@ -6,12 +6,12 @@ mod context;
 mod describe;
 mod dump;
 mod expiry;
+mod filter_options;
 mod general;
 mod glob;
 mod info;
 mod keyspace;
 mod scan;
-mod wanted;
 
 use std::str::FromStr;
 

@@ -9,7 +9,7 @@ use crate::{Error, Filter, FilterConfig};
 
 /// What it leaves out comes from the server's settings.
 #[derive(Default)]
-pub struct Wanted {
+pub struct FilterOptions {
     /// RedisBloom's options, which it ignores if the filter exists.
     sizing: FilterConfig,
     /// Those that change what the filter does with a key, which one that exists must match.
@@ -18,7 +18,7 @@ pub struct Wanted {
     nonscaling: bool,
 }
 
-impl Wanted {
+impl FilterOptions {
     pub fn with_capacity(self, word: &[u8], context: &Context) -> Result<Self, Refusal> {
         let max = context.state().options().capacity_max;
         let capacity: i128 = parse(word).ok_or_else(|| Refusal::new("bad capacity"))?;
@@ -73,7 +73,6 @@ impl Wanted {
 
     /// Fails if the filter would not treat the client's keys as it asks.
     pub fn applied_to(&self, filter: Filter) -> Outcome<Filter> {
-        filter.check_config(&self.behaviour)?;
         Ok(filter.configured(&self.behaviour)?)
     }
 
