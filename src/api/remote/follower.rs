@@ -42,7 +42,7 @@ use crate::transfer::backup::{
 /// ```
 #[must_use = "following stops when this is dropped"]
 pub struct Follower {
-    rounds: Rounds<Following>,
+    rounds: Rounds,
     store: Store,
 }
 
@@ -109,7 +109,7 @@ impl Options {
             opened => opened?,
         };
         work.store = Some(store.clone());
-        Ok(Follower { rounds: Rounds::start(threads, work, every)?, store })
+        Ok(Follower { rounds: Rounds::start(threads, Box::new(work), every)?, store })
     }
 }
 

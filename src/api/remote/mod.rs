@@ -4,8 +4,8 @@
 mod follower;
 mod publisher;
 mod rounds;
-mod standing;
+mod status;
 
 pub use follower::Follower;
 pub use publisher::Publisher;
-pub use standing::RemoteStatus;
+pub use status::RemoteStatus;

@@ -21,7 +21,7 @@ const HEARTBEAT_MICROS: u64 = 60_000_000;
 /// Dropping it abandons a version that is under way, and waits for at most one request; in
 /// object storage, for a second or two.
 #[must_use = "publishing stops when this is dropped"]
-pub struct Publisher(Rounds<Publishing>);
+pub struct Publisher(Rounds);
 
 struct Publishing {
     store: Store,
@@ -46,7 +46,7 @@ impl Store {
         let sender =
             self.opened_with().clone().sender(self.absolute_path(), &to.into(), &options)?;
         sender.check()?;
-        let work = Publishing { store: self.clone(), sender };
+        let work = Box::new(Publishing { store: self.clone(), sender });
         Rounds::start(RoundThreads::start(self.context(), "publisher")?, work, every).map(Publisher)
     }
 }

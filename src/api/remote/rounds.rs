@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::standing::{RemoteStatus, Standing};
+use super::status::{RemoteStatus, Standing};
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
 use crate::storage::pages::Stamp;
@@ -51,22 +51,19 @@ impl RoundThreads {
     /// Starts with the one for the gauges, which must move while a round hangs. `role` is the
     /// threads' name, and a label on the metrics.
     pub fn start(context: &Arc<Context>, role: &'static str) -> Result<Self> {
-        let standing = Arc::new(Standing::new(context, role));
-        let mut threads = Self {
-            context: context.clone(),
-            role,
-            standing: standing.clone(),
-            running: Threads::default(),
-        };
-        threads.repeat(GAUGES_EVERY, move || {
+        let (standing, running) = (Arc::new(Standing::new(context, role)), Threads::default());
+        let mut threads =
+            Self { context: context.clone(), role, standing: standing.clone(), running };
+        let set_gauges = move || {
             standing.set_gauges();
             true
-        })?;
+        };
+        threads.repeat(GAUGES_EVERY, Box::new(set_gauges))?;
         Ok(threads)
     }
 
     /// Runs `step` at once, and then at every interval for as long as it returns `true`.
-    fn repeat(&mut self, every: Duration, step: impl Fn() -> bool + Send + 'static) -> Result<()> {
+    fn repeat(&mut self, every: Duration, step: Box<dyn Fn() -> bool + Send>) -> Result<()> {
         if !self.context.env.threads {
             return Ok(());
         }
@@ -85,45 +82,39 @@ impl RoundThreads {
     }
 }
 
-pub(super) struct Rounds<W> {
-    runner: Arc<Runner<W>>,
-    _threads: RoundThreads,
+pub(super) struct Rounds {
+    run: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+    threads: RoundThreads,
 }
 
-struct Runner<W> {
-    work: Mutex<W>,
-    standing: Arc<Standing>,
-    cancelled: Arc<AtomicBool>,
-}
-
-impl<W: Work> Rounds<W> {
+impl Rounds {
     /// The first round starts at once.
-    pub fn start(mut threads: RoundThreads, mut work: W, every: Duration) -> Result<Self> {
+    pub fn start(
+        mut threads: RoundThreads,
+        mut work: Box<dyn Work>,
+        every: Duration,
+    ) -> Result<Self> {
         let (standing, cancelled) = (threads.standing.clone(), threads.running.stopped().clone());
         standing.record(&Ok(()), work.stamp(), None);
         work.stop_when(cancelled.clone());
-        let runner = Arc::new(Runner { work: work.into(), standing, cancelled });
-        let repeated = runner.clone();
-        threads.repeat(every, move || !matches!(repeated.run(), Err(Error::Closed)))?;
-        Ok(Self { runner, _threads: threads })
+        let work = Mutex::new(work);
+        let run = Arc::new(move || {
+            let (mut work, transfer) = (work.lock(), Transfer::default().until(cancelled.clone()));
+            let outcome = transfer.advance(0).and_then(|()| work.round(transfer));
+            standing.record(&outcome, work.stamp(), work.prune_error());
+            outcome
+        });
+        let repeated = run.clone();
+        threads.repeat(every, Box::new(move || !matches!(repeated(), Err(Error::Closed))))?;
+        Ok(Self { run, threads })
     }
 
     /// Runs a round on the caller's thread, after the one that is under way.
     pub fn run_now(&self) -> Result<RemoteStatus> {
-        self.runner.run().map(|()| self.status())
+        (self.run)().map(|()| self.status())
     }
 
     pub fn status(&self) -> RemoteStatus {
-        self.runner.standing.status()
-    }
-}
-
-impl<W: Work> Runner<W> {
-    fn run(&self) -> Result<()> {
-        let mut work = self.work.lock();
-        let transfer = Transfer::default().until(self.cancelled.clone());
-        let outcome = transfer.advance(0).and_then(|()| work.round(transfer));
-        self.standing.record(&outcome, work.stamp(), work.prune_error());
-        outcome
+        self.threads.standing.status()
     }
 }

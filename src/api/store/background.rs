@@ -7,14 +7,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Options;
-use super::telemetry::Reporter;
+use super::telemetry::run_reporter;
 use crate::api::requests::{self, Channel, EDITS, UPKEEP};
-use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::threads::{Rest, Threads};
 use crate::upkeep::compact::Compactor;
 
-const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// How often to look for a filter worth rebuilding, and how long to wait after one failed.
 const COMPACT_EVERY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(300);
@@ -48,17 +46,6 @@ pub(super) fn start(
         spawn("everbloom-compact", |compactor, _, rest| run_housekeeper(compactor, rest))?;
     }
     Ok(())
-}
-
-fn run_reporter(engine: &Engine, rest: &Rest) {
-    let mut reporter = Reporter::default();
-    // A reader that is soon closed again, such as an `inspect`, leaves the gauges to the writer.
-    if engine.access().writes() {
-        reporter.report(engine);
-    }
-    while rest.take(REPORT_EVERY) {
-        reporter.report(engine);
-    }
 }
 
 /// Long work, which must not hold up checkpoints.

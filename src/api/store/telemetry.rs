@@ -1,34 +1,36 @@
 //! What a store tells the outside: figures for the `metrics` crate, and its trouble for `inspect`.
 
+use std::time::Duration;
+
 use metrics::{counter, gauge, histogram};
 
 use super::stats::health;
 use crate::engine::report::filter_stats;
 use crate::engine::{Engine, Trouble};
+use crate::threads::Rest;
 
+const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// Setting this many filters' gauges takes a few milliseconds.
 const FILTERS_PER_SECOND: usize = 1000;
 const FILTER_SECONDS_MAX: usize = 10;
 
-/// Runs once a second, on a thread that never waits for a checkpoint.
-#[derive(Default)]
-pub(super) struct Reporter {
-    seconds_until_filters: usize,
-    posted: Trouble,
-}
-
-impl Reporter {
-    pub fn report(&mut self, engine: &Engine) {
+/// Reports once a second, on a thread that never waits for a checkpoint.
+pub(super) fn run_reporter(engine: &Engine, rest: &Rest) {
+    let (mut seconds_until_filters, mut posted) = (0, Trouble::default());
+    // A reader that is soon closed again, such as an `inspect`, leaves the gauges to the writer.
+    let mut is_due = engine.access().writes() || rest.take(REPORT_EVERY);
+    while is_due {
         let error = store_gauges(engine);
-        if self.seconds_until_filters == 0 {
+        if seconds_until_filters == 0 {
             let seconds = filter_gauges(engine).div_ceil(FILTERS_PER_SECOND);
-            self.seconds_until_filters = seconds.clamp(1, FILTER_SECONDS_MAX);
+            seconds_until_filters = seconds.clamp(1, FILTER_SECONDS_MAX);
         }
-        self.seconds_until_filters -= 1;
+        seconds_until_filters -= 1;
         let trouble = Trouble { error, damage: engine.context().damage.list() };
-        if trouble != self.posted && engine.post(&trouble).is_ok() {
-            self.posted = trouble;
+        if trouble != posted && engine.post(&trouble).is_ok() {
+            posted = trouble;
         }
+        is_due = rest.take(REPORT_EVERY);
     }
 }
 
