@@ -23,6 +23,11 @@ pub fn stdin() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
+/// Not `Stdout`, which looks for line ends in all that it writes and cannot sync.
+pub fn stdout() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+}
+
 impl<S: AsFd> Blocking<S> {
     fn when_ready<T>(
         &mut self,

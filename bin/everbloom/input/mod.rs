@@ -89,14 +89,14 @@ impl Keys {
     }
 
     /// Hands every key to `take`. Where the input is bad, the keys before that place still go.
-    pub fn each_batch(self, mut take: impl FnMut(KeyBatch) -> Result<()>) -> Result<Summary> {
-        self.each_batch_until(|batch| take(batch).map(ControlFlow::Continue))
+    pub fn each_batch(self, take: &mut dyn FnMut(KeyBatch) -> Result<()>) -> Result<Summary> {
+        self.each_batch_until(&mut |batch| take(batch).map(ControlFlow::Continue))
     }
 
     /// Like [`Keys::each_batch`], for a verb that may have heard enough.
     pub fn each_batch_until(
         self,
-        mut take: impl FnMut(KeyBatch) -> Result<ControlFlow<()>>,
+        take: &mut dyn FnMut(KeyBatch) -> Result<ControlFlow<()>>,
     ) -> Result<Summary> {
         let (bar, given) = (self.bar(), options::given(&self.given, &self.syntax)?);
         let Self { sources, syntax, printing, mut numbers, .. } = self;

@@ -2,16 +2,14 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Write};
-use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
 use super::source::Source;
-use crate::console::blocking::Blocking;
+use crate::console::blocking::{Blocking, stdout};
 use crate::console::failure::Result;
 use crate::console::output;
 
 pub struct Printer {
-    /// Not `Stdout`, which looks for line ends in all that it writes and cannot sync.
     out: BufWriter<Blocking<File>>,
     metadata: Metadata,
     is_synced: bool,
@@ -19,8 +17,7 @@ pub struct Printer {
 
 impl Printer {
     pub(super) fn new() -> Result<Self> {
-        let out = io::stdout().as_fd().try_clone_to_owned().map_err(output::write_failed)?;
-        let out = File::from(out);
+        let out = stdout().map_err(output::write_failed)?;
         let metadata = out.metadata().map_err(output::write_failed)?;
         Ok(Self {
             out: BufWriter::with_capacity(256 << 10, Blocking(out)),

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use everbloom::internal::Editor;
-use everbloom::{Error, FilterStats, Options, Store};
+use everbloom::{Error, FilterStats, Options, Result, Store};
 
-use crate::console::failure::Result;
 use crate::console::output;
 use crate::options::{allocator, parse};
 
@@ -63,19 +62,19 @@ impl WriteStore {
     pub fn open_read_only(&self) -> Result<Option<Store>> {
         match self.memory.options().open_read_only(&self.path) {
             Err(Error::StoreNotFound(_)) => Ok(None),
-            opened => Ok(Some(opened?)),
+            opened => opened.map(Some),
         }
     }
 
     /// Runs a call that takes the writer's lock, and tells the user if that means waiting.
-    pub fn locking<T>(&self, call: impl Fn(Options, &Path) -> everbloom::Result<T>) -> Result<T> {
+    pub fn locking<T>(&self, call: impl Fn(Options, &Path) -> Result<T>) -> Result<T> {
         match call(self.options().lock_wait(Duration::ZERO), &self.path) {
             Err(Error::Locked { holder, .. }) if !self.wait.is_zero() => {
                 let wait = humantime::format_duration(self.wait);
                 output::note(format_args!("Waiting up to {wait} for another writer ({holder})."));
-                Ok(call(self.options(), &self.path)?)
+                call(self.options(), &self.path)
             }
-            result => Ok(result?),
+            result => result,
         }
     }
 

@@ -33,32 +33,30 @@ pub struct Target {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+pub enum Purpose {
+    /// The verb's work is to make the filter.
     Create,
+    /// It makes the filter only on the way.
     Keys,
+    /// It makes one in the place of any that exists.
     Replace,
 }
 
 impl Target {
-    /// Opens or creates the store, for a verb whose work is to make the filter.
-    pub fn open_to_create(&self, form: KeyForm) -> Result<(Editor, FilterConfig)> {
-        self.open(Editor::open, form, Purpose::Create)
+    /// Opens or creates the store, or reaches its writer. It also gives the filter's settings.
+    pub fn open(&self, form: KeyForm, purpose: Purpose) -> Result<(Editor, FilterConfig)> {
+        self.open_by(Editor::open, form, purpose)
     }
 
-    /// Opens or creates the store, for a verb that makes the filter only on the way.
-    pub fn open_for_keys(&self, form: KeyForm, replace: bool) -> Result<(Editor, FilterConfig)> {
-        self.open(Editor::open, form, if replace { Purpose::Replace } else { Purpose::Keys })
-    }
-
-    /// Like [`Self::open_for_keys`], for a verb that cannot work through another writer.
+    /// Like [`Self::open`], for a verb that cannot work through another writer.
     pub fn hold_for_keys(&self, form: KeyForm) -> Result<(Store, FilterConfig)> {
         let hold = |options: Options, path: &Path| options.open_existing(path).map(Editor::from);
-        let (editor, config) = self.open(hold, form, Purpose::Keys)?;
+        let (editor, config) = self.open_by(hold, form, Purpose::Keys)?;
         Ok((editor.store().expect("it was opened here").clone(), config))
     }
 
     /// The filter if it exists, read-only, and the settings to make it with. It refuses what
-    /// [`Self::open_for_keys`] would.
+    /// [`Self::open`] would.
     pub fn look_for_keys(&self, form: KeyForm) -> Result<(Option<Filter>, FilterConfig)> {
         let Some(store) = self.store.open_read_only()? else {
             if self.like.is_some() {
@@ -77,25 +75,25 @@ impl Target {
     }
 
     /// A command that is refused leaves no empty store behind.
-    fn open(
+    fn open_by(
         &self,
-        reach: impl Fn(Options, &Path) -> everbloom::Result<Editor>,
+        reach: fn(Options, &Path) -> everbloom::Result<Editor>,
         form: KeyForm,
         purpose: Purpose,
     ) -> Result<(Editor, FilterConfig)> {
         let durable = |options: Options| options.durability(DURABILITY);
-        let existing = self.store.locking(|options, path| match reach(durable(options), path) {
-            Err(Error::StoreNotFound(_)) if self.like.is_none() => Ok(None),
-            opened => opened.map(Some),
-        })?;
-        let Some(mut editor) = existing else {
-            let config = self.config_in(None, form, purpose)?;
-            everbloom::plan(&config)?;
-            let store = self.store.locking(|options, path| durable(options).open(path))?;
-            return Ok((store.into(), config));
-        };
-        let config = self.config_in(Some(&mut editor), form, purpose)?;
-        Ok((editor, config))
+        match self.store.locking(|options, path| reach(durable(options), path)) {
+            Err(Error::StoreNotFound(_)) if self.like.is_none() => {
+                let config = self.config_in(None, form, purpose)?;
+                everbloom::plan(&config)?;
+                let store = self.store.locking(|options, path| durable(options).open(path))?;
+                Ok((store.into(), config))
+            }
+            reached => {
+                let mut editor = reached?;
+                self.config_in(Some(&mut editor), form, purpose).map(|config| (editor, config))
+            }
+        }
     }
 
     /// The settings to open or make the filter with, in a store that may not exist yet.

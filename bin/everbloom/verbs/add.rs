@@ -1,15 +1,15 @@
 //! `everbloom add`
 
 use everbloom::FilterConfig;
-use everbloom::internal::{Edit, Editor, Numbers};
+use everbloom::internal::{Edit, Editor};
 
 use crate::console::confirm::Confirm;
 use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::console::text;
 use crate::input::{KeyOptions, Keys, Summary};
-use crate::options::target::Target;
-use crate::verbs::common::rebuild;
+use crate::options::target::{Purpose, Target};
+use crate::verbs::common::rebuild::finish_edit;
 use crate::verbs::common::tally::Tally;
 
 /// Insert keys, creating the store and the filter if they are missing
@@ -44,15 +44,14 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let keys = self.keys.open()?;
-        let (mut editor, config) = self.target.open_for_keys(keys.asked(), self.replace)?;
+        let purpose = if self.replace { Purpose::Replace } else { Purpose::Keys };
+        let (mut editor, config) = self.target.open(keys.asked(), purpose)?;
         let name = &self.target.name;
         let (tally, input) = match self.replace {
             true => replace(&mut editor, name, config, keys, &self.confirm)?,
             false => insert(&mut editor, name, config, keys)?,
         };
-        rebuild::settle_own(&editor);
-        let (report, line) = tally.report(&input, &editor.apply(name, Edit::Look)?, "new", "seen");
-        editor.close()?;
+        let (report, line) = tally.report(&input, &finish_edit(editor, name)?, "new", "seen");
         self.format.summary(&report, line)
     }
 }
@@ -67,8 +66,8 @@ fn insert(
     keys.read_for(&filter);
     let mut tally = Tally::default();
     let input = keys
-        .each_batch(|batch| {
-            note_numbers(editor, name, batch.numbers())?;
+        .each_batch(&mut |batch| {
+            editor.note_numbers(name, batch.numbers())?;
             tally.add(batch.keys().len(), editor.insert(&filter, batch.keys())?);
             Ok(())
         })
@@ -87,7 +86,7 @@ fn replace(
     keys.read_for(&replacement);
     let (mut tally, mut numbers) = (Tally::default(), None);
     let input = keys
-        .each_batch(|batch| {
+        .each_batch(&mut |batch| {
             numbers = batch.numbers().map(Vec::from).or(numbers.take());
             tally.add(batch.keys().len(), editor.insert(&replacement, batch.keys())?);
             Ok(())
@@ -102,13 +101,6 @@ fn replace(
         confirm.ask(&format!("replace {name:?} and its {held} with {new}"))?;
     }
     editor.apply(name, Edit::TakeOver)?;
-    note_numbers(editor, name, numbers.as_deref())?;
+    editor.note_numbers(name, numbers.as_deref())?;
     Ok((tally, input))
-}
-
-pub fn note_numbers(editor: &mut Editor, name: &str, numbers: Option<&[u8]>) -> Result<()> {
-    if let Some(value) = numbers {
-        editor.apply(name, Edit::SetCursor(Numbers::CURSOR.into(), value.into()))?;
-    }
-    Ok(())
 }

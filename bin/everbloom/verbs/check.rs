@@ -78,7 +78,7 @@ impl Args {
         let counts = self.count || self.format.json;
         let mut printer = (!counts && !output::is_quiet()).then(|| keys.printer()).transpose()?;
         let (mut read, mut matched) = (0, 0);
-        let input = keys.each_batch_until(|batch| {
+        let input = keys.each_batch_until(&mut |batch| {
             let present = filter.contains_many(batch.keys())?;
             read += present.len();
             matched += present.iter().filter(|&&present| present != self.absent).count();

@@ -7,7 +7,7 @@ use crate::console::output::Format;
 use crate::console::text;
 use crate::options::filter::{has_explicit_bits, unit};
 use crate::options::key_form::FormOptions;
-use crate::options::target::Target;
+use crate::options::target::{Purpose, Target};
 
 /// Make an empty filter, and the store if it is missing
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result {
-        let (mut editor, config) = self.target.open_to_create(self.form.form())?;
+        let (mut editor, config) = self.target.open(self.form.form(), Purpose::Create)?;
         editor.apply(&self.target.name, Edit::Create(config))?;
         let stats = self.target.store.stats(&editor, &self.target.name)?;
         editor.close()?;

@@ -1,14 +1,12 @@
 //! `everbloom export`
 
-use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use everbloom::{Error, ExportOptions, Health};
 use serde_json::json;
 
-use crate::console::blocking::Blocking;
+use crate::console::blocking::{Blocking, stdout};
 use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::output::{self, Format};
 use crate::console::{progress, text};
@@ -60,9 +58,7 @@ impl Args {
 
         let spinner = progress::spinner("Exporting");
         let bytes = if to_stdout {
-            // `Stdout` itself would look for line breaks in every block.
-            let out = io::stdout().as_fd().try_clone_to_owned().map_err(output::write_failed)?;
-            match filter.export_to(Blocking(File::from(out)), &options) {
+            match filter.export_to(Blocking(stdout().map_err(output::write_failed)?), &options) {
                 Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => {
                     return Err(Failure::new("the reader went away before the export's end"));
                 }

@@ -87,14 +87,14 @@ impl Args {
         })?;
         let stdin = stdin().map_err(|error| self.refuse(error))?;
         let spinner = progress::spinner("Importing");
-        let (name, path, stdin) = (&self.filter, &self.file, Blocking(stdin));
+        let (name, path, stdin) = (&self.filter, &self.file, &mut Blocking(stdin));
         let imported = match editor.store() {
             Some(store) if from_stdin => store.import_from(name, stdin, &options).map(drop),
             Some(store) => store.import(name, path, &options).map(drop),
             None if from_stdin => editor.import(name, stdin, "the input".as_ref(), &options),
             None => {
-                let file = File::open(path).map_err(|error| self.refuse(error))?;
-                editor.import(name, file, path, &options)
+                let mut file = File::open(path).map_err(|error| self.refuse(error))?;
+                editor.import(name, &mut file, path, &options)
             }
         };
         imported.map_err(explained)?;

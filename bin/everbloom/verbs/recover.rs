@@ -39,13 +39,11 @@ impl Args {
         let how = RecoverOptions::new().dry_run(self.dry_run).accept_loss(self.accept_loss);
         let outcome = self.store.locking(|options, path| {
             let _spinner = progress::spinner("Recovering");
-            match options.recover(path, &how) {
-                Err(Error::KeysLost(gap)) => Ok(Err(gap)),
-                outcome => outcome.map(Ok),
-            }
-        })?;
+            options.recover(path, &how)
+        });
         let path = &self.store.path;
-        let report = outcome.map_err(|gap| {
+        let report = outcome.map_err(|error| {
+            let Error::KeysLost(gap) = error else { return error.into() };
             let command = format!("everbloom recover {}", text::quoted(&path.to_string_lossy()));
             Failure::new(format_args!("acknowledged keys may be lost ({gap}), so nothing was done"))
                 .and(format_args!("`{command} --dry-run` shows what is left"))

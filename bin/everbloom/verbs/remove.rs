@@ -6,7 +6,7 @@ use crate::console::failure::Result;
 use crate::console::output::Format;
 use crate::input::KeyOptions;
 use crate::options::store::WriteStore;
-use crate::verbs::common::rebuild;
+use crate::verbs::common::rebuild::finish_edit;
 use crate::verbs::common::tally::Tally;
 
 /// Take keys out of a filter that keeps digests or has a window
@@ -42,15 +42,13 @@ impl Args {
         keys.read_for(&filter);
         let mut tally = Tally::default();
         let input = keys
-            .each_batch(|batch| {
+            .each_batch(&mut |batch| {
                 tally.add(batch.keys().len(), editor.remove(&filter, batch.keys())?);
                 Ok(())
             })
             .map_err(|failure| tally.stopped(failure))?;
-        rebuild::settle_own(&editor);
-        let filter = editor.apply(&self.filter, Edit::Look)?;
+        let filter = finish_edit(editor, &self.filter)?;
         let (report, line) = tally.report(&input, &filter, "removed", "absent");
-        editor.close()?;
         self.format.summary(&report, line)
     }
 }

@@ -41,12 +41,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result {
         let path = self.store.path.display();
-        let report = match self.restore(false)? {
-            Ok(report) => report,
-            Err(_) => {
+        let report = match self.restore(false) {
+            Err(Error::StoreExists(_)) => {
                 self.confirm.ask(&format!("replace every filter and snapshot in {path}"))?;
-                self.restore(true)??
+                self.restore(true)?
             }
+            restored => restored?,
         };
         let line = format!(
             "Restored {path} to version {} of the backup, taken at {}: copied {}.",
@@ -57,17 +57,13 @@ impl Args {
         self.format.summary(&report, line)
     }
 
-    /// The inner error says that a store is in the way.
-    fn restore(&self, overwrite: bool) -> Result<everbloom::Result<RestoreReport>> {
+    fn restore(&self, overwrite: bool) -> everbloom::Result<RestoreReport> {
         self.store.locking(|store_options, path| {
             let bar = progress::bytes(Some(0)).with_message("restoring");
             let options = RestoreOptions::new().overwrite(overwrite);
             let options = options.given(self.version, RestoreOptions::version);
             let options = options.on_progress(progress::copying(&bar));
-            match store_options.restore(&self.source, path, &options) {
-                Err(in_the_way @ Error::StoreExists(_)) => Ok(Err(in_the_way)),
-                other => other.map(Ok),
-            }
+            store_options.restore(&self.source, path, &options)
         })
     }
 }

@@ -99,15 +99,16 @@ impl Session {
         let (slot, ticket) = match edit {
             Edit::Look => return Ok((summary(&*named(&name)?), None)),
             Edit::Open(config) => {
-                if let Ok(slot) = named(&name) {
-                    config.check(&name, slot.view()?.head().settings())?;
-                    // As with a handle, an overlap that is given holds for this asker.
-                    let found = summary(&slot);
-                    return Ok((FilterSummary { config: config.or(found.config), ..found }, None));
-                }
-                let creation = engine.create_filter(&name, &config)?;
-                config.check(&name, creation.slot.view()?.head().settings())?;
-                (creation.slot, creation.ticket)
+                let (slot, ticket) = match named(&name) {
+                    Ok(slot) => (slot, None),
+                    Err(_) => {
+                        engine.create_filter(&name, &config).map(|it| (it.slot, Some(it.ticket)))?
+                    }
+                };
+                config.check(&name, slot.view()?.head().settings())?;
+                // As with a handle, an overlap that is given holds for this asker.
+                let found = summary(&slot);
+                return Ok((FilterSummary { config: config.or(found.config), ..found }, ticket));
             }
             Edit::Create(config) => match engine.create_filter(&name, &config)? {
                 creation if creation.is_new => (creation.slot, creation.ticket),
@@ -117,20 +118,17 @@ impl Session {
                 let (staged, hasher) = Staged::empty(engine, &name, &config)?;
                 self.replacement = Some((staged, hasher));
                 let old = named(&name).map(|old| summary(&old).config).unwrap_or_default();
-                let (count, bytes, command_form) = (0, 0, config.clone().or(old).command_form());
-                return Ok((
-                    FilterSummary {
-                        name,
-                        count,
-                        bytes,
-                        command_form,
-                        numbers: None,
-                        past_rate: None,
-                        config,
-                        hasher,
-                    },
-                    None,
-                ));
+                let empty = FilterSummary {
+                    name,
+                    count: 0,
+                    bytes: 0,
+                    command_form: config.clone().or(old).command_form(),
+                    numbers: None,
+                    past_rate: None,
+                    config,
+                    hasher,
+                };
+                return Ok((empty, None));
             }
             Edit::TakeOver => match self.replacement.take() {
                 Some((staged, _)) => staged.take_over()?,
@@ -145,8 +143,9 @@ impl Session {
             Edit::Expire(time) => {
                 (named(&name)?, engine.set_expiry(&*named(&name)?, time.map(micros))?)
             }
-            Edit::SetCursor(cursor, value) => {
-                let write = Write { cursors: [(cursor, value)].into(), ..Write::default() };
+            Edit::SetNumbers(value) => {
+                let write =
+                    Write { cursors: [(Numbers::CURSOR.into(), value)].into(), ..Write::default() };
                 (named(&name)?, engine.insert(&*named(&name)?, &write)?.1)
             }
         };

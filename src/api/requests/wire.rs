@@ -81,7 +81,7 @@ impl Request {
             Self::Job { filter, .. } => ("dedupe", filter),
             Self::Import { filter, .. } => ("import", filter),
             Self::Edit(name, edit) => match edit {
-                Edit::Look | Edit::Open(_) | Edit::Stage(_) | Edit::SetCursor(..) => return None,
+                Edit::Look | Edit::Open(_) | Edit::Stage(_) | Edit::SetNumbers(_) => return None,
                 Edit::Create(_) => ("create", name),
                 Edit::TakeOver => ("replace", name),
                 Edit::Drop => ("drop", name),
@@ -116,8 +116,8 @@ pub enum Edit {
     Rename(String),
     /// Sets the time at which it is dropped, or takes that away.
     Expire(Option<SystemTime>),
-    /// Sets the cursor of this name.
-    SetCursor(String, Vec<u8>),
+    /// Sets the value of [`Numbers::CURSOR`](crate::internal::Numbers::CURSOR).
+    SetNumbers(Vec<u8>),
 }
 
 /// A filter after an [`Edit`]. The fields are those of [`FilterStats`](crate::FilterStats).

@@ -39,7 +39,7 @@ impl From<Store> for Editor {
 impl Editor {
     /// Opens a store that exists, or reaches its writer.
     pub fn open(options: Options, path: &Path) -> Result<Self> {
-        Ok(Self::begin::<()>(options, path, EDITS, &Request::Hello)?.0)
+        Ok(Self::begin(options, path, EDITS, &Request::Hello)?.0)
     }
 
     /// The store, unless another process holds it.
@@ -58,10 +58,15 @@ impl Editor {
     /// Tells how many of the keys were new. Here they are already in the filter's form.
     pub fn insert(&mut self, filter: &FilterSummary, keys: &[&[u8]]) -> Result<u64> {
         let mut new = 0;
-        in_batches(filter, keys, |write| {
+        in_batches(filter, keys, &mut |write| {
             self.ask(request(filter, write, false)).map(|more: u64| new += more)
         })?;
         Ok(new)
+    }
+
+    /// Stores a new value for [`Numbers::CURSOR`](crate::internal::Numbers::CURSOR), if there is one.
+    pub fn note_numbers(&mut self, filter: &str, value: Option<&[u8]>) -> Result<()> {
+        value.map_or(Ok(()), |value| self.apply(filter, Edit::SetNumbers(value.into())).map(drop))
     }
 
     /// The count that the replacement which is being built would have now.
@@ -84,7 +89,7 @@ impl Editor {
         cut_bytes: Option<u32>,
     ) -> Result<JobAnswers> {
         let (mut all, hasher, is_last) = (JobAnswers::default(), filter.hasher, keys.is_none());
-        in_batches(filter, keys.unwrap_or_default(), |write| {
+        in_batches(filter, keys.unwrap_or_default(), &mut |write| {
             let (filter, job) = (filter.name.clone(), job.into());
             let request = Request::Job { filter, job, hasher, write, is_last, cut_bytes };
             let JobAnswers { mut new, repeated } = self.ask(request)?;
@@ -105,13 +110,13 @@ impl Editor {
     pub fn import(
         &mut self,
         filter: &str,
-        mut reader: impl Read,
+        reader: &mut dyn Read,
         file: &Path,
         options: &ImportOptions,
     ) -> Result<()> {
         loop {
             let mut bytes = Vec::new();
-            let read = reader.by_ref().take(UPLOAD_BYTES).read_to_end(&mut bytes);
+            let read = reader.take(UPLOAD_BYTES).read_to_end(&mut bytes);
             if read.map_err(|error| Error::io("read", file, error))? == 0 {
                 break;
             }
@@ -129,13 +134,13 @@ impl Editor {
         store.close()
     }
 
-    /// Makes the first request, of the store or of whichever writer answers.
-    pub(super) fn begin<T: DeserializeOwned>(
+    /// Makes the first request, of the store or of whichever writer answers, and gives its encoded result.
+    pub(super) fn begin(
         options: Options,
         path: &Path,
         ending: &str,
         request: &Request,
-    ) -> Result<(Self, T)> {
+    ) -> Result<(Self, Vec<u8>)> {
         let (started, context) = (Instant::now(), options.context(path)?);
         let wait = options.lock_wait.max(PICKUP);
         let options = options.lock_wait(Duration::ZERO).accept_edits(false);
@@ -152,7 +157,7 @@ impl Editor {
                 Err(Error::Locked { .. }) if started.elapsed() < wait => continue,
                 Err(error) => return Err(error),
             };
-            match editor.ask(request.clone()) {
+            match editor.exchange(request.clone()) {
                 Err(Error::Closed) => {}
                 result => return Ok((editor, result?)),
             }
@@ -160,13 +165,16 @@ impl Editor {
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
+        requests::decode(&self.exchange(request)?)
+    }
+
+    fn exchange(&mut self, request: Request) -> Result<Vec<u8>> {
         match &mut self.0 {
             Route::Own(session, store) => {
                 let (result, ticket) = session.carry_out(request)?;
-                ticket.map_or(Ok(()), |ticket| store.wait(ticket))?;
-                requests::decode(&result)
+                ticket.map_or(Ok(()), |ticket| store.wait(ticket)).map(|()| result)
             }
-            Route::Asked(channel) => requests::decode(&requests::ask(channel, &request)?),
+            Route::Asked(channel) => requests::ask(channel, &request),
         }
     }
 }
@@ -175,7 +183,7 @@ impl Editor {
 fn in_batches(
     filter: &FilterSummary,
     keys: &[&[u8]],
-    mut take: impl FnMut(Write) -> Result<()>,
+    take: &mut dyn FnMut(Write) -> Result<()>,
 ) -> Result<()> {
     let Some(mut documents) = filter.hasher.documents else {
         return take(hashed(filter.hasher.verbatim(), keys));

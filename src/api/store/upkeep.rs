@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use super::{Editor, Options, Store};
-use crate::api::requests::{Request, UPKEEP};
+use crate::api::requests::{Request, UPKEEP, decode};
 use crate::engine::report::SnapshotInfo;
 use crate::error::Result;
 use crate::upkeep::compact::{CompactOptions, CompactReport};
@@ -102,6 +102,6 @@ impl Options {
 
     fn request<T: DeserializeOwned>(self, path: &Path, request: &Request) -> Result<T> {
         let (editor, result) = Editor::begin(self.auto_compact(false), path, UPKEEP, request)?;
-        editor.close().map(|()| result)
+        editor.close().and_then(|()| decode(&result))
     }
 }

@@ -1,7 +1,7 @@
 //! What a writing verb does before it exits, since nothing runs in the background afterwards.
 
-use everbloom::Store;
-use everbloom::internal::Editor;
+use everbloom::internal::{Edit, Editor, FilterSummary};
+use everbloom::{Result, Store};
 
 use crate::console::{output, progress, signals};
 
@@ -21,9 +21,11 @@ pub fn settle(store: &Store) {
     }
 }
 
-/// Like [`settle`], unless a service holds the store: that does its rebuilds in the background.
-pub fn settle_own(editor: &Editor) {
+/// Closes the store, and gives the filter as it was left. A service does its rebuilds by itself.
+pub fn finish_edit(mut editor: Editor, filter: &str) -> Result<FilterSummary> {
     if let Some(store) = editor.store() {
         settle(store);
     }
+    let filter = editor.apply(filter, Edit::Look)?;
+    editor.close().map(|()| filter)
 }

@@ -2,18 +2,18 @@
 
 mod cuts;
 mod named;
-mod sieve;
+mod unnamed;
 
 use everbloom::internal::{Edit, FilterSummary};
 use everbloom::{FilterConfig, JobInfo};
 use named::NamedRun;
 use serde_json::{Value, json};
-use sieve::Sieve;
+use unnamed::UnnamedRun;
 
 use crate::console::failure::{Failure, Outcome, Result};
 use crate::console::{output, text};
 use crate::input::{KeyOptions, Keys, Printer};
-use crate::options::target::Target;
+use crate::options::target::{Purpose, Target};
 use crate::options::{Given, parse};
 use crate::verbs::common::rebuild;
 
@@ -88,15 +88,13 @@ fn run_job(
     mut keys: Keys,
     out: Printer,
 ) -> Result<Report> {
-    let (mut editor, config) = target.open_for_keys(keys.asked(), false)?;
+    let (mut editor, config) = target.open(keys.asked(), Purpose::Keys)?;
     let filter = editor.apply(&target.name, Edit::Open(config))?;
     refuse_past_rate(&filter, force)?;
     keys.read_for(&filter);
     let (tally, input, repeated) = NamedRun::new(&mut editor, &filter, job, out)?.pass_all(keys)?;
-    rebuild::settle_own(&editor);
-    let filter = editor.apply(&target.name, Edit::Look)?;
+    let filter = rebuild::finish_edit(editor, &target.name)?;
     let (mut report, mut line) = tally.report(&input, &filter, "new", "seen");
-    editor.close()?;
     (report["job"], report["repeated"]) = (job.into(), repeated.into());
     if repeated > 0 {
         let keys = text::counted(repeated, "key");
@@ -111,7 +109,7 @@ fn record(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Result<
     let filter = store.filter(&target.name, config)?;
     refuse_past_rate(&filter.summary(), force)?;
     keys.read_for(&filter.summary());
-    let (tally, input, job) = Sieve::new(&filter, None, out).pass_all(keys)?;
+    let (tally, input, job) = UnnamedRun::new(&filter, None, out).pass_all(keys)?;
     let (name, earlier) = (job.name().to_owned(), job.finish()?);
     rebuild::settle(&store);
     let (mut report, line) = tally.report(&input, &filter.summary(), "new", "seen");
@@ -159,7 +157,7 @@ fn rehearse(target: &Target, force: bool, mut keys: Keys, out: Printer) -> Resul
     let store = target.open_scratch(directory.path())?;
     let scratch = store.filter(&target.name, config)?;
     keys.read_for(&real.as_ref().unwrap_or(&scratch).summary());
-    let (tally, input, _) = Sieve::new(&scratch, real.as_ref(), out).pass_all(keys)?;
+    let (tally, input, _) = UnnamedRun::new(&scratch, real.as_ref(), out).pass_all(keys)?;
     let (mut report, _) = tally.report(&input, &scratch.summary(), "new", "seen");
     report["count"] = real.map_or(0, |real| real.stats().count).into();
     Ok((report, vec![format!("{} Nothing was recorded.", tally.sentence(&input, "new", "seen"))]))

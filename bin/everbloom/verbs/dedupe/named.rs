@@ -6,7 +6,6 @@ use super::cuts::Cuts;
 use crate::console::failure::{Failure, Result};
 use crate::console::output;
 use crate::input::{KeyBatch, Keys, Printer, Summary};
-use crate::verbs::add::note_numbers;
 use crate::verbs::common::tally::Tally;
 
 pub struct NamedRun<'a> {
@@ -34,7 +33,7 @@ impl<'a> NamedRun<'a> {
 
     /// Also tells how many of the keys an earlier run had answered.
     pub fn pass_all(mut self, keys: Keys) -> Result<(Tally, Summary, u64)> {
-        let input = keys.each_batch(|batch| self.pass(batch)).and_then(|input| {
+        let input = keys.each_batch(&mut |batch| self.pass(batch)).and_then(|input| {
             self.answer(None, input.ends_mid_line.then_some(self.cuts.last_key_bytes()))?;
             self.printer.sync().map_err(write_failed).map(|()| input)
         });
@@ -45,7 +44,7 @@ impl<'a> NamedRun<'a> {
     }
 
     fn pass(&mut self, mut batch: KeyBatch) -> Result<()> {
-        note_numbers(self.editor, &self.filter.name, batch.numbers())?;
+        self.editor.note_numbers(&self.filter.name, batch.numbers())?;
         let keys = self.cuts.with_starts(batch.keys());
         let new = self.answer(Some(&keys), None)?;
         if self.held.is_empty() && (!new.is_empty() || batch.keys().is_empty()) {

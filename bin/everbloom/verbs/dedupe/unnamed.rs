@@ -13,7 +13,7 @@ use crate::input::{KeyBatch, Keys, Printer, Summary};
 use crate::options::filter::{has_explicit_bits, unit};
 use crate::verbs::common::tally::Tally;
 
-pub struct Sieve {
+pub struct UnnamedRun {
     /// Where keys are recorded.
     filter: Filter,
     /// In a dry run, the filter that is only read.
@@ -25,7 +25,7 @@ pub struct Sieve {
     keys_added: u64,
 }
 
-impl Sieve {
+impl UnnamedRun {
     pub fn new(filter: &Filter, real: Option<&Filter>, printer: Printer) -> Self {
         let stats = real.unwrap_or(filter).stats();
         let limited = stats.fixed && !has_explicit_bits(&stats);
@@ -36,10 +36,15 @@ impl Sieve {
     /// Gives the job that has recorded the answers, and is still to be finished.
     pub fn pass_all(mut self, keys: Keys) -> Result<(Tally, Summary, UnnamedJob)> {
         let mut job = UnnamedJob::new(&self.filter)?;
-        match keys.each_batch(|batch| self.pass(batch, &mut job)) {
+        match keys.each_batch(&mut |batch| self.pass(batch, &mut job)) {
             Ok(input) => Ok((self.tally, input, job)),
             Err(failure) => Err(self.tally.stopped(failure)),
         }
+    }
+
+    /// The filter that the user named.
+    fn target(&self) -> &Filter {
+        self.real.as_ref().unwrap_or(&self.filter)
     }
 
     fn pass(&mut self, mut batch: KeyBatch, job: &mut UnnamedJob) -> Result<()> {
@@ -47,8 +52,7 @@ impl Sieve {
             self.filter.commit(Batch::new().cursor(Numbers::CURSOR, value))?;
         }
         while !batch.is_empty() {
-            let mut documents =
-                self.real.as_ref().unwrap_or(&self.filter).hash_documents(batch.keys());
+            let mut documents = self.target().hash_documents(batch.keys());
             let new = match &mut documents {
                 Some(documents) => {
                     let filters: Vec<_> = self.real.iter().chain([&self.filter]).collect();
@@ -97,8 +101,7 @@ impl Sieve {
     /// How many more keys a fixed filter takes.
     fn room(&self) -> Option<u64> {
         self.limited.then(|| {
-            let FilterStats { layers, tombstones, .. } =
-                self.real.as_ref().unwrap_or(&self.filter).stats();
+            let FilterStats { layers, tombstones, .. } = self.target().stats();
             let room: u64 = layers.iter().map(|it| it.capacity.saturating_sub(it.count)).sum();
             let rehearsed = if self.real.is_some() { self.keys_added } else { 0 };
             // An insert that needs the room of removed keys gets it, by a rebuild.
@@ -107,7 +110,7 @@ impl Sieve {
     }
 
     fn full(&self) -> Failure {
-        let stats = self.real.as_ref().unwrap_or(&self.filter).stats();
+        let stats = self.target().stats();
         Failure::new(format_args!(
             "filter {:?} is fixed at {} and is full; use a larger or a growing filter",
             stats.name,
