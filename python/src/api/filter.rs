@@ -19,6 +19,10 @@ use crate::keys::{Keys, Origin, PART_KEYS, Rows, with_key};
 /// The library's limit, which is checked here too so that nothing larger is copied.
 const COMMIT_KEYS_MAX: usize = 1 << 24;
 
+/// Answers for one part of a batch, and is told whether that is the last.
+type OnPart<'a> =
+    dyn FnMut(&everbloom::Filter, Rows<'_>, bool) -> everbloom::Result<Vec<bool>> + Send + 'a;
+
 /// A set of keys that may report a key it does not hold, and never misses one that it does.
 ///
 /// A key is a str (as UTF-8), bytes, an int (as 8 little-endian bytes), a UUID (as its text), or a
@@ -66,13 +70,13 @@ impl Filter {
         Keys::gather(keys, filter.form()).map(|keys| (filter, keys))
     }
 
-    /// Gives `call` one part after another, each with whether it is the last.
+    /// Gives `call` one part after another.
     fn for_many<'py>(
         &self,
         keys: &Bound<'py, PyAny>,
         effect: Effect,
         overlap: Option<f64>,
-        mut call: impl FnMut(&everbloom::Filter, Rows<'_>, bool) -> everbloom::Result<Vec<bool>> + Send,
+        call: &mut OnPart<'_>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = keys.py();
         let (mut filter, keys) = self.gather(keys)?;
@@ -162,7 +166,7 @@ impl Filter {
         overlap: Option<f64>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let mut run = None;
-        self.for_many(keys, Effect::Adds, overlap, |filter, rows, is_last| {
+        self.for_many(keys, Effect::Adds, overlap, &mut |filter, rows, is_last| {
             let Some(name) = job else { return filter.insert_many(rows) };
             let mut job = run.take().map_or_else(|| NamedJob::new(filter, name), Ok)?;
             if is_last {
@@ -182,7 +186,9 @@ impl Filter {
         keys: &Bound<'py, PyAny>,
         overlap: Option<f64>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Reads, overlap, |filter, rows, _| filter.contains_many(rows))
+        self.for_many(keys, Effect::Reads, overlap, &mut |filter, rows, _| {
+            filter.contains_many(rows)
+        })
     }
 
     /// Take a key out, and tell whether it was reported present. It needs `keep_digests` or a window.
@@ -193,7 +199,7 @@ impl Filter {
 
     /// Take a batch out, and answer for each key as `remove` does.
     fn remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.for_many(keys, Effect::Removes, None, |filter, rows, _| filter.remove_many(rows))
+        self.for_many(keys, Effect::Removes, None, &mut |filter, rows, _| filter.remove_many(rows))
     }
 
     /// Record up to 16,777,216 keys and set cursors, all or none, and answer as `add_many` does.
