@@ -6,7 +6,8 @@ use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use crate::error::{Damage, Error, Result};
+use crate::storage::disk::File;
 
 #[cfg(target_endian = "big")]
 compile_error!("the file format is little-endian, and this crate does not swap bytes");
@@ -23,9 +24,15 @@ pub(crate) enum Unreadable {
 }
 
 impl Unreadable {
+    /// For one of a store's files.
     pub fn at(self, file: &Path, offset: u64) -> Error {
+        self.into_error(file, offset, Error::Corrupt)
+    }
+
+    /// `damaged` makes the error that suits the kind of file.
+    pub fn into_error(self, file: &Path, offset: u64, damaged: fn(Damage) -> Error) -> Error {
         match self {
-            Self::Damaged(problem) => Error::corrupt(file, offset, problem),
+            Self::Damaged(problem) => damaged(Damage::new(file, offset, problem)),
             Self::Newer(what) => Error::NewerFormat { file: file.into(), what },
         }
     }
@@ -84,6 +91,13 @@ impl Header {
         let (header, body) = (Self::decode(magic, file)?, &file[Self::BYTES..]);
         let whole = header.fields[1..3] == [body.len() as u64, crc32fast::hash(body).into()];
         whole.then_some((header, body)).ok_or(Unreadable::Damaged(problem))
+    }
+
+    /// The outer error is the disk's, and the inner one is about the bytes that it gave.
+    pub fn read(magic: [u8; 8], file: &File) -> Result<Result<Self, Unreadable>> {
+        let mut bytes = [0; Self::BYTES];
+        let read = file.read_at(&mut bytes, 0)?;
+        Ok(Self::decode(magic, &bytes[..read]))
     }
 
     pub fn decode(magic: [u8; 8], bytes: &[u8]) -> Result<Self, Unreadable> {

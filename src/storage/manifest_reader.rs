@@ -82,9 +82,9 @@ impl Manifest {
     /// The header of a copy, if one has a good header. Its first field is the serial.
     pub fn peek(dir: &Dir) -> Result<Option<Header>> {
         for name in MANIFESTS {
-            let mut bytes = [0; Header::BYTES];
-            dir.open(name)?.map(|file| file.read_at(&mut bytes, 0)).transpose()?;
-            if let Ok(header) = Header::decode(MAGIC, &bytes) {
+            if let Some(file) = dir.open(name)?
+                && let Ok(header) = Header::read(MAGIC, &file)?
+            {
                 return Ok(Some(header));
             }
         }

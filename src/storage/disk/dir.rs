@@ -158,13 +158,13 @@ impl Dir {
     pub fn replace(&self, name: &str, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         let temporary = Self::temporary(name);
         self.remove(&temporary)?;
-        let file = self.create(&temporary)?;
-        if let Err(error) = fill(&file).and_then(|()| file.sync()) {
+        let filled =
+            self.create(&temporary).and_then(|file| fill(&file).and_then(|()| file.sync()));
+        if let Err(error) = filled.and_then(|()| self.rename(&temporary, name)) {
             // It may be what has filled the disk.
             let _ = self.remove(&temporary);
             return Err(error);
         }
-        self.rename(&temporary, self, name)?;
         self.sync()
     }
 
@@ -178,11 +178,11 @@ impl Dir {
         name.strip_suffix(TEMPORARY)
     }
 
-    pub fn rename(&self, name: &str, to: &Dir, new_name: &str) -> Result<()> {
+    pub(super) fn rename(&self, name: &str, new_name: &str) -> Result<()> {
         self.check_held()?;
         let path = self.join(name);
         self.disk
-            .rename(&self.absolute.join(name), &to.absolute.join(new_name))
+            .rename(&self.absolute.join(name), &self.absolute.join(new_name))
             .map_err(|e| Error::io("rename", path, e))
     }
 

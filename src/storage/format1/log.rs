@@ -1,9 +1,8 @@
 //! The records of format 1, in a store's log or in a backup's.
 
 use super::filter::{Definition, Imported, KEY_OPTIONS, LayerDefinition, stop_renewing};
-use crate::filter::Digest;
 use crate::storage::header::{Unreadable, take_section, value};
-use crate::storage::records::Record;
+use crate::storage::records::{Record, digest_list};
 
 const PADDING: u32 = 1;
 const NEXT_SEGMENT: u32 = 2;
@@ -51,11 +50,6 @@ pub(crate) fn records(mut body: &[u8]) -> Result<Vec<Record<'_>>, Unreadable> {
 }
 
 fn record(tag: u32, section: &[u8]) -> Result<Record<'_>, Unreadable> {
-    let list = || {
-        let all: &[Digest] = bytemuck::try_cast_slice(section).map_err(|_| IMPOSSIBLE)?;
-        let (head, digests) = all.split_first().ok_or(IMPOSSIBLE)?;
-        Ok((head.high, head.low, digests))
-    };
     match tag {
         PADDING => Ok(Record::Padding(section.len())),
         NEXT_SEGMENT => value(section).map(|bytes| Record::NextSegment { bytes }),
@@ -73,16 +67,20 @@ fn record(tag: u32, section: &[u8]) -> Result<Record<'_>, Unreadable> {
         CURSOR => {
             value(section).map(|(filter, name, value)| Record::Cursor { filter, name, value })
         }
-        INSERT => list().and_then(|(filter, layer, digests)| {
+        INSERT => digest_list(section).and_then(|(filter, layer, digests)| {
             Ok(Record::Insert { filter, layer: layer.try_into().map_err(|_| IMPOSSIBLE)?, digests })
         }),
-        KEEP => list().map(|(filter, _, digests)| Record::Keep { filter, digests }),
-        REMOVE => list().map(|(filter, _, digests)| Record::Remove { filter, digests }),
+        KEEP => digest_list(section).map(|(filter, _, digests)| Record::Keep { filter, digests }),
+        REMOVE => {
+            digest_list(section).map(|(filter, _, digests)| Record::Remove { filter, digests })
+        }
         STORE_CURSOR => value(section).map(|(name, value)| Record::StoreCursor { name, value }),
         EXPIRY => value(section).map(|(filter, micros)| Record::Expiry { filter, micros }),
-        REMOVE_UNTIL => {
-            list().map(|(filter, micros, digests)| Record::RemoveUntil { filter, micros, digests })
-        }
+        REMOVE_UNTIL => digest_list(section).map(|(filter, micros, digests)| Record::RemoveUntil {
+            filter,
+            micros,
+            digests,
+        }),
         RENAME => value(section).map(|(filter, name)| Record::Rename { filter, name }),
         _ => Err(IMPOSSIBLE),
     }

@@ -1,15 +1,11 @@
 //! From a job's name to its pieces: a sorted list with one cell for each piece, whose `high` is the
 //! hash of the name and whose `low` is the piece's position.
 
-use std::sync::Arc;
-
 use crate::error::Result;
 use crate::filter::Digest;
-use crate::storage::context::Context;
 use crate::storage::pages::{PAGE_DIGESTS, PageWriter};
 use crate::storage::runs::{DigestList, ListWriter};
 
-const PAGE: u64 = PAGE_DIGESTS as u64;
 /// Hashes are spread evenly, so a guess or two finds the page. Names that were made to crowd one
 /// place get a binary search after so many.
 const GUESSES_MAX: u32 = 3;
@@ -20,17 +16,16 @@ pub(crate) fn name_hash(name: &str) -> u64 {
 
 /// Adds the positions that the index has for this hash.
 pub(super) fn find(index: &DigestList, hash: u64, positions: &mut Vec<u64>) -> Result<()> {
-    let (pages, mut cells, mut held) = (index.len().div_ceil(PAGE), Vec::new(), None);
+    let (pages, mut cells, mut held) = (index.pages(), Vec::new(), None);
     let mut load = |page: u64, cells: &mut Vec<Digest>| {
         if held.replace(page) == Some(page) {
             return Ok(());
         }
-        cells.clear();
-        index.read(page * PAGE..index.len().min((page + 1) * PAGE), cells)
+        index.read_page(page, cells)
     };
     let guess_from = |page: u64, its_first: u64| {
         let cells = ((i128::from(hash) - i128::from(its_first)) * i128::from(index.len())) >> 64;
-        (i128::from(page) + cells.div_euclid(PAGE.into())).max(0) as u64
+        (i128::from(page) + cells.div_euclid(PAGE_DIGESTS as i128)).max(0) as u64
     };
 
     // The first page that ends at or after the hash is in `low..=high`.
@@ -59,12 +54,11 @@ pub(super) fn find(index: &DigestList, hash: u64, positions: &mut Vec<u64>) -> R
 
 /// A new index, with the cells of `old` and the sorted ones of `more`.
 pub(super) fn merged(
-    context: &Arc<Context>,
     old: Option<&DigestList>,
     mut more: &[Digest],
     out: &mut PageWriter,
 ) -> Result<DigestList> {
-    let mut writer = ListWriter::after(&DigestList::empty(context), 0, out)?;
+    let mut writer = ListWriter::new(out);
     if let Some(old) = old {
         old.for_each(0..old.len(), |cells| {
             let now;

@@ -217,11 +217,11 @@ impl StoredJobs {
 
         if has_more {
             cells.sort_unstable();
-            let merged = match (index::merged(context, index.as_ref(), &cells, out), index) {
+            let merged = match (index::merged(index.as_ref(), &cells, out), index) {
                 // It stays as it is, for `recover`.
                 (Err(Error::Corrupt(_)), Some(damaged)) => {
                     next.indexes.push(damaged.moved(out)?);
-                    index::merged(context, None, &cells, out)?
+                    index::merged(None, &cells, out)?
                 }
                 (merged, _) => merged?,
             };
@@ -236,7 +236,7 @@ impl StoredJobs {
 
     /// An index of all that the volumes hold, to stand in for lost pages of the others. With no
     /// volume, it says of the latest jobs that they ran.
-    pub fn index_anew(&self, context: &Arc<Context>, out: &mut PageWriter) -> Result<DigestList> {
+    pub fn index_anew(&self, out: &mut PageWriter) -> Result<DigestList> {
         let mut cells = Vec::new();
         for volume in &self.volumes {
             let mut at = PieceAt { cells: volume.cells.clone(), offset: 0 };
@@ -250,7 +250,7 @@ impl StoredJobs {
             cells.extend(self.latest.iter().map(|&high| Digest { high, low: LOST }));
         }
         cells.sort_unstable();
-        index::merged(context, None, &cells, out)
+        index::merged(None, &cells, out)
     }
 }
 

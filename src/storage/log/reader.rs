@@ -39,9 +39,7 @@ impl SegmentReader {
 
     /// The segment's length as it was made, and where its predecessor's last frame starts.
     pub fn header(&mut self) -> Result<Result<(u32, u32), Unreadable>> {
-        let mut bytes = [0; Header::BYTES];
-        let read = self.file.read_at(&mut bytes, 0)?;
-        Ok(Header::decode(MAGIC, &bytes[..read]).and_then(|header| {
+        Ok(Header::read(MAGIC, &self.file)?.and_then(|header| {
             let (bytes, predecessor_end) = (header.fields[2] as u32, header.fields[3] as u32);
             header
                 .agrees_with(&self.id.header(self.store, bytes, predecessor_end))

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::reader::SegmentReader;
 use super::segment::FIRST_OFFSET;
-use super::synced::{Place, SyncedFile};
+use super::synced::SyncedFile;
 use super::{Record, SegmentId};
 use crate::error::{Damage, Error, Result};
 use crate::storage::context::Context;
 use crate::storage::header::Unreadable;
-use crate::storage::pages::LogStart;
+use crate::storage::pages::{LogPlace, LogStart};
 
 /// The most harmless places that are listed.
 const PLACES_MAX: usize = 1000;
@@ -43,7 +43,7 @@ pub(crate) struct Scanner {
     /// Where the last good frame ended.
     counted: LogStart,
     /// The log is known to reach this far.
-    synced: Place,
+    synced: LogPlace,
     /// Whether the current segment's header and length have been checked.
     entered: bool,
     ended: bool,
@@ -58,7 +58,7 @@ impl Scanner {
             segments: BTreeMap::new(),
             at: LogStart::default(),
             counted: start.unwrap_or_default(),
-            synced: Place::default(),
+            synced: LogPlace::default(),
             entered: false,
             ended: start.is_none(),
             replayed: Replayed::default(),
@@ -224,9 +224,10 @@ impl Scanner {
     /// Decides what it means that no good frame is here. Gives the gap, if it is one.
     fn judge_bad_frame(&mut self) -> Result<Option<Damage>> {
         let LogStart { offset, segment: number, segment_bytes, .. } = self.at;
+        let [synced_segment, _] = self.synced;
         let beyond = self.current().look_past(offset)?;
-        let finished = !beyond.vouched && (number < self.synced.segment || self.is_finished()?);
-        let vouched = beyond.vouched || Place::from(self.at) < self.synced;
+        let finished = !beyond.vouched && (number < synced_segment || self.is_finished()?);
+        let vouched = beyond.vouched || self.at.place() < self.synced;
         let len = self.current().len;
         if !vouched && !finished && len >= segment_bytes {
             self.ended = true;

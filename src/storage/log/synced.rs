@@ -9,34 +9,21 @@ use crate::error::Result;
 use crate::storage::context::Context;
 use crate::storage::disk::File;
 use crate::storage::header::Header;
-use crate::storage::pages::LogStart;
+use crate::storage::pages::LogPlace;
 
 const MAGIC: [u8; 8] = *b"EVBLSYNC";
-
-/// A place in one run of the log.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
-    pub segment: u32,
-    pub offset: u32,
-}
-
-impl From<LogStart> for Place {
-    fn from(LogStart { segment, offset, .. }: LogStart) -> Self {
-        Self { segment, offset }
-    }
-}
 
 pub(super) struct SyncedFile {
     context: Arc<Context>,
     run: u64,
     /// Made when there is first something to say.
     file: Option<File>,
-    written: Place,
+    written: LogPlace,
 }
 
 impl SyncedFile {
     pub fn new(context: &Arc<Context>, run: u64) -> Self {
-        Self { context: context.clone(), run, file: None, written: Place::default() }
+        Self { context: context.clone(), run, file: None, written: LogPlace::default() }
     }
 
     fn name(run: u64) -> String {
@@ -48,16 +35,16 @@ impl SyncedFile {
         (Self::name(run) == name).then_some(run)
     }
 
-    fn header(store: u64, run: u64, place: Place) -> Header {
-        Header::new(MAGIC, store, [run, place.segment.into(), place.offset.into(), 0])
+    fn header(store: u64, run: u64, [segment, offset]: LogPlace) -> Header {
+        Header::new(MAGIC, store, [run, segment.into(), offset.into(), 0])
     }
 
     /// Every frame before `place` has been synced.
-    pub fn write(&mut self, place: Place) -> Result<()> {
+    pub fn write(&mut self, place: LogPlace) -> Result<()> {
         if place <= self.written {
             return Ok(());
         }
-        let (dir, is_new) = (&self.context.dir, self.written == Place::default());
+        let (dir, is_new) = (&self.context.dir, self.written == LogPlace::default());
         let file = match &self.file {
             Some(file) => file,
             None => self.file.insert(dir.create(&Self::name(self.run))?),
@@ -73,14 +60,15 @@ impl SyncedFile {
 
     /// The start of the run, if the file is missing or makes no sense. Read it before the log, which
     /// a live writer extends first.
-    pub fn read(context: &Context, run: u64) -> Result<Place> {
-        let mut bytes = [0; Header::BYTES];
-        if let Some(file) = context.dir.open(&Self::name(run))? {
-            file.read_at(&mut bytes, 0)?;
+    pub fn read(context: &Context, run: u64) -> Result<LogPlace> {
+        if let Some(file) = context.dir.open(&Self::name(run))?
+            && let Ok(header) = Header::read(MAGIC, &file)?
+        {
+            let place = [header.fields[1] as u32, header.fields[2] as u32];
+            if header.agrees_with(&Self::header(context.store_id(), run, place)) {
+                return Ok(place);
+            }
         }
-        let Ok(header) = Header::decode(MAGIC, &bytes) else { return Ok(Place::default()) };
-        let place = Place { segment: header.fields[1] as u32, offset: header.fields[2] as u32 };
-        let is_ours = header.agrees_with(&Self::header(context.store_id(), run, place));
-        Ok(if is_ours { place } else { Place::default() })
+        Ok(LogPlace::default())
     }
 }

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::frame::FrameHeader;
-use super::synced::{Place, SyncedFile};
+use super::synced::SyncedFile;
 use super::tail::Tail;
 use super::{Frames, Record, SegmentId};
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
-use crate::storage::pages::LogStart;
+use crate::storage::pages::{LogPlace, LogStart};
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// A larger buffer is freed after use, not kept for the next group.
@@ -46,7 +46,7 @@ struct Queue {
     synced: Turn,
     /// Where the synced frames end, but for an empty last one. A copy of an idle store is then
     /// whole, in whatever order its files are taken.
-    synced_end: Place,
+    synced_end: LogPlace,
     /// The log's last frame is an empty one, which vouches for all before it.
     marked: Turn,
     /// `None` while a thread is writing, and for good after a failure.
@@ -218,7 +218,7 @@ impl Log {
                 queue.cut = cut.or(queue.cut);
                 queue.synced = turn;
                 if has_records {
-                    queue.synced_end = tail.position().into();
+                    queue.synced_end = tail.position().place();
                 }
                 queue.tail = Some(tail);
             }

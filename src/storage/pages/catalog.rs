@@ -162,11 +162,8 @@ impl FilterEntry {
         layers.chain(lists.map(|list| &list.page_map))
     }
 
-    pub fn into_page_maps(self) -> impl Iterator<Item = PageMapSpec> {
-        let layers = self.layers.into_iter().map(|layer| layer.page_map);
-        let jobs =
-            self.jobs.volumes.into_iter().map(|volume| volume.cells).chain(self.jobs.indexes);
-        layers.chain([self.kept, self.tombstones].into_iter().chain(jobs).map(|list| list.page_map))
+    pub fn into_page_maps(mut self) -> Vec<PageMapSpec> {
+        self.page_maps_mut().map(|(_, page_map)| std::mem::take(page_map)).collect()
     }
 
     pub fn page_maps_mut(&mut self) -> impl Iterator<Item = (FileKind, &mut PageMapSpec)> {
@@ -193,7 +190,7 @@ impl FilterEntry {
             && self.kept.is_valid()
             && self.tombstones.is_valid()
             && self.jobs.is_valid()
-            && (self.removals.is_empty() || self.definition.settings.window.is_some())
+            && (self.removals.is_empty() || has_window)
     }
 }
 

@@ -36,6 +36,11 @@ impl PageMapEditor {
         }
     }
 
+    /// For a page map that shares nothing with another.
+    pub fn empty(out: &PageWriter) -> Self {
+        Self::new(&PageMap::empty(out.context()), out)
+    }
+
     /// Stores a page. A saturated page stays saturated.
     pub fn put(&mut self, number: u32, page: &Page, out: &mut PageWriter) -> Result<()> {
         if *self.slot(number, out)? == BlockRef::SATURATED {

@@ -185,11 +185,7 @@ impl PageFile {
             let bytes = bytemuck::cast_slice_mut(&mut group);
             let whole = self.handle()?.read_at(bytes, offset)? == bytes.len();
             crc.update(bytes);
-            let mut sum = [0; PAGE_WORDS];
-            for block in &group {
-                xor_into(&mut sum, block);
-            }
-            if !whole || sum != [0; PAGE_WORDS] {
+            if !whole || parity(&group) != [0; PAGE_WORDS] {
                 return Ok(Some(changed(offset)));
             }
         }
@@ -261,7 +257,13 @@ pub(super) fn checksum(page: &Page) -> u32 {
     crc32fast::hash(bytemuck::bytes_of(page))
 }
 
-pub(super) fn xor_into(sum: &mut Page, page: &Page) {
+pub(super) fn parity(pages: &[Page]) -> Page {
+    let mut sum = [0; PAGE_WORDS];
+    pages.iter().for_each(|page| xor_into(&mut sum, page));
+    sum
+}
+
+fn xor_into(sum: &mut Page, page: &Page) {
     for (sum, word) in sum.iter_mut().zip(page) {
         *sum ^= word;
     }

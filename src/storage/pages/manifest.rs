@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::sections::put_all;
+use super::sections::sections;
 use super::{
     Cursors, FileEntry, FilterEntry, FilterList, PackedFilter, PageMapSpec, SnapshotEntry,
     cursor_memory,
@@ -29,6 +29,9 @@ pub(crate) struct LogStart {
     pub offset: u32,
 }
 
+/// A segment of some run, and an offset in it.
+pub(crate) type LogPlace = [u32; 2];
+
 /// The backup that a store was copied from. It tells the copy's history from the original's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Origin {
@@ -51,6 +54,11 @@ pub(crate) struct Stamp {
 }
 
 impl LogStart {
+    /// Orders the places in one run.
+    pub fn place(self) -> LogPlace {
+        [self.segment, self.offset]
+    }
+
     /// The bytes from `earlier` to here, as far as they are in this segment.
     pub fn bytes_after(self, earlier: Self) -> u64 {
         let from = if self.segment == earlier.segment { earlier.offset } else { 0 };
@@ -139,11 +147,7 @@ impl Manifest {
 
     /// The length of its file. Fails if that is too long.
     pub fn file_bytes(&self) -> Result<u64> {
-        let mut len = Header::BYTES as u64;
-        put_all(self, |bytes| {
-            len += bytes.len() as u64;
-            Ok(())
-        })?;
+        let len = (Header::BYTES + sections(self).map(|bytes| bytes.len()).sum::<usize>()) as u64;
         if len > BYTES_MAX {
             let problem = "the manifest would pass 1 GiB; delete snapshots or drop filters";
             return Err(Error::Invalid(problem.into()));
@@ -154,10 +158,7 @@ impl Manifest {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let mut out = Vec::with_capacity(self.file_bytes()? as usize);
         out.resize(Header::BYTES, 0);
-        put_all(self, |bytes| {
-            out.extend_from_slice(bytes);
-            Ok(())
-        })?;
+        sections(self).for_each(|bytes| out.extend_from_slice(&bytes));
         Header::seal(&mut out, MAGIC, self.store, self.serial);
         Ok(out)
     }
@@ -175,16 +176,15 @@ impl Manifest {
     fn write_to(&self, file: &File) -> Result<()> {
         let (len, mut crc) = (self.file_bytes()?, crc32fast::Hasher::new());
         let (mut piece, mut offset) = (Vec::new(), Header::BYTES as u64);
-        put_all(self, |bytes| {
-            piece.extend_from_slice(bytes);
-            if piece.len() >= PIECE_BYTES || (offset + piece.len() as u64 == len && offset < len) {
+        for bytes in sections(self) {
+            piece.extend_from_slice(&bytes);
+            if piece.len() >= PIECE_BYTES || offset + piece.len() as u64 == len {
                 crc.update(&piece);
                 file.write_at(&piece, offset)?;
                 offset += piece.len() as u64;
                 piece.clear();
             }
-            Ok(())
-        })?;
+        }
         let fields = [self.serial, len - Header::BYTES as u64, crc.finalize().into(), 0];
         file.write_at(Header::new(MAGIC, self.store, fields).bytes(), 0)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::file::{GROUP_BLOCKS, xor_into};
+use super::file::{GROUP_BLOCKS, parity};
 use super::{BlockRef, PageFile, PageMap};
 use crate::error::Result;
 use crate::filter::{PAGE_WORDS, Page};
@@ -25,15 +25,15 @@ impl PageFile {
             let firsts = (start..entry.blocks).step_by(GROUP_BLOCKS as usize);
             for (first, checksums) in firsts.zip(checksums.chunks(GROUP_BLOCKS as usize)) {
                 let mut group: Vec<Page> = vec![[0; PAGE_WORDS]; checksums.len()];
-                let Some((parity, pages)) = group.split_last_mut() else { continue };
-                for ((block, page), checksum) in (first..).zip(pages).zip(checksums) {
+                let Some((last, pages)) = group.split_last_mut() else { continue };
+                for ((block, page), checksum) in (first..).zip(&mut *pages).zip(checksums) {
                     match *checksum {
                         Some(crc) => self.read(BlockRef { file: self.id, block, crc }, page)?,
                         None if block == 0 => *page = self.header_block(entry.kind),
                         None => self.read_block(block, page)?,
                     }
-                    xor_into(parity, page);
                 }
+                *last = parity(pages);
                 sink(bytemuck::cast_slice(&group))?;
             }
         }

@@ -24,7 +24,7 @@ pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
 pub(crate) use layer::{GenerationEntry, LayerDefinition, LayerEntry, TableEntry};
 pub(crate) use logged::LoggedFile;
 pub(crate) use manifest::{
-    BYTES_MAX as MANIFEST_BYTES_MAX, LogStart, MANIFESTS, Manifest, Origin, Stamp,
+    BYTES_MAX as MANIFEST_BYTES_MAX, LogPlace, LogStart, MANIFESTS, Manifest, Origin, Stamp,
 };
 pub(crate) use packed::{FilterList, PackedFilter};
 pub(crate) use page_map::{Finder, LEAF_PAGES, PageMap, PageMapSpec};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::sections::{put_filter, take_filter};
+use super::sections::{filter_section, take_filter};
 use super::{FilterEntry, cursor_memory};
 use crate::storage::context::YEAR_9999;
 use crate::storage::header::Unreadable;
@@ -37,9 +37,7 @@ type Use = [u64; 2];
 
 impl PackedFilter {
     pub fn of(entry: &FilterEntry) -> Self {
-        let mut section = Vec::new();
-        put_filter(&mut section, entry);
-        Self::new(entry, &section)
+        Self::new(entry, &filter_section(entry))
     }
 
     pub(super) fn decode(section: &[u8]) -> Result<Self, Unreadable> {

@@ -60,12 +60,28 @@ pub(crate) struct PageMap {
 /// Tells where pages are. Asked in order, it reads no leaf twice.
 pub(crate) struct Finder<'a> {
     page_map: &'a PageMap,
+    /// The last leaf that the cache had no room for.
     uncached: Option<(u32, Box<Leaf>)>,
 }
 
 impl Finder<'_> {
     pub fn find(&mut self, page: u32) -> Result<BlockRef> {
-        self.page_map.entry(page, &mut self.uncached)
+        let (number, slot) = (page / LEAF_PAGES, (page % LEAF_PAGES) as usize);
+        let Some(cached) = self.page_map.cache.get(&number) else { return Ok(BlockRef::ZERO) };
+        if let Some((leaf, _)) = cached.get() {
+            return Ok(leaf[slot]);
+        }
+        if let Some((_, leaf)) = self.uncached.as_ref().filter(|(held, _)| *held == number) {
+            return Ok(leaf[slot]);
+        }
+        let leaf = Box::new(self.page_map.read_leaf(number)?);
+        let entry = leaf[slot];
+        match self.page_map.context.budget.reserve_cache(PAGE_BYTES as u64) {
+            // Another thread may have cached the same leaf meanwhile.
+            Some(charge) => drop(cached.set((leaf, charge))),
+            None => self.uncached = Some((number, leaf)),
+        }
+        Ok(entry)
     }
 }
 
@@ -112,32 +128,12 @@ impl PageMap {
         Ok(bytemuck::cast(page))
     }
 
-    /// `uncached` keeps the last leaf that the cache had no room for, from one call to the next.
-    fn entry(&self, page: u32, uncached: &mut Option<(u32, Box<Leaf>)>) -> Result<BlockRef> {
-        let (number, slot) = (page / LEAF_PAGES, (page % LEAF_PAGES) as usize);
-        let Some(cached) = self.cache.get(&number) else { return Ok(BlockRef::ZERO) };
-        if let Some((leaf, _)) = cached.get() {
-            return Ok(leaf[slot]);
-        }
-        if let Some((_, leaf)) = uncached.as_ref().filter(|(held, _)| *held == number) {
-            return Ok(leaf[slot]);
-        }
-        let leaf = Box::new(self.read_leaf(number)?);
-        let entry = leaf[slot];
-        match self.context.budget.reserve_cache(PAGE_BYTES as u64) {
-            // Another thread may have cached the same leaf meanwhile.
-            Some(charge) => drop(cached.set((leaf, charge))),
-            None => *uncached = Some((number, leaf)),
-        }
-        Ok(entry)
-    }
-
     pub fn finder(&self) -> Finder<'_> {
         Finder { page_map: self, uncached: None }
     }
 
     pub fn read(&self, number: u32, page: &mut Page) -> Result<()> {
-        self.read_at(self.entry(number, &mut None)?, page)
+        self.read_at(self.finder().find(number)?, page)
     }
 
     /// A leaf's pages that are not zero, among the first `pages`.
@@ -153,11 +149,11 @@ impl PageMap {
         mut visit: impl FnMut(u32, &mut Page) -> Result<()>,
     ) -> Result<()> {
         let (mut numbers, mut entries, mut blocks) = (numbers.into_iter(), Vec::new(), Vec::new());
-        let mut leaf = None;
+        let mut finder = self.finder();
         loop {
             entries.clear();
             for number in numbers.by_ref().take(LEAF_PAGES as usize) {
-                entries.push((number, self.entry(number, &mut leaf)?));
+                entries.push((number, finder.find(number)?));
             }
             if entries.is_empty() {
                 return Ok(());
@@ -183,7 +179,7 @@ impl PageMap {
         &self,
         mut entries: &[(u32, BlockRef)],
         blocks: &mut Vec<Page>,
-        visit: &mut impl FnMut(u32, &mut Page) -> Result<()>,
+        visit: &mut dyn FnMut(u32, &mut Page) -> Result<()>,
     ) -> Result<()> {
         while let Some(&(_, first)) = entries.first() {
             let follows = |pair: &[(u32, BlockRef)]| {

@@ -1,10 +1,12 @@
 //! A manifest's sections, written and read a few at a time, since with many filters and snapshots
 //! the whole is far longer than what memory holds of it.
 
-use std::mem;
+use std::borrow::Cow;
+use std::{iter, mem};
+
+use serde::Serialize;
 
 use super::{FilterEntry, FilterList, Manifest, PackedFilter};
-use crate::error::Result;
 use crate::storage::header::{self, Unreadable};
 
 const SUMMARY: u32 = 1;
@@ -12,28 +14,24 @@ const SUMMARY: u32 = 1;
 const FILTER: u32 = 2;
 const SNAPSHOT: u32 = 3;
 
-/// Gives the sections to `sink` in order.
-pub(super) fn put_all(
-    manifest: &Manifest,
-    mut sink: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    let mut put = |head: &[u8], filters: &FilterList| {
-        sink(head)?;
-        filters.packed().iter().try_for_each(|filter| sink(filter.section()))
-    };
-    let mut head = Vec::new();
-    header::put_value(&mut head, SUMMARY, manifest);
-    put(&head, &manifest.filters)?;
-    for snapshot in &manifest.snapshots {
-        head.clear();
-        header::put_value(&mut head, SNAPSHOT, snapshot);
-        put(&head, &snapshot.filters)?;
-    }
-    Ok(())
+/// The manifest's body, in order.
+pub(super) fn sections(manifest: &Manifest) -> impl Iterator<Item = Cow<'_, [u8]>> {
+    let current = (section(SUMMARY, manifest), &manifest.filters);
+    let past = manifest.snapshots.iter().map(|it| (section(SNAPSHOT, it), &it.filters));
+    iter::once(current).chain(past).flat_map(|(head, filters)| {
+        let filters = filters.packed().iter().map(|filter| filter.section().into());
+        iter::once(head.into()).chain(filters)
+    })
 }
 
-pub(super) fn put_filter(out: &mut Vec<u8>, filter: &FilterEntry) {
-    header::put_value(out, FILTER, filter);
+fn section(tag: u32, value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    header::put_value(&mut bytes, tag, value);
+    bytes
+}
+
+pub(super) fn filter_section(filter: &FilterEntry) -> Vec<u8> {
+    section(FILTER, filter)
 }
 
 pub(super) fn take_filter(mut section: &[u8]) -> Result<FilterEntry, Unreadable> {

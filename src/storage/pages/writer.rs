@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::file::{GROUP_BLOCKS, block_of, checksum, xor_into};
+use super::file::{GROUP_BLOCKS, block_of, checksum, parity};
 use super::{BlockRef, FileEntry, FileKind, LoggedFile, PageFile};
 use crate::error::{Error, Result};
-use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
+use crate::filter::{PAGE_BYTES, Page};
 use crate::storage::context::Context;
 use crate::storage::header::Header;
 
@@ -77,6 +77,10 @@ impl PageWriter {
         Self { emptying: files, moved: shared.then(HashMap::new), ..self }
     }
 
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     pub(super) fn file(&self) -> Option<&Arc<PageFile>> {
         self.file.as_ref()
     }
@@ -129,11 +133,7 @@ impl PageWriter {
         if self.written_blocks > u32::MAX - 3 * GROUP_BLOCKS {
             return Err(Error::Invalid("one checkpoint can write at most 16 TiB".into()));
         }
-        let mut parity = [0; PAGE_WORDS];
-        for page in &self.group {
-            xor_into(&mut parity, page);
-        }
-        self.group.push(parity);
+        self.group.push(parity(&self.group));
         let bytes = bytemuck::cast_slice(&self.group);
         self.crc.update(bytes);
         let offset = u64::from(self.written_blocks) * PAGE_BYTES as u64;

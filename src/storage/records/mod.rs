@@ -228,11 +228,6 @@ impl<'a> Record<'a> {
     }
 
     fn decode(tag: u32, section: &'a [u8]) -> Result<Self, Unreadable> {
-        let list = || {
-            let all: &[Digest] = bytemuck::try_cast_slice(section).map_err(|_| IMPOSSIBLE)?;
-            let (head, digests) = all.split_first().ok_or(IMPOSSIBLE)?;
-            Ok((head.high, head.low, digests))
-        };
         let packed = || {
             let (head, items) = section.split_first_chunk::<16>().ok_or(IMPOSSIBLE)?;
             let [filter, word]: [u64; 2] = bytemuck::pod_read_unaligned(head);
@@ -242,7 +237,7 @@ impl<'a> Record<'a> {
             VALUE => header::value(section),
             PADDING => Ok(Self::Padding(section.len())),
             INSERT => {
-                let (filter, layer, digests) = list()?;
+                let (filter, layer, digests) = digest_list(section)?;
                 Ok(Self::Insert {
                     filter,
                     layer: layer.try_into().map_err(|_| IMPOSSIBLE)?,
@@ -261,13 +256,12 @@ impl<'a> Record<'a> {
                 let kind = ProbeKind::from_word(word).filter(is_whole).ok_or(IMPOSSIBLE)?;
                 Ok(Self::Probes { filter, kind, probes })
             }
-            KEEP => list().map(|(filter, _, digests)| Self::Keep { filter, digests }),
-            REMOVE => list().map(|(filter, _, digests)| Self::Remove { filter, digests }),
-            REMOVE_UNTIL => list().map(|(filter, micros, digests)| Self::RemoveUntil {
-                filter,
-                micros,
-                digests,
-            }),
+            KEEP => digest_list(section).map(|(filter, _, digests)| Self::Keep { filter, digests }),
+            REMOVE => {
+                digest_list(section).map(|(filter, _, digests)| Self::Remove { filter, digests })
+            }
+            REMOVE_UNTIL => digest_list(section)
+                .map(|(filter, micros, digests)| Self::RemoveUntil { filter, micros, digests }),
             _ => Err(Unreadable::Newer(format!("log record {tag}"))),
         }
     }
@@ -289,4 +283,11 @@ impl<'a> Record<'a> {
             _ => true,
         }
     }
+}
+
+/// The filter, the word that follows it, and the digests.
+pub(super) fn digest_list(section: &[u8]) -> Result<(u64, u64, &[Digest]), Unreadable> {
+    let all: &[Digest] = bytemuck::try_cast_slice(section).map_err(|_| IMPOSSIBLE)?;
+    let (head, digests) = all.split_first().ok_or(IMPOSSIBLE)?;
+    Ok((head.high, head.low, digests))
 }

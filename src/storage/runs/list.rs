@@ -34,6 +34,10 @@ impl DigestList {
         self.len
     }
 
+    pub fn pages(&self) -> u64 {
+        self.len.div_ceil(PAGE)
+    }
+
     pub fn page_map(&self) -> &Arc<PageMap> {
         &self.page_map
     }
@@ -55,6 +59,12 @@ impl DigestList {
             out.extend_from_slice(&bytemuck::cast_slice(page)[start as usize..end as usize]);
             Ok(())
         })
+    }
+
+    /// Fills `out` with the digests of one page.
+    pub fn read_page(&self, number: u64, out: &mut Vec<Digest>) -> Result<()> {
+        out.clear();
+        self.read(number * PAGE..self.len.min((number + 1) * PAGE), out)
     }
 
     /// Visits the digests with these indexes, a batch at a time.
@@ -96,7 +106,7 @@ impl DigestList {
     }
 }
 
-/// Makes a list that shares its start with another.
+/// Makes a list, which may share its start with another.
 pub(crate) struct ListWriter {
     editor: PageMapEditor,
     base_pages: u32,
@@ -106,12 +116,16 @@ pub(crate) struct ListWriter {
 }
 
 impl ListWriter {
+    pub fn new(out: &PageWriter) -> Self {
+        Self { editor: PageMapEditor::empty(out), base_pages: 0, number: 0, page: Vec::new() }
+    }
+
     /// Keeps the first `len` digests of `base`, and writes on from there.
     pub fn after(base: &DigestList, len: u64, out: &PageWriter) -> Result<Self> {
         // A page that was not full is written again.
         let mut page = Vec::new();
         base.read(len - len % PAGE..len, &mut page)?;
-        let (number, base_pages) = ((len / PAGE) as u32, base.len.div_ceil(PAGE) as u32);
+        let (number, base_pages) = ((len / PAGE) as u32, base.pages() as u32);
         Ok(Self { editor: PageMapEditor::new(&base.page_map, out), base_pages, number, page })
     }
 

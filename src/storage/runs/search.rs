@@ -11,8 +11,6 @@ use crate::error::Result;
 use crate::filter::Digest;
 use crate::storage::pages::PAGE_DIGESTS;
 
-const PAGE: u64 = PAGE_DIGESTS as u64;
-
 /// The digests that have not been found yet.
 pub(crate) struct Sought(BTreeSet<Digest>);
 
@@ -49,7 +47,7 @@ impl ListIndex {
     /// It reads the pages that it has not seen yet only if the others leave a digest missing.
     pub fn search(&mut self, list: &DigestList, sought: &mut Sought) -> Result<()> {
         let mut page = Vec::new();
-        for number in 0..list.len().div_ceil(PAGE) {
+        for number in 0..list.pages() {
             if sought.0.is_empty() {
                 break;
             }
@@ -57,8 +55,7 @@ impl ListIndex {
             if known.is_some_and(|highs| !sought.has_any_within(highs)) {
                 continue;
             }
-            page.clear();
-            list.read(number * PAGE..list.len().min((number + 1) * PAGE), &mut page)?;
+            list.read_page(number, &mut page)?;
             sought.tick_off(&page);
             if known.is_none() && page.len() == PAGE_DIGESTS {
                 let highs = || page.iter().map(|digest| digest.high);

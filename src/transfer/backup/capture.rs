@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::chunks::place;
 use super::destination::Sink;
 use super::transfer::{measure, read_file};
 use super::version::Chunk;
@@ -85,7 +84,7 @@ impl Capture {
                 Event::Frame { records, .. } if records.is_empty() => {}
                 Event::Frame { records, end } => {
                     visit(&records, end)?;
-                    if place(end) >= place(last) {
+                    if end.place() >= last.place() {
                         return Ok(());
                     }
                 }

@@ -3,22 +3,17 @@
 
 use super::destination::Destination;
 use super::transfer::Transfer;
-use super::version::{Chunk, unreadable};
+use super::version::Chunk;
 use crate::error::Result;
 use crate::storage::header::{self, Unreadable};
 use crate::storage::log::{Frames, Record};
-use crate::storage::pages::LogStart;
+use crate::storage::pages::{LogPlace, LogStart};
 
 const FRAME: u32 = 1;
 
-/// Orders the places in one run of the log.
-pub(super) fn place(at: LogStart) -> [u32; 2] {
-    [at.segment, at.offset]
-}
-
 pub(super) fn push_frame(chunk: &mut Vec<u8>, records: &[Record], end: LogStart) {
     let start = chunk.len();
-    header::put_section(chunk, FRAME, &[bytemuck::bytes_of(&place(end))]);
+    header::put_section(chunk, FRAME, &[bytemuck::bytes_of(&end.place())]);
     // The records go straight in, since a frame can be large, and the length follows them.
     for record in records {
         record.encode(chunk);
@@ -42,12 +37,12 @@ impl Chunk {
             len += bytes.len();
             transfer.advance(bytes.len())
         })?;
-        decode(&bytemuck::cast_slice(&words)[..len], after.map(place))
-            .map_err(|why| unreadable(from, &self.object.name(), why))
+        decode(&bytemuck::cast_slice(&words)[..len], after.map(LogStart::place))
+            .map_err(|why| from.unreadable(&self.object.name(), why))
     }
 }
 
-fn decode(mut bytes: &[u8], after: Option<[u32; 2]>) -> Result<Frames, Unreadable> {
+fn decode(mut bytes: &[u8], after: Option<LogPlace>) -> Result<Frames, Unreadable> {
     let mut frames = Frames::default();
     while !bytes.is_empty() {
         let (tag, section) = header::take_section(&mut bytes)?;
@@ -60,7 +55,7 @@ fn decode(mut bytes: &[u8], after: Option<[u32; 2]>) -> Result<Frames, Unreadabl
         if records.iter().any(|record| matches!(record, Record::NextSegment { .. })) {
             return Err(impossible);
         }
-        if Some(bytemuck::pod_read_unaligned::<[u32; 2]>(end)) > after {
+        if Some(bytemuck::pod_read_unaligned::<LogPlace>(end)) > after {
             frames.push(&records);
         }
     }

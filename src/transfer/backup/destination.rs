@@ -1,11 +1,13 @@
 //! All that a backup needs of the place that holds it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::error::{Damage, Error, Result};
+use crate::error::{Error, Result};
 use crate::storage::disk::File;
+use crate::storage::header::Unreadable;
 
 /// The one name in a backup that is part of no version.
 pub(super) const LOCK: &str = "LOCK";
@@ -43,8 +45,11 @@ pub(crate) trait Destination: Send + Sync {
     /// Deletes objects for good, if they are there.
     fn remove(&self, names: &[&str]) -> Result<()>;
 
-    fn damaged(&self, name: &str, problem: &str) -> Error {
-        let object = std::path::Path::new(&self.location()).join(name);
-        Error::BackupDamaged(Damage::new(object, 0, problem))
+    fn damaged(&self, name: &str, problem: &'static str) -> Error {
+        self.unreadable(name, Unreadable::Damaged(problem))
+    }
+
+    fn unreadable(&self, name: &str, why: Unreadable) -> Error {
+        why.into_error(&Path::new(&self.location()).join(name), 0, Error::BackupDamaged)
     }
 }

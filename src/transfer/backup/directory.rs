@@ -57,10 +57,7 @@ impl Destination for Directory {
     }
 
     fn put(&self, name: &str, _: u64, fill: &mut dyn FnMut(Sink) -> Result<()>) -> Result<()> {
-        self.0.replace(name, |file| fill(&mut file_sink(file))).inspect_err(|_| {
-            // It may be what has filled the disk. If it stays, the next claim removes it.
-            let _ = self.0.remove(&Dir::temporary(name));
-        })
+        self.0.replace(name, |file| fill(&mut file_sink(file)))
     }
 
     fn commit(&self, name: &str, bytes: &[u8]) -> Result<bool> {

@@ -56,8 +56,7 @@ impl Location {
     /// The versions that the backup here keeps, oldest first, for
     /// [`RestoreOptions::version`](crate::RestoreOptions::version). Empty if there is no backup.
     pub fn versions(&self) -> Result<Vec<u64>> {
-        let listing = self.destination(&Env::default(), None)?.list(&BackupVersion::name(0))?;
-        Ok(BackupVersion::numbers(&listing).collect())
+        BackupVersion::kept(&*self.destination(&Env::default(), None)?)
     }
 
     /// The destination here, for the store of `context`. It makes no request yet.

@@ -7,10 +7,10 @@
 
 mod capture;
 mod chunks;
-mod copy;
 mod destination;
 mod directory;
 mod history;
+mod local_copy;
 mod location;
 mod options;
 mod restore;
@@ -22,8 +22,8 @@ mod tests;
 mod transfer;
 mod version;
 
-pub(crate) use copy::{LocalCopy, Prepared};
 pub(crate) use destination::Destination;
+pub(crate) use local_copy::{LocalCopy, Prepared};
 pub use location::Location;
 pub use options::{BackupOptions, BackupReport, RestoreOptions, RestoreReport};
 pub(crate) use restore::restore;

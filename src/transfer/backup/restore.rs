@@ -9,8 +9,7 @@ use super::{
 };
 use crate::engine::holds_store;
 use crate::error::{Error, Result};
-use crate::storage::context::Context;
-use crate::storage::context::system_time;
+use crate::storage::context::{Context, system_time};
 
 /// How often a restore moves on to a newer version, because the one it was reading was pruned.
 const ATTEMPTS_MAX: usize = 10;
@@ -57,7 +56,7 @@ pub(crate) fn restore(
 }
 
 fn choose(from: &dyn Destination, wanted: Option<u64>) -> Result<u64> {
-    let kept: Vec<u64> = BackupVersion::numbers(&from.list(&BackupVersion::name(0))?).collect();
+    let kept = BackupVersion::kept(from)?;
     let (Some(oldest), Some(&newest)) = (kept.first(), kept.last()) else {
         return Err(Error::BackupNotFound(from.location()));
     };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::{Destination, Listing, Sink};
 use super::transfer::measure;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::storage::header::{self, Header, Unreadable};
 use crate::storage::pages::{LogStart, Manifest, Stamp};
 
@@ -103,6 +103,11 @@ impl BackupVersion {
         listing.keys().filter(|name| name.starts_with(PREFIX)).filter_map(|name| number_in(name))
     }
 
+    /// The numbers of the versions that a destination keeps, ascending.
+    pub fn kept(at: &dyn Destination) -> Result<Vec<u64>> {
+        Ok(Self::numbers(&at.list(&Self::name(0))?).collect())
+    }
+
     /// The highest number, if it is at least `least`.
     pub fn newest(at: &dyn Destination, least: u64) -> Result<Option<u64>> {
         Ok(Self::numbers(&at.list(&Self::name(least.saturating_sub(1)))?).next_back())
@@ -135,16 +140,12 @@ impl BackupVersion {
                 (tag, _) => return Err(Unreadable::Newer(format!("backup section {tag}"))),
             }
         }
-        let version =
-            objects.zip(manifest).map(|((stamp, committed_micros, pages, log), manifest)| Self {
-                stamp,
-                manifest,
-                pages,
-                log,
-                committed_micros,
-            });
-        let impossible = Unreadable::Damaged("the version holds an impossible value");
-        version.filter(Self::is_valid).ok_or(impossible)
+        const IMPOSSIBLE: Unreadable = Unreadable::Damaged("the version holds an impossible value");
+        let ((stamp, committed_micros, pages, log), manifest) =
+            objects.zip(manifest).ok_or(IMPOSSIBLE)?;
+        Some(Self { stamp, manifest, pages, log, committed_micros })
+            .filter(Self::is_valid)
+            .ok_or(IMPOSSIBLE)
     }
 
     fn is_valid(&self) -> bool {
@@ -165,14 +166,7 @@ impl BackupVersion {
             _ if !found => Err(from.damaged(&name, "the object is missing")),
             Ok(version) if version.stamp.number == number => Ok(version),
             Ok(_) => Err(from.damaged(&name, "the object holds another version")),
-            Err(why) => Err(unreadable(from, &name, why)),
+            Err(why) => Err(from.unreadable(&name, why)),
         }
-    }
-}
-
-pub(super) fn unreadable(at: &dyn Destination, name: &str, why: Unreadable) -> Error {
-    match why {
-        Unreadable::Damaged(problem) => at.damaged(name, problem),
-        newer => newer.at(&std::path::Path::new(&at.location()).join(name), 0),
     }
 }

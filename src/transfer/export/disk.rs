@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::ExportFile;
+use super::file::{ExportFile, Part};
 use crate::error::{Error, Result};
 use crate::storage::disk::{Dir, Disk, DiskFile, FileId};
 use crate::storage::pages::MANIFESTS;
@@ -21,17 +21,17 @@ pub(crate) fn dir_at(disk: &Arc<dyn Disk>, path: &Path) -> Result<Dir> {
 
 /// An open file as a directory. `path` is only for messages.
 pub(crate) fn as_dir(file: ExportFile, path: &Path) -> Dir {
-    Dir::new(Arc::new(ExportDisk { file: Mutex::new(Arc::new(file)), outer: None }), path)
+    Dir::new(Arc::new(ExportDisk { file: Mutex::new(file), outer: None }), path)
 }
 
-fn open(disk: &dyn Disk, path: &Path) -> Result<Arc<ExportFile>> {
+fn open(disk: &dyn Disk, path: &Path) -> Result<ExportFile> {
     let file = disk.open(path).map_err(|e| Error::io("open", path, e))?;
-    ExportFile::open(file.into(), path)?.map(Arc::new).ok_or_else(|| Error::NotAStore(path.into()))
+    ExportFile::open(file.into(), path)?.ok_or_else(|| Error::NotAStore(path.into()))
 }
 
 struct ExportDisk {
     /// The file that the manifest was last read from.
-    file: Mutex<Arc<ExportFile>>,
+    file: Mutex<ExportFile>,
     /// Where to open it again, so that a refresh finds a file that has taken its place.
     outer: Option<Arc<dyn Disk>>,
 }
@@ -50,7 +50,7 @@ const ONLY_READ: &str =
 
 impl Disk for ExportDisk {
     fn list(&self, _path: &Path) -> io::Result<Vec<String>> {
-        Ok(vec![MANIFESTS[0].into(), self.file.lock().pages().name()])
+        Ok(vec![MANIFESTS[0].into(), self.file.lock().pages_name()])
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -58,13 +58,11 @@ impl Disk for ExportDisk {
             if let Some((outer, path)) = self.outer.as_ref().zip(path.parent()) {
                 *self.file.lock() = open(&**outer, path).map_err(io::Error::other)?;
             }
-            let file = self.file.lock().clone();
-            let (start, len) = file.manifest();
-            return Ok(Box::new(Part { file, start, len }));
+            return Ok(Box::new(self.file.lock().manifest()));
         }
-        let file = self.file.lock().clone();
-        if path.ends_with(file.pages().name()) {
-            return Ok(Box::new(Part { start: 0, len: file.pages().bytes(), file }));
+        let file = self.file.lock();
+        if path.ends_with(file.pages_name()) {
+            return Ok(Box::new(file.pages()));
         }
         Err(ErrorKind::NotFound.into())
     }
@@ -86,17 +84,10 @@ impl Disk for ExportDisk {
     }
 }
 
-/// A stretch of the file, as a file of its own.
-struct Part {
-    file: Arc<ExportFile>,
-    start: u64,
-    len: u64,
-}
-
 impl DiskFile for Part {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let len = self.len.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        self.file.handle().read_at(&mut buffer[..len], self.start + offset)
+        self.file.read_at(&mut buffer[..len], self.start + offset)
     }
 
     fn len(&self) -> io::Result<u64> {

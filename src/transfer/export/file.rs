@@ -32,6 +32,13 @@ pub(crate) struct ExportFile {
     manifest_bytes: u64,
 }
 
+/// A stretch of the file, as a file of its own.
+pub(super) struct Part {
+    pub file: Arc<dyn DiskFile>,
+    pub start: u64,
+    pub len: u64,
+}
+
 impl ExportFile {
     /// `None` if the file is something else.
     pub fn open(file: Arc<dyn DiskFile>, path: &Path) -> Result<Option<Self>> {
@@ -41,10 +48,7 @@ impl ExportFile {
             bytes.truncate(read);
             Result::<_>::Ok(bytes)
         };
-        let refusal = |offset: u64, why: Unreadable| match why {
-            Unreadable::Damaged(problem) => damaged(path, offset, problem),
-            newer @ Unreadable::Newer(_) => newer.at(path, offset),
-        };
+        let refusal = |offset, why: Unreadable| why.into_error(path, offset, Error::ExportDamaged);
         let len = file.len().map_err(|e| Error::io("measure", path, e))?;
         let header_bytes = Header::BYTES as u64;
         let mut end = len.saturating_sub(header_bytes);
@@ -89,17 +93,16 @@ impl ExportFile {
         }
     }
 
-    pub(super) fn handle(&self) -> &dyn DiskFile {
-        &*self.file
+    pub(super) fn pages_name(&self) -> String {
+        self.pages.name()
     }
 
-    /// The page file, which starts at offset 0.
-    pub(super) fn pages(&self) -> FileEntry {
-        self.pages
+    /// The page file, which comes first.
+    pub(super) fn pages(&self) -> Part {
+        Part { file: self.file.clone(), start: 0, len: self.pages.bytes() }
     }
 
-    /// Its offset and length.
-    pub(super) fn manifest(&self) -> (u64, u64) {
-        (self.pages.bytes(), self.manifest_bytes)
+    pub(super) fn manifest(&self) -> Part {
+        Part { file: self.file.clone(), start: self.pages.bytes(), len: self.manifest_bytes }
     }
 }

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
+use tempfile::Builder;
+
 use crate::error::{Error, Result};
 use crate::storage::context::Context;
 
@@ -31,22 +33,19 @@ pub(crate) fn to_path(
         )));
     }
 
-    let temporary = directory.join(format!(".everbloom-{:016x}.tmp", context.new_id()?));
-    let mut file = File::create_new(&temporary).map_err(failed("create"))?;
-    let finish = || {
-        if let Some(old) = old {
-            file.set_permissions(old.permissions()).map_err(failed("create"))?;
-        }
-        let len = fill(&mut file)?;
-        file.sync_all().map_err(failed("sync"))?;
-        fs::rename(&temporary, &target).map_err(failed("create"))?;
-        File::open(&directory).and_then(|names| names.sync_all()).map_err(failed("sync"))?;
-        Ok(len)
-    };
-    let outcome = finish();
-    if outcome.is_err() {
-        // The failure that matters is the first.
-        let _ = fs::remove_file(&temporary);
+    // With the permissions of any new file. It is deleted if it is dropped under this name.
+    let temporary = Builder::new()
+        .prefix(".everbloom-")
+        .suffix(".tmp")
+        .make_in(&directory, |path| File::create_new(path));
+    let mut temporary = temporary.map_err(failed("create"))?;
+    let file = temporary.as_file_mut();
+    if let Some(old) = old {
+        file.set_permissions(old.permissions()).map_err(failed("create"))?;
     }
-    outcome
+    let len = fill(file)?;
+    file.sync_all().map_err(failed("sync"))?;
+    temporary.persist(&target).map_err(|refusal| failed("create")(refusal.error))?;
+    File::open(&directory).and_then(|names| names.sync_all()).map_err(failed("sync"))?;
+    Ok(len)
 }

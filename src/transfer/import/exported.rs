@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::kinds::mislabelled;
+use super::mislabelled::mislabelled;
 use super::{Copied, Input};
 use crate::engine::live::Outputs;
 use crate::engine::{Engine, Version};
@@ -77,8 +77,7 @@ fn copy_page_map(
     blocks_left: &mut u64,
     path: &Path,
 ) -> Result<PageMapSpec> {
-    let (mut editor, mut page) =
-        (PageMapEditor::new(&PageMap::empty(engine.context()), out), [0; PAGE_WORDS]);
+    let (mut editor, mut page) = (PageMapEditor::empty(out), [0; PAGE_WORDS]);
     for &leaf in from.spec.root.keys() {
         engine.check_writable()?;
         let entries = from.leaf_entries(leaf, u32::MAX)?;

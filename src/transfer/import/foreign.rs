@@ -10,7 +10,7 @@ use crate::filter::{
     BloomShape, ImportSource, LayerSpec, PAGE_BYTES, PAGE_WORDS, RateMeter, Settings, Shape,
 };
 use crate::storage::pages::{
-    FileKind, FilterDefinition, FilterEntry, LEAF_PAGES, LayerDefinition, LayerEntry, PageMap,
+    FileKind, FilterDefinition, FilterEntry, LEAF_PAGES, LayerDefinition, LayerEntry,
     PageMapEditor, PageMapSpec, PageWriter,
 };
 
@@ -64,9 +64,9 @@ impl<'a> Builder<'a> {
         &mut self,
         shape: BloomShape,
         bytes: u64,
-        mut read: impl FnMut(&mut [u8]) -> Result<()>,
+        read: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Array> {
-        let mut editor = PageMapEditor::new(&PageMap::empty(self.engine.context()), &self.out);
+        let mut editor = PageMapEditor::empty(&self.out);
         let mut meter = RateMeter::new(shape);
         for number in 0..bytes.div_ceil(PAGE_BYTES as u64) {
             if number.is_multiple_of(LEAF_PAGES.into()) {
@@ -93,12 +93,8 @@ impl<'a> Builder<'a> {
             let spec = LayerSpec { shape: Shape::Bloom(array.shape), capacity: count, budget };
             let number = self.layers.len() as u32;
             let definition = LayerDefinition { number, end_micros: None, spec };
-            self.layers.push(LayerEntry {
-                definition,
-                count,
-                page_map: array.page_map,
-                table: None,
-            });
+            let page_map = array.page_map;
+            self.layers.push(LayerEntry { definition, count, page_map, table: None });
         }
     }
 

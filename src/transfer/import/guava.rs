@@ -4,7 +4,7 @@
 use std::f64::consts::LN_2;
 
 use super::foreign::{Builder, Design, rounded_up};
-use super::kinds::mislabelled;
+use super::mislabelled::mislabelled;
 use super::{Copied, Input};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -31,7 +31,7 @@ pub(super) fn copy(engine: &Engine, mut input: Input) -> Result<Copied> {
     let shape = BloomShape::Guava(Guava { bits, hashes: hashes.into(), narrow });
 
     let mut builder = Builder::new(engine);
-    let array = builder.store(shape, bytes, |page| {
+    let array = builder.store(shape, bytes, &mut |page| {
         input.read(page)?;
         for word in page.as_chunks_mut::<8>().0 {
             word.reverse();

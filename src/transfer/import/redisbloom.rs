@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::foreign::{Array, Builder, Design};
-use super::kinds::mislabelled;
+use super::mislabelled::mislabelled;
 use super::rdb::Dump;
 use super::{Copied, Input};
 use crate::engine::Engine;
@@ -176,7 +176,8 @@ impl ChunkHeader {
         input.check_left(self.bytes())?;
         let mut builder = Builder::new(engine);
         for link in &self.links {
-            let array = builder.store(link.shape(&input)?, link.bytes, |page| input.read(page))?;
+            let array =
+                builder.store(link.shape(&input)?, link.bytes, &mut |page| input.read(page))?;
             link.add_to(&mut builder, array, &input)?;
         }
         input.check_end(&[b""])?;
@@ -204,7 +205,8 @@ pub(super) fn copy_dump(engine: &Engine, mut input: Input) -> Result<Copied> {
         let mut text = dump.text()?;
         let mut link = Link { capacity, fp_rate, hashes, bits, n2, bytes: text.len, items: 0 };
         let shape = link.shape(dump.input())?;
-        let array = builder.store(shape, link.bytes, |page| dump.read_text(&mut text, page))?;
+        let array =
+            builder.store(shape, link.bytes, &mut |page| dump.read_text(&mut text, page))?;
         dump.end_text(text)?;
         link.items = dump.number()?;
         link.add_to(&mut builder, array, dump.input())?;

@@ -91,15 +91,14 @@ fn build_table(
 /// Sorted digests come page by page, so one page is all the memory that this takes.
 fn build_bits(engine: &Engine, list: &DigestList, shape: BloomShape) -> Result<Arc<PageMap>> {
     if !shape.is_page_local() {
-        return build_in_memory(engine, list, shape)?.map(|(page_map, _)| page_map).ok_or_else(
-            || {
-                Error::OutOfMemory(format!(
-                    "rebuilding a classic filter needs {} of memory beside the old one; raise the \
+        let (page_map, _) = build_in_memory(engine, list, shape)?.ok_or_else(|| {
+            Error::OutOfMemory(format!(
+                "rebuilding a classic filter needs {} of memory beside the old one; raise the \
                  memory limit",
-                    bytesize::ByteSize(shape.bytes())
-                ))
-            },
-        );
+                bytesize::ByteSize(shape.bytes())
+            ))
+        })?;
+        return Ok(page_map);
     }
     write_pages(engine, |editor, out| {
         let (mut current, mut page) = (0, [0; PAGE_WORDS]);
@@ -125,7 +124,7 @@ fn write_pages(
     fill: impl FnOnce(&mut PageMapEditor, &mut PageWriter) -> Result<()>,
 ) -> Result<Arc<PageMap>> {
     let mut out = PageWriter::for_staging(engine.context(), FileKind::Bits);
-    let mut editor = PageMapEditor::new(&PageMap::empty(engine.context()), &out);
+    let mut editor = PageMapEditor::empty(&out);
     fill(&mut editor, &mut out)?;
     let page_map = editor.finish(&mut out)?;
     out.finish()?;

@@ -8,7 +8,6 @@ use crate::engine::live::{Body, LayerView, TableReader, TableWriter};
 use crate::error::Result;
 use crate::filter::table::TableShape;
 use crate::filter::{BloomShape, LayerSpec, PAGE_BYTES, PAGE_WORDS, Shape, folded};
-use crate::storage::context::Context;
 use crate::storage::pages::{LayerEntry, PageMap, PageMapEditor, PageWriter};
 
 /// What a Bloom layer can be folded to. Each fold would double a saturated page's share of it.
@@ -41,7 +40,7 @@ pub(super) fn fold(engine: &Engine, name: &str) -> Result<()> {
         for layer in &mut entry.layers {
             let (stored, out) = (version.page_map(&layer.page_map), &mut out.bits);
             match layer.definition.spec.shape {
-                Shape::Bloom(shape) => fold_bits(engine.context(), layer, shape, &stored, out)?,
+                Shape::Bloom(shape) => fold_bits(layer, shape, &stored, out)?,
                 Shape::Table(shape) => repack(layer, shape, stored, out)?,
             }
         }
@@ -71,7 +70,6 @@ fn repack(
 }
 
 fn fold_bits(
-    context: &Arc<Context>,
     layer: &mut LayerEntry,
     shape: BloomShape,
     stored: &PageMap,
@@ -83,7 +81,7 @@ fn fold_bits(
     };
     let halvings = std::iter::successors(Some(shape), |shape| shape.halved());
     let folds = halvings.take_while(|&shape| Shape::Bloom(shape) != new.shape).count();
-    let mut editor = PageMapEditor::new(&PageMap::empty(context), out);
+    let mut editor = PageMapEditor::empty(out);
     let (mut current, mut sum) = (0, [0; PAGE_WORDS]);
     stored.for_each_page(shape.pages(), |number, page| {
         let number = number >> folds;

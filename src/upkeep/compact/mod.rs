@@ -9,7 +9,6 @@ mod reclaim;
 mod redate;
 mod shuffle;
 mod sorter;
-mod tidy;
 
 use std::sync::Arc;
 
@@ -23,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use shuffle::for_each_shuffled;
 
 use crate::engine::Engine;
+use crate::engine::live::View;
 use crate::error::{Error, Result};
 use crate::filter::Room;
 use crate::setters::setters;
@@ -227,20 +227,24 @@ impl Compactor {
 
     /// One filter's failure does not keep the others from their turn.
     fn rebuild_due(&self) -> Result<()> {
-        let (engine, context, mut outcome) = (&self.engine, self.engine.context(), Ok(()));
+        let (engine, mut outcome) = (&self.engine, Ok(()));
         engine.check_writable()?;
         let views = engine.directory().views_with(&|filter| filter.may_need_rebuild());
         for view in views.filter(|view| rebuild_pays(view)) {
-            let step = plan_step(context, &view, &CompactOptions::new())?;
-            drop(view);
-            let fits = context.dir.check_space(step.needed_bytes);
-            match fits
-                .and_then(|()| rebuild(engine, &step.filter.name, Goal::default(), Room::ToGrow))
-            {
+            match self.rebuild_unasked(view, Room::ToGrow) {
                 Ok(()) | Err(Error::Busy(_) | Error::FilterNotFound(_)) => {}
                 Err(error) => outcome = outcome.and(Err(error)),
             }
         }
         outcome
+    }
+
+    /// Keeps the filter's rate and capacity, and fails first if the disk lacks the space.
+    fn rebuild_unasked(&self, view: Arc<View>, room: Room) -> Result<()> {
+        let context = self.engine.context();
+        let step = plan_step(context, &view, &CompactOptions::new())?;
+        drop(view);
+        context.dir.check_space(step.needed_bytes)?;
+        rebuild(&self.engine, &step.filter.name, Goal::default(), room)
     }
 }

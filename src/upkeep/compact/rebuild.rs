@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::build::{build_in_memory, build_sorted};
 use super::shuffle::for_each_shuffled;
-use super::tidy::tidy;
+use super::sorter::sorted_without;
 use crate::engine::live::{FilterHead, View, Writer};
 use crate::engine::{Engine, Staged};
 use crate::error::{Error, Result};
@@ -82,7 +82,7 @@ pub(super) fn rebuild(engine: &Arc<Engine>, name: &str, goal: Goal, room: Room) 
     let (layer, bits) = match built {
         Some((bits, count)) => (LayerEntry { count, ..first(spec) }, bits),
         None => {
-            let list = tidied.insert(tidy(engine, &list, &removed)?);
+            let list = tidied.insert(sorted_without(engine, &list, &removed)?);
             let mut layer = first(layer_for(list.len())?);
             let bits = build_sorted(engine, list, &mut layer)?;
             (layer, bits)
@@ -139,7 +139,7 @@ fn rebuild_small(
         return Ok(None);
     }
     let mut out = PageWriter::for_staging(context, FileKind::Digests);
-    let mut list = ListWriter::after(&DigestList::empty(context), 0, &out)?;
+    let mut list = ListWriter::new(&out);
     list.push(&digests, &mut out)?;
     let (kept, mut layer) = (list.finish(&mut out)?, first(spec));
     out.finish()?;

@@ -3,8 +3,7 @@
 //! A removed key's bits stay until a rebuild, and a fixed filter has no share of its rate left for
 //! another layer. So the write that finds it full waits for that rebuild.
 
-use super::plan::plan_step;
-use super::{CompactOptions, Compactor, Goal, rebuild};
+use super::Compactor;
 use crate::engine::{Engine, JobStore};
 use crate::error::{Error, Result};
 use crate::filter::Room;
@@ -33,9 +32,8 @@ impl Compactor {
 
     /// Tells whether it rebuilt the filter.
     fn reclaim(&self, name: &str) -> Result<bool> {
-        let (engine, context) = (&self.engine, self.engine.context());
         let with_removals = || -> Result<_> {
-            let view = engine.directory().get(name)?.view()?;
+            let view = self.engine.directory().get(name)?.view()?;
             Ok((view.head().can_rebuild() && view.head().tombstones().len() > 0).then_some(view))
         };
         // First without the turn, so that a filter that is simply full waits for no compaction.
@@ -44,9 +42,7 @@ impl Compactor {
         }
         let _turn = self.turn.lock();
         let Some(view) = with_removals()? else { return Ok(false) };
-        context.dir.check_space(plan_step(context, &view, &CompactOptions::new())?.needed_bytes)?;
-        drop(view);
-        match rebuild(engine, name, Goal::default(), Room::Little) {
+        match self.rebuild_unasked(view, Room::Little) {
             Err(Error::Busy(_)) => Ok(false),
             outcome => outcome.map(|()| true),
         }

@@ -24,7 +24,7 @@ pub(crate) fn for_each_shuffled(
 ) -> Result<()> {
     let mut sorter = Sorter::new(engine);
     kept.for_each(skip, |digests| sorter.add(&times(digests, SCATTER)))?;
-    merge(sorter.finish()?, sort_digests_max(engine.context()), &mut |block| {
+    merge(sorter.finish(Vec::new())?, sort_digests_max(engine.context()), &mut |block| {
         visit(&times(block, GATHER))
     })
 }

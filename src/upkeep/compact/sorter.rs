@@ -1,6 +1,9 @@
 //! Sorting more digests than memory holds, through page files that no manifest names.
 
+use std::ops::Range;
+
 use crate::engine::Engine;
+use crate::engine::live::Removed;
 use crate::error::Result;
 use crate::filter::Digest;
 use crate::storage::pages::{FileKind, PAGE_DIGESTS, PageWriter};
@@ -14,18 +17,13 @@ pub(super) struct Sorter<'a> {
     /// How many digests memory may hold.
     most: usize,
     unsorted: Vec<Digest>,
-    given: Vec<Run>,
     spilled: Vec<Run>,
 }
 
 impl<'a> Sorter<'a> {
     pub fn new(engine: &'a Engine) -> Self {
         let most = sort_digests_max(engine.context());
-        Self { engine, most, unsorted: Vec::new(), given: Vec::new(), spilled: Vec::new() }
-    }
-
-    pub fn add_run(&mut self, run: Run) {
-        self.given.push(run);
+        Self { engine, most, unsorted: Vec::new(), spilled: Vec::new() }
     }
 
     pub fn add(&mut self, digests: &[Digest]) -> Result<()> {
@@ -42,10 +40,9 @@ impl<'a> Sorter<'a> {
         Ok(())
     }
 
-    /// Runs that hold every digest, few enough to be merged at once.
-    pub fn finish(mut self) -> Result<Vec<Run>> {
+    /// Adds runs that hold every digest to `runs`, and leaves few enough to be merged at once.
+    pub fn finish(mut self, mut runs: Vec<Run>) -> Result<Vec<Run>> {
         let last = self.sort();
-        let mut runs = self.given;
         runs.extend(self.spilled.into_iter().chain([last]));
         reduce(self.engine, &mut runs, usize::MAX)?;
         Ok(runs)
@@ -57,6 +54,31 @@ impl<'a> Sorter<'a> {
         self.unsorted.clear();
         Run::in_memory(sorted)
     }
+}
+
+/// Makes one sorted run of a filter's kept digests, without repeats or removed ones.
+pub(super) fn sorted_without(
+    engine: &Engine,
+    list: &DigestList,
+    removed: &Removed,
+) -> Result<DigestList> {
+    let (mut sorter, mut long) = (Sorter::new(engine), Vec::new());
+    // Short runs, as small checkpoints leave and as an unsorted list is made of, are sorted anew.
+    let mut loose = Vec::<Range<u64>>::new();
+    list.for_each_run(|range| {
+        match loose.last_mut() {
+            _ if range.end - range.start > (sorter.most / 16) as u64 => {
+                long.push(Run::stored(list, range))
+            }
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => loose.push(range),
+        }
+        engine.check_writable()
+    })?;
+    for range in loose {
+        list.for_each(range, |digests| sorter.add(digests))?;
+    }
+    write(engine, sorter.finish(long)?, &|block| removed.drop_from(block))
 }
 
 /// Merges the shortest runs, until no more are left than `wanted`, or than memory can merge.
@@ -72,19 +94,19 @@ fn reduce(engine: &Engine, runs: &mut Vec<Run>, wanted: usize) -> Result<()> {
 }
 
 fn spill(engine: &Engine, runs: Vec<Run>) -> Result<Run> {
-    let list = write(engine, runs, |_| Ok(()))?;
+    let list = write(engine, runs, &|_| Ok(()))?;
     Ok(Run::stored(&list, 0..list.len()))
 }
 
 /// Merges the runs into one list. `edit` may take digests out of each block.
-pub(super) fn write(
+fn write(
     engine: &Engine,
     runs: Vec<Run>,
-    edit: impl Fn(&mut Vec<Digest>) -> Result<()>,
+    edit: &dyn Fn(&mut Vec<Digest>) -> Result<()>,
 ) -> Result<DigestList> {
     let context = engine.context();
     let mut out = PageWriter::new(context, FileKind::Digests);
-    let mut writer = ListWriter::after(&DigestList::empty(context), 0, &out)?;
+    let mut writer = ListWriter::new(&out);
     merge(runs, sort_digests_max(context), &mut |block| {
         engine.check_writable()?;
         edit(block)?;

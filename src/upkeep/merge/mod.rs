@@ -11,7 +11,6 @@ use crate::engine::{Engine, Slot, Staged, Version};
 use crate::error::{Error, Result};
 use crate::filter::table::TableShape;
 use crate::filter::{GrowsBy, LayerSpec, Settings, Shape, next_layer};
-use crate::storage::context::Context;
 use crate::storage::pages::{FilterEntry, LayerDefinition, LayerEntry, PageMap, PageWriter};
 use crate::upkeep::compact::for_each_shuffled;
 
@@ -95,7 +94,6 @@ fn merge_digests(engine: &Arc<Engine>, target: &Arc<Slot>, source: &FilterHead) 
 }
 
 fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
-    let context = engine.context();
     engine.rewrite_filter(target, |version, entry, out| {
         // A replacement may have taken over while this waited for a checkpoint.
         check_union(target.view()?.head(), source.head())?;
@@ -109,15 +107,14 @@ fn unite(engine: &Engine, target: &Slot, source: &View) -> Result<()> {
                 layer.bytes() + entry.layers.last().map_or(0, |mine| mine.page_map.bytes())
             }
         };
-        context.dir.check_space(layers.iter().map(|layer| touched(layer)).sum())?;
+        engine.context().dir.check_space(layers.iter().map(|layer| touched(layer)).sum())?;
 
         // All its tables go into one, and in one pass, since what a pass writes cannot be read yet.
         let (tables, blooms): (Vec<_>, Vec<_>) =
             layers.into_iter().partition(|layer| table_of(layer).is_some());
         let mut joined = Vec::new();
         for group in blooms.chunks(1).chain([&tables[..]]).filter(|group| !group.is_empty()) {
-            let (rate, allowed, number) =
-                add_layer(version, context, entry, group, &joined, &mut out.bits)?;
+            let (rate, allowed, number) = add_layer(version, entry, group, &joined, &mut out.bits)?;
             if rate > allowed {
                 return Err(Error::Unsupported(format!(
                     "cannot merge: a layer of {:?} would have a false-positive rate of \
@@ -147,7 +144,6 @@ fn count(layers: &[&LayerView]) -> u64 {
 /// them in as one. Gives the rate of the result, the rate that it may have, and its number.
 fn add_layer(
     version: &Version,
-    context: &Arc<Context>,
     entry: &mut FilterEntry,
     layers: &[&LayerView],
     joined: &[u32],
@@ -174,7 +170,7 @@ fn add_layer(
             mine.definition.spec.shape == shape && !joined.contains(&mine.definition.number)
         }),
     };
-    let Some(mine) = twin else { return adopt_layer(context, entry, layers, out) };
+    let Some(mine) = twin else { return adopt_layer(entry, layers, out) };
     let (rate, allowed) = join(mine, version.page_map(&mine.page_map), layers, out)?;
     Ok((rate, allowed, mine.definition.number))
 }
@@ -204,7 +200,6 @@ fn join(
 
 /// Copies a layer in as a sealed one. Gives its rate, the rate it may have, and its number.
 fn adopt_layer(
-    context: &Arc<Context>,
     entry: &mut FilterEntry,
     layers: &[&LayerView],
     out: &mut PageWriter,
@@ -221,7 +216,7 @@ fn adopt_layer(
     let spec = LayerSpec { capacity: count(layers), ..layers[0].definition().spec };
     let mut copy =
         LayerEntry::new(LayerDefinition { number: entry.next_layer, end_micros: None, spec });
-    let (rate, _) = join(&mut copy, PageMap::empty(context), layers, out)?;
+    let (rate, _) = join(&mut copy, PageMap::empty(out.context()), layers, out)?;
     let budget =
         rate.max(if copy.table.is_some() { TableShape::RATE_MIN } else { f64::MIN_POSITIVE });
     copy.definition.spec.budget = budget;

@@ -92,7 +92,7 @@ pub(crate) fn repair(
         }
     }
     if !found.damage.is_empty() {
-        page_maps::mend(context, &mut version)?;
+        page_maps::mend(&mut version)?;
     }
     if !found.is_clean() {
         let emptying = damaged.into_iter().filter_map(PageFile::id_in).collect();

@@ -1,22 +1,18 @@
 //! Making a version whose page maps point to no page that is past repair.
 
-use std::sync::Arc;
-
 use crate::engine::live::Outputs;
 use crate::engine::{Fit, Version};
 use crate::error::Result;
-use crate::storage::context::Context;
 use crate::storage::jobs::StoredJobs;
 use crate::storage::pages::{
-    BlockRef, DigestsEntry, FilterEntry, JobsEntry, LayerEntry, PageMap, PageMapEditor,
+    BlockRef, DigestsEntry, FilterEntry, JobsEntry, LayerEntry, PageMapEditor,
 };
 use crate::upkeep::verify::PageCheck;
 
 /// Writes new leaves only. Pages that can be read stay where they are, and stay shared.
-pub(super) fn mend(context: &Arc<Context>, version: &mut Version) -> Result<()> {
+pub(super) fn mend(version: &mut Version) -> Result<()> {
     let (mut next, out) = (version.manifest().clone(), version.outputs(&Default::default()));
-    let mut mender =
-        Mender { version, pages: PageCheck::new(version), empty: PageMap::empty(context), out };
+    let mut mender = Mender { version, pages: PageCheck::new(version), out };
     let past = next.snapshots.iter_mut().map(|snapshot| &mut snapshot.filters);
     for list in [&mut next.filters].into_iter().chain(past) {
         let mended = list.iter().map(|mut filter| mender.filter(&mut filter).map(|()| filter));
@@ -29,7 +25,6 @@ pub(super) fn mend(context: &Arc<Context>, version: &mut Version) -> Result<()> 
 struct Mender<'a> {
     version: &'a Version,
     pages: PageCheck<'a>,
-    empty: Arc<PageMap>,
     out: Outputs,
 }
 
@@ -73,17 +68,17 @@ impl Mender<'_> {
                 jobs.volumes.clear();
             }
             jobs.indexes.retain(|index| index.count > 0);
-            let context = self.empty.context();
-            let stored = StoredJobs::open(context, jobs.clone(), self.version.files());
-            jobs.indexes.push(stored.index_anew(context, &mut self.out.digests)?.entry());
+            let out = &mut self.out.digests;
+            let stored = StoredJobs::open(out.context(), jobs.clone(), self.version.files());
+            jobs.indexes.push(stored.index_anew(out)?.entry());
         }
         Ok(())
     }
 
     fn saturate(&mut self, layer: &mut LayerEntry) -> Result<()> {
         let (old, out) = (self.version.page_map(&layer.page_map), &mut self.out.bits);
-        let mut editor = PageMapEditor::new(&self.empty, out);
-        self.pages.walk(&old.spec, layer.page_numbers(), |number, at| {
+        let mut editor = PageMapEditor::empty(out);
+        self.pages.walk(&old.spec, layer.page_numbers(), &mut |number, at| {
             editor.point(number, at.unwrap_or(BlockRef::SATURATED), &old, out)
         })?;
         layer.page_map = editor.finish(out)?.spec.clone();
@@ -93,8 +88,8 @@ impl Mender<'_> {
     /// Leaves the lost pages out of a list. Only its last page can be short, and stays last.
     fn close_up(&mut self, list: &mut DigestsEntry) -> Result<()> {
         let (old, out) = (self.version.page_map(&list.page_map), &mut self.out.digests);
-        let (mut editor, mut pages, mut count) = (PageMapEditor::new(&self.empty, out), 0, 0);
-        self.pages.walk(&old.spec, list.pages() as u32, |number, at| {
+        let (mut editor, mut pages, mut count) = (PageMapEditor::empty(out), 0, 0);
+        self.pages.walk(&old.spec, list.pages() as u32, &mut |number, at| {
             let Some(at) = at else { return Ok(()) };
             (pages, count) = (pages + 1, count + list.count_in_page(number));
             editor.point(pages - 1, at, &old, out)

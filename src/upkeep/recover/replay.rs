@@ -22,7 +22,7 @@ pub(super) fn store_intact_log(
     let mut filters = Filters::open(context, manifest.filters.iter(), version.files())
         .with_cursors(&manifest.cursors);
     let mut spill = Spill { context, version, files: Files::new() };
-    let salvage = Salvage::replay(context, version, &mut filters, |filters, record| {
+    let salvage = Salvage::replay(context, version, &mut filters, &mut |filters, record| {
         filters.apply(record)?;
         spill.if_needed(filters)
     })?;
@@ -30,7 +30,7 @@ pub(super) fn store_intact_log(
     if !salvage.lost_layers.is_empty() {
         // Last, since a layer that this adds would take a number that the log uses.
         let mut unused = Filters::empty(context);
-        Salvage::replay(context, version, &mut unused, |_, record| match *record {
+        Salvage::replay(context, version, &mut unused, &mut |_, record| match *record {
             Record::Insert { filter, layer, digests }
                 if salvage.lost_layers.contains(&(filter, layer, 0)) =>
             {

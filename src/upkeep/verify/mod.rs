@@ -61,7 +61,7 @@ impl Outline {
         let entries = stored.iter().map(|entry| without_pages(&entry));
         let mut filters = Filters::open(context, entries, &Files::new());
         let mut inserted = HashMap::<(u64, u32), u64>::new();
-        let log = Salvage::replay(context, &version, &mut filters, |filters, record| {
+        let log = Salvage::replay(context, &version, &mut filters, &mut |filters, record| {
             match *record {
                 Record::Insert { filter, layer, digests } => {
                     *inserted.entry((filter, layer)).or_default() += digests.len() as u64;

@@ -43,7 +43,7 @@ impl<'a> PageCheck<'a> {
         &mut self,
         spec: &PageMapSpec,
         pages: u32,
-        mut visit: impl FnMut(u32, Option<BlockRef>) -> Result<()>,
+        visit: &mut dyn FnMut(u32, Option<BlockRef>) -> Result<()>,
     ) -> Result<()> {
         let (page_map, mut page) = (self.version.page_map(spec), [0; PAGE_WORDS]);
         for &leaf in spec.root.keys() {
@@ -84,7 +84,7 @@ impl<'a> PageCheck<'a> {
         }
         for layer in &filter.layers {
             let mut saturated = 0;
-            self.walk(&layer.page_map, layer.page_numbers(), |_, at| {
+            self.walk(&layer.page_map, layer.page_numbers(), &mut |_, at| {
                 lost.pages += u64::from(at.is_none());
                 saturated += u32::from(at.is_none_or(|at| !at.is_stored()));
                 Ok(())
@@ -100,7 +100,7 @@ impl<'a> PageCheck<'a> {
 
     fn lost_digests(&mut self, list: &DigestsEntry) -> Result<u64> {
         let mut lost = 0;
-        self.walk(&list.page_map, list.pages() as u32, |number, at| {
+        self.walk(&list.page_map, list.pages() as u32, &mut |number, at| {
             lost += if at.is_none() { list.count_in_page(number) } else { 0 };
             Ok(())
         })?;

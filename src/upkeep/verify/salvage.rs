@@ -35,7 +35,7 @@ impl Salvage {
         context: &Arc<Context>,
         version: &Version,
         filters: &mut Filters,
-        mut apply: impl FnMut(&mut Filters, &Record) -> Result<()>,
+        apply: &mut dyn FnMut(&mut Filters, &Record) -> Result<()>,
     ) -> Result<Self> {
         let mut salvage = Self::default();
         let mut scanner = Scanner::open(context, version.manifest().log)?;

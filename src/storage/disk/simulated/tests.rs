@@ -93,7 +93,7 @@ fn a_power_cut_undoes_any_of_the_unsynced_names() {
     let story = |synced: bool| {
         outcomes(|disk, old, _| {
             old.create("b").unwrap().sync().unwrap();
-            old.rename("b", old, "c").unwrap();
+            old.rename("b", "c").unwrap();
             old.remove("a").unwrap();
             if synced {
                 old.sync().unwrap();

@@ -6,7 +6,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::chunks::place;
 use super::destination::{Destination, Sink};
 use super::transfer::{Transfer, file_sink, measure, read_file};
 use super::version::{BackupVersion, Chunk, Object};
@@ -126,7 +125,9 @@ impl LocalCopy {
     ) -> Result<Option<LogStart>> {
         let start = prepared.log.as_ref().and_then(|log| log.position());
         let after = prepared.source.log.last().map(|chunk| chunk.end);
-        let known = source.log.partition_point(|chunk| Some(place(chunk.end)) <= after.map(place));
+        let known = source
+            .log
+            .partition_point(|chunk| Some(chunk.end.place()) <= after.map(LogStart::place));
         self.append(prepared, from, &source.log[known..], after, transfer)?;
         prepared.source = source;
         Ok(start)
@@ -193,7 +194,7 @@ impl LocalCopy {
 impl Prepared {
     /// Whether `next` is this version with no less of the same log.
     pub fn leads_to(&self, next: &BackupVersion) -> bool {
-        let end = |version: &BackupVersion| version.log.last().map(|chunk| place(chunk.end));
+        let end = |version: &BackupVersion| version.log.last().map(|chunk| chunk.end.place());
         self.source.manifest == next.manifest && end(&self.source) <= end(next)
     }
 }
