@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::health::Health;
 use crate::storage::context::Context;
 use crate::storage::log::Record;
-use crate::storage::pages::{Files, FilterEntry, PageMapSpec};
+use crate::storage::pages::{Files, FilterEntry, FilterList, PackedFilter, PageMapSpec};
 
 pub(crate) fn verify(context: &Arc<Context>) -> Result<VerifyReport> {
     require_store(&context.dir)?;
@@ -52,14 +52,16 @@ pub(crate) fn survey(context: &Arc<Context>) -> Result<(VerifyReport, Option<Ver
 struct Outline {
     version: Version,
     log: Salvage,
-    filters: Vec<FilterEntry>,
+    /// By name.
+    filters: Vec<PackedFilter>,
 }
 
 impl Outline {
     fn read(context: &Arc<Context>, version: Version) -> Result<Self> {
         let stored = &version.manifest().filters;
-        let entries = stored.iter().map(|entry| without_pages(&entry));
-        let mut filters = Filters::open(context, entries, &Files::new());
+        // Only those that the log is about are opened, which takes many times the memory.
+        let bare: FilterList = stored.iter().map(without_pages).collect();
+        let mut filters = Filters::packed(context, &bare, &Files::new());
         let mut inserted = HashMap::<(u64, u32), u64>::new();
         let log = Salvage::replay(context, &version, &mut filters, &mut |filters, record| {
             match *record {
@@ -85,9 +87,10 @@ impl Outline {
         })?;
 
         filters.drop_staged();
-        let mut filters: Vec<_> =
-            filters.freeze().iter().map(|frozen| frozen.entry().clone()).collect();
-        for entry in &mut filters {
+        let as_stored = |filter: PackedFilter| stored.get(filter.id()).cloned();
+        let mut outlined: Vec<_> = filters.unopened().into_iter().filter_map(as_stored).collect();
+        for frozen in filters.freeze() {
+            let mut entry = frozen.entry().clone();
             let (id, was) =
                 (entry.definition.id, stored.get(entry.definition.id).map(|it| it.unpack()));
             for layer in &mut entry.layers {
@@ -101,12 +104,12 @@ impl Outline {
                 }
             }
             if let Some(was) = was {
-                (entry.kept, entry.tombstones) = (was.kept.clone(), was.tombstones.clone());
-                entry.jobs = was.jobs;
+                (entry.kept, entry.tombstones, entry.jobs) = (was.kept, was.tombstones, was.jobs);
             }
+            outlined.push(PackedFilter::of(&entry));
         }
-        filters.sort_unstable_by(|a, b| a.definition.name.cmp(&b.definition.name));
-        Ok(Self { version, log, filters })
+        outlined.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        Ok(Self { version, log, filters: outlined })
     }
 
     fn check(self, context: &Arc<Context>) -> Result<(VerifyReport, Option<Version>)> {
@@ -114,7 +117,7 @@ impl Outline {
         let (manifest, mut pages) = (version.manifest(), PageCheck::new(&version));
         // Opening reads those of the filters that the log goes on to drop, too.
         manifest.filters.iter().try_for_each(|entry| pages.losses(&entry).map(drop))?;
-        let current = filters.into_iter().map(|entry| (entry, None));
+        let current = filters.iter().map(|filter| (filter.unpack(), None));
         let past = manifest.snapshots.iter().flat_map(|snapshot| {
             snapshot.filters.iter().map(|entry| (entry, Some(snapshot.name.clone())))
         });
@@ -156,8 +159,8 @@ impl Outline {
 }
 
 /// What can be opened without reading a page.
-fn without_pages(entry: &FilterEntry) -> FilterEntry {
-    let mut bare = FilterEntry { tombstones: Default::default(), ..entry.clone() };
+fn without_pages(entry: FilterEntry) -> FilterEntry {
+    let mut bare = FilterEntry { tombstones: Default::default(), ..entry };
     for (_, page_map) in bare.page_maps_mut() {
         *page_map =
             PageMapSpec { saturated_pages: page_map.saturated_pages, ..PageMapSpec::default() };
@@ -173,7 +176,7 @@ fn assess(
     snapshot: Option<String>,
     loses_keys: bool,
 ) -> Result<AffectedFilter> {
-    let (lost, mut after) = (pages.losses(entry)?, without_pages(entry));
+    let (lost, mut after) = (pages.losses(entry)?, without_pages(entry.clone()));
     let was_lost = entry.layers.iter().any(|layer| layer.lost_share() > 0.0);
     let rebuilt = (was_lost || lost.saturated.iter().any(|&pages| pages > 0))
         && snapshot.is_none()

@@ -46,6 +46,9 @@ impl Salvage {
                         salvage.note_lost_filters(&records, filters);
                     }
                     for record in records {
+                        if let Some(id) = record.filter() {
+                            filters.open_one(id);
+                        }
                         for amended in salvage.amend(context, record, filters, &mut Vec::new()) {
                             apply(filters, &amended)?;
                         }
@@ -64,7 +67,11 @@ impl Salvage {
         Ok(salvage)
     }
 
-    fn gap(&mut self, damage: Damage, filters: &Filters) {
+    /// Opens every filter, since any may have lost something.
+    fn gap(&mut self, damage: Damage, filters: &mut Filters) {
+        for filter in filters.unopened() {
+            filters.open_one(filter.id());
+        }
         self.lossy.extend(filters.all().map(Writer::id));
         if self.gaps.len() < PLACES_MAX {
             self.gaps.push(damage);
@@ -93,7 +100,7 @@ impl Salvage {
         &mut self,
         context: &Context,
         lost: (u64, u32, Generation),
-        filters: &Filters,
+        filters: &mut Filters,
     ) {
         if !self.lossy.contains(&lost.0) {
             let problem = "the log fills a layer that was never added";
@@ -107,19 +114,19 @@ impl Salvage {
         &mut self,
         context: &Context,
         record: Record<'a>,
-        filters: &Filters,
+        filters: &mut Filters,
         whole: &'a mut Vec<Digest>,
     ) -> Vec<Record<'a>> {
-        let lacks_place =
-            |filter| filters.get(filter).is_some_and(|writer| !writer.has_place_for(&record));
+        let writer = record.filter().and_then(|id| filters.get(id));
+        let lacks_place = writer.is_some_and(|writer| !writer.has_place_for(&record));
         match record {
             Record::Cursor { filter, .. } if self.lossy.contains(&filter) => Vec::new(),
             Record::StoreCursor { .. } if !self.gaps.is_empty() => Vec::new(),
-            Record::Insert { filter, layer, digests } if lacks_place(filter) => {
+            Record::Insert { filter, layer, digests } if lacks_place => {
                 self.note_lost_layer(context, (filter, layer, 0), filters);
                 vec![Record::Keep { filter, digests }]
             }
-            Record::Probes { filter, kind, .. } if lacks_place(filter) => {
+            Record::Probes { filter, kind, .. } if lacks_place => {
                 self.note_lost_layer(context, (filter, kind.layer(), 0), filters);
                 // They fit no other layer, but a filter's first one can be defined again.
                 match filters.get(filter).map(Writer::opening_records) {
@@ -132,7 +139,7 @@ impl Salvage {
                     _ => Vec::new(),
                 }
             }
-            Record::Enter { filter, kind, entries } if lacks_place(filter) => {
+            Record::Enter { filter, kind, entries } if lacks_place => {
                 self.note_lost_layer(context, (filter, kind.layer, kind.generation), filters);
                 *whole = if kind.whole { kind.digests(entries) } else { Vec::new() };
                 vec![Record::Keep { filter, digests: whole }]
