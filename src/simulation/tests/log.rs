@@ -8,7 +8,10 @@ use crate::engine::Version;
 use crate::simulation::rig::{Rig, STORE, keys};
 use crate::storage::disk::simulated::{BLOCK_BYTES, Fault, Operation, Process};
 use crate::storage::log::{Event, Record, Scanner, SegmentId};
-use crate::{Batch, Error, Filter, FilterConfig, Health, Store, StoreBatch, VerifyReport};
+use crate::{
+    Batch, Error, Filter, FilterConfig, Health, ImportOptions, ImportSource, Store, StoreBatch,
+    VerifyReport,
+};
 
 const BATCHES: usize = 60;
 const KEYS: usize = BATCHES * 40 + 2;
@@ -283,11 +286,21 @@ fn a_filter_does_not_keep_the_name_that_a_lost_one_took() {
     assert_eq!(assert_set_aside(after_a_gap(|store| drop(create(store, "b")), overwrite)), None);
 }
 
+/// Any other filter gets its first layer in the frame that creates it.
+fn with_no_layer(store: &Store) -> Filter {
+    // An empty filter from Guava, with 6 hashes and 1,024 words.
+    let file = [&[1, 6, 0, 0, 4, 0][..], &[0; 8192]].concat();
+    let options = ImportOptions::new().source(ImportSource::Guava);
+    let filter = store.import_from("loose", &file[..], &options).unwrap();
+    assert!(filter.stats().layers.is_empty());
+    filter
+}
+
 #[test]
 fn probes_outlast_a_gap_that_took_their_layers_definition() {
     let rig = Rig::new(3);
     let (store, process) = never_checkpointing(&rig);
-    let filter = store.filter("loose", FilterConfig::new(10_000, 0.01)).unwrap();
+    let filter = with_no_layer(&store);
     store.checkpoint().unwrap();
     filter.insert_many(keys(0..10)).unwrap();
     let segments = rig.files(".log");
@@ -304,6 +317,30 @@ fn probes_outlast_a_gap_that_took_their_layers_definition() {
     assert_eq!(rig.recover(true).unwrap().found.filters[0].health, Health::Lossy);
     let found = answers(&rig.read_only().unwrap(), 4010).unwrap().remove("loose").unwrap();
     assert_eq!(found[10..], [true; 4000]);
+}
+
+#[test]
+fn probes_outlast_such_a_gap_when_their_batch_adds_the_next_layer() {
+    let rig = Rig::new(3);
+    let (store, process) = never_checkpointing(&rig);
+    let filter = with_no_layer(&store);
+    let other = create(&store, "other");
+    store.checkpoint().unwrap();
+    filter.insert_many(keys(0..10)).unwrap();
+    let segments = rig.files(".log");
+    // Too long for what is left of the segment.
+    other.insert_many(keys(0..3000)).unwrap();
+    filter.insert_many(keys(10..12_010)).unwrap();
+    assert_eq!(filter.stats().layers.len(), 2);
+    store.engine().mark_log().unwrap();
+    process.kill();
+
+    for file in &segments {
+        rig.disk.delete(file);
+    }
+    assert_eq!(rig.recover(true).unwrap().found.filters[0].health, Health::Lossy);
+    let found = answers(&rig.read_only().unwrap(), 12_010).unwrap().remove("loose").unwrap();
+    assert_eq!(found[10..].iter().filter(|&&found| !found).count(), 0);
 }
 
 #[test]

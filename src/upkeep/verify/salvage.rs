@@ -128,16 +128,18 @@ impl Salvage {
             }
             Record::Probes { filter, kind, .. } if lacks_place => {
                 self.note_lost_layer(context, (filter, kind.layer(), 0), filters);
-                // They fit no other layer, but a filter's first one can be defined again.
-                match filters.get(filter).map(Writer::opening_records) {
-                    Some(Ok(opening))
-                        if matches!(&opening[..], [Record::AddLayer { layer, .. }]
-                            if ProbeKind::of(layer) == Some(kind)) =>
-                    {
-                        opening.into_iter().chain([record]).collect()
-                    }
-                    _ => Vec::new(),
-                }
+                let first = probed_layer(filters, filter).filter(|&(_, its_kind)| its_kind == kind);
+                first.map_or_else(Vec::new, |(first, _)| vec![first, record])
+            }
+            // A batch adds its layers before it logs its keys, and no layer can be put before another.
+            Record::AddLayer { filter, layer }
+                if layer.number > 0 && self.lossy.contains(&filter) =>
+            {
+                probed_layer(filters, filter)
+                    .map(|(first, _)| first)
+                    .into_iter()
+                    .chain([record])
+                    .collect()
             }
             Record::Enter { filter, kind, entries } if lacks_place => {
                 self.note_lost_layer(context, (filter, kind.layer, kind.generation), filters);
@@ -167,6 +169,17 @@ impl Salvage {
             }
         }
         renames
+    }
+}
+
+/// Defines the first layer again, for a filter that has none, if its inserts may be logged as probes.
+/// Those fit no other layer.
+fn probed_layer(filters: &Filters, filter: u64) -> Option<(Record<'static>, ProbeKind)> {
+    match filters.get(filter)?.opening_records().ok()?.as_slice() {
+        [record @ Record::AddLayer { layer, .. }] if layer.number == 0 => {
+            Some((record.clone(), ProbeKind::of(layer)?))
+        }
+        _ => None,
     }
 }
 
