@@ -58,7 +58,7 @@ impl<'py> Keys<'py> {
             let text = buffer.text(py)?;
             text.map_or((Source::Buffer(buffer), false), |text| (Source::Packed(text), true))
         } else if let Some((schema, chunks)) = arrow::import(&keys)? {
-            let is_str = schema.holds_strings();
+            let is_str = arrow::holds_strings(&schema);
             (Source::Arrow(schema, chunks), is_str)
         } else {
             let source = Source::Packed(Packed::from_objects(&keys, origin, form)?);

@@ -9,6 +9,10 @@ use super::column::{Column, IntegerType, Integers, Values};
 use super::key::IS_NULL;
 use super::{bad_key, wrong_column};
 
+pub fn holds_strings(schema: &Schema) -> bool {
+    matches!(schema.dictionary().unwrap_or(schema).format(), "u" | "U" | "vu")
+}
+
 /// Fails if any row is null, or points outside its dictionary.
 pub fn columns<'a>(
     py: Python<'_>,
@@ -16,7 +20,7 @@ pub fn columns<'a>(
     chunks: &'a [Array],
 ) -> PyResult<Vec<Column<'a>>> {
     let (mut columns, mut rows_before) = (Vec::new(), 0);
-    for chunk in chunks.iter().filter(|chunk| chunk.len() > 0) {
+    for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
         let len = chunk.len();
         if let Some(nulls) = Nulls::of(schema, chunk)
             && let Some(row) = py.detach(|| (0..len).find(|&row| nulls.has(row)))
@@ -62,12 +66,12 @@ impl<'a> Nulls<'a> {
             return Some(Self::All);
         }
         // Nested types are refused later, and not all of them start with a bitmap.
-        if !array.may_have_nulls() || schema.format().starts_with('+') {
+        if array.null_count_opt() == Some(0) || schema.format().starts_with('+') {
             return None;
         }
         let offset = array.offset();
         // SAFETY: every other type's first buffer has a bit for each row, if it is there.
-        let valid = unsafe { array.buffer(0, (offset + array.len()).div_ceil(8)) };
+        let valid = unsafe { ffi::buffer(array, 0, (offset + array.len()).div_ceil(8)) };
         (!valid.is_empty()).then_some(Self::Unless { valid, offset })
     }
 
@@ -86,16 +90,16 @@ fn values<'a>(schema: &Schema, array: &'a Array) -> PyResult<Values<'a>> {
     let items = |width: usize, extra: usize| {
         let end = (array.offset() + array.len() + extra) * width;
         // SAFETY: each use below gives the width that the format has for the items of this buffer.
-        unsafe { array.buffer(1, end) }.get(array.offset() * width..).unwrap_or_default()
+        unsafe { ffi::buffer(array, 1, end) }.get(array.offset() * width..).unwrap_or_default()
     };
     // SAFETY: likewise.
-    let copy = |width: usize| unsafe { array.copy(width) }.into();
+    let copy = |width: usize| unsafe { ffi::copy(array, width) }.into();
     let integers = |kind: IntegerType| Values::Integers(Integers(kind, copy(kind.width())));
     let floats = |kind: IntegerType| Values::Floats(Integers(kind, copy(kind.width())));
     let ranges = |kind: IntegerType| {
         let offsets = Integers(kind, items(kind.width(), 1).into());
         // SAFETY: the data reaches to the last offset.
-        let data = unsafe { array.buffer(2, offsets.get(array.len()).max(0) as usize) };
+        let data = unsafe { ffi::buffer(array, 2, offsets.get(array.len()).max(0) as usize) };
         Values::Ranges { offsets, data }
     };
     let format = schema.format();
@@ -123,11 +127,11 @@ fn values<'a>(schema: &Schema, array: &'a Array) -> PyResult<Values<'a>> {
 
 /// For an array of views, whose data lies between the views and a last buffer of lengths.
 fn view_buffers(array: &Array) -> Vec<&[u8]> {
-    let count = array.buffer_count().saturating_sub(3);
+    let count = array.num_buffers().saturating_sub(3);
     // SAFETY: the last buffer holds the length of each of those, in 64 bits.
     unsafe {
-        let lengths = Integers(IntegerType::Wide, array.buffer(count + 2, count * 8).into());
-        (0..count).map(|index| array.buffer(index + 2, lengths.get(index) as usize)).collect()
+        let lengths = Integers(IntegerType::Wide, ffi::buffer(array, count + 2, count * 8).into());
+        (0..count).map(|index| ffi::buffer(array, index + 2, lengths.get(index) as usize)).collect()
     }
 }
 
