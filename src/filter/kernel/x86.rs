@@ -22,9 +22,10 @@ pub(super) fn prefetch(line: *const Line) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) }
 }
 
-/// Defines a proof that the CPU has some features, and the way to run a job with them.
+/// Defines a proof that the CPU has some features, the way to run a job with them, and its lanes.
+/// The three functions may need no other features, and every set must have AVX2 and BMI2.
 macro_rules! instruction_set {
-    ($name:ident, $($feature:tt),+) => {
+    ($name:ident, [$has:ident, $set:ident, $open:ident], $($feature:tt),+) => {
         #[derive(Debug, Clone, Copy)]
         pub(crate) struct $name(());
 
@@ -43,11 +44,58 @@ macro_rules! instruction_set {
                 unsafe { enabled(self, job) }
             }
         }
+
+        impl Lanes for $name {
+            #[inline(always)]
+            fn has(self, line: &Line, probe: Probe) -> bool {
+                // SAFETY: `self` proves that the CPU has the features.
+                unsafe { $has(line, probe) }
+            }
+
+            #[inline(always)]
+            fn set(self, line: &Line, probe: Probe) -> bool {
+                // SAFETY: likewise.
+                unsafe { $set(line, probe) }
+            }
+
+            #[inline(always)]
+            fn select(self, word: u64, rank: u32) -> u32 {
+                // SAFETY: likewise.
+                unsafe { _pdep_u64(1u64.wrapping_shl(rank), word) }.trailing_zeros()
+            }
+
+            #[inline(always)]
+            fn covering(
+                self,
+                words: &RunWords,
+                bit: u32,
+                width: u32,
+                print: u64,
+                dead: Option<u64>,
+            ) -> u32 {
+                // SAFETY: likewise.
+                unsafe { covering_256(words, bit, width, print, dead) }
+            }
+
+            #[inline(always)]
+            fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
+                // SAFETY: likewise.
+                unsafe { $open(bucket, bit, width, value) }
+            }
+        }
     };
 }
 
-instruction_set!(Avx2, "avx2", "bmi1", "bmi2", "lzcnt", "popcnt");
-instruction_set!(Avx512, "avx512f", "bmi1", "bmi2", "lzcnt", "popcnt");
+instruction_set!(Avx2, [has_256, set_256, open_256], "avx2", "bmi1", "bmi2", "lzcnt", "popcnt");
+instruction_set!(
+    Avx512,
+    [has_512, set_512, open_512],
+    "avx512f",
+    "bmi1",
+    "bmi2",
+    "lzcnt",
+    "popcnt"
+);
 
 /// For the line's first four words and its last four, the probe with that word's bit number lowest.
 #[inline]
@@ -174,45 +222,6 @@ fn open_256(bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
     }
 }
 
-impl Lanes for Avx2 {
-    #[inline(always)]
-    fn has(self, line: &Line, probe: Probe) -> bool {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { has_256(line, probe) }
-    }
-
-    #[inline(always)]
-    fn set(self, line: &Line, probe: Probe) -> bool {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { set_256(line, probe) }
-    }
-
-    #[inline(always)]
-    fn select(self, word: u64, rank: u32) -> u32 {
-        // SAFETY: `self` proves that the CPU has BMI2.
-        unsafe { _pdep_u64(1u64.wrapping_shl(rank), word) }.trailing_zeros()
-    }
-
-    #[inline(always)]
-    fn covering(
-        self,
-        words: &RunWords,
-        bit: u32,
-        width: u32,
-        print: u64,
-        dead: Option<u64>,
-    ) -> u32 {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { covering_256(words, bit, width, print, dead) }
-    }
-
-    #[inline(always)]
-    fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { open_256(bucket, bit, width, value) }
-    }
-}
-
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn mask_512(probe: Probe) -> __m512i {
@@ -224,7 +233,8 @@ fn mask_512(probe: Probe) -> __m512i {
 
 #[inline]
 #[target_feature(enable = "avx512f")]
-fn has_512(line: &Line, mask: __m512i) -> bool {
+fn has_512(line: &Line, probe: Probe) -> bool {
+    let mask = mask_512(probe);
     let held: __m512i;
     // SAFETY: reads the 64 bytes of `line` as the module's comment describes.
     unsafe {
@@ -240,8 +250,7 @@ fn has_512(line: &Line, mask: __m512i) -> bool {
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn set_512(line: &Line, probe: Probe) -> bool {
-    let mask = mask_512(probe);
-    let had = has_512(line, mask);
+    let (mask, had) = (mask_512(probe), has_512(line, probe));
     // SAFETY: writes the 64 aligned bytes of `line`, which are atomics, as the module's comment
     // describes.
     unsafe {
@@ -282,44 +291,5 @@ fn open_512(bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
             );
         }
         (gap, before) = (_mm512_sub_epi64(gap, all(512)), old);
-    }
-}
-
-impl Lanes for Avx512 {
-    #[inline(always)]
-    fn has(self, line: &Line, probe: Probe) -> bool {
-        // SAFETY: `self` proves that the CPU has AVX-512F.
-        unsafe { has_512(line, mask_512(probe)) }
-    }
-
-    #[inline(always)]
-    fn set(self, line: &Line, probe: Probe) -> bool {
-        // SAFETY: `self` proves that the CPU has AVX-512F.
-        unsafe { set_512(line, probe) }
-    }
-
-    #[inline(always)]
-    fn select(self, word: u64, rank: u32) -> u32 {
-        // SAFETY: `self` proves that the CPU has BMI2.
-        unsafe { _pdep_u64(1u64.wrapping_shl(rank), word) }.trailing_zeros()
-    }
-
-    #[inline(always)]
-    fn covering(
-        self,
-        words: &RunWords,
-        bit: u32,
-        width: u32,
-        print: u64,
-        dead: Option<u64>,
-    ) -> u32 {
-        // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { covering_256(words, bit, width, print, dead) }
-    }
-
-    #[inline(always)]
-    fn open(self, bucket: &[AtomicU64], bit: usize, width: u32, value: u64) {
-        // SAFETY: `self` proves that the CPU has AVX-512F.
-        unsafe { open_512(bucket, bit, width, value) }
     }
 }
