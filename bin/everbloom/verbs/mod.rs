@@ -1,15 +1,14 @@
-//! The verbs, one file each. A verb's help is the comment on its `Args`.
+//! The verbs. A verb's help is the comment on its `Args`, or here if two share those.
 
 mod add;
 mod backup;
 mod check;
-mod clear;
 mod common;
 mod compact;
 mod completions;
 mod create;
 mod dedupe;
-mod drop;
+mod destroy;
 mod expire;
 mod export;
 mod import;
@@ -36,11 +35,19 @@ pub enum Verb {
     Check(check::Args),
     Create(create::Args),
     Dedupe(dedupe::Args),
-    Drop(drop::Args),
+    /// Delete a filter and its keys
+    ///
+    /// Snapshots that hold the filter keep it.
+    #[command(after_help = "Example:\n  everbloom drop seen.db urls --yes")]
+    Drop(destroy::Args),
     Export(export::Args),
     Import(import::Args),
     Rename(rename::Args),
-    Clear(clear::Args),
+    /// Take every key out of a filter, and keep its settings
+    ///
+    /// Its cursors go too, and its expiry time stays. Snapshots that hold the keys keep them.
+    #[command(after_help = "Example:\n  everbloom clear seen.db urls --yes")]
+    Clear(destroy::Args),
     Expire(expire::Args),
     Inspect(inspect::Args),
     Recover(recover::Args),
@@ -78,11 +85,11 @@ impl Verb {
             Self::Check(args) => args.run(),
             Self::Create(args) => args.run(),
             Self::Dedupe(args) => args.run(),
-            Self::Drop(args) => args.run(),
+            Self::Drop(args) => args.drop(),
             Self::Export(args) => args.run(),
             Self::Import(args) => args.run(),
             Self::Rename(args) => args.run(),
-            Self::Clear(args) => args.run(),
+            Self::Clear(args) => args.clear(),
             Self::Expire(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::Recover(args) => args.run(),
