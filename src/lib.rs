@@ -100,7 +100,7 @@ pub use upkeep::verify::{AffectedFilter, VerifyReport};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::api::requests::{Cut, Edit, FilterSummary, JobAnswers};
-    pub use crate::api::store::{Editor, HashedDocuments, NamedJob, UnnamedJob};
+    pub use crate::api::store::{Editor, NamedJob, Rehearsal, UnnamedJob};
     pub use crate::filter::{Numbers, append_part, trimmed};
     pub use crate::storage::disk::interrupt;
 }

@@ -1,7 +1,7 @@
 //! Listing a filter's jobs, and the two ways to run one in many batches.
 
-use super::Filter;
 use super::filter::hashed;
+use super::{Filter, Rehearsal};
 use crate::engine::report::JobInfo;
 use crate::engine::{JobRun, Write};
 use crate::error::Result;
@@ -83,12 +83,8 @@ impl UnnamedJob {
         self.run.name()
     }
 
-    /// Inserts keys, of which those that `printed` flags were taken for new.
-    pub fn record(&mut self, keys: &[&[u8]], printed: &[bool]) -> Result<()> {
-        self.record_hashed(&hashed(self.filter.hasher(), keys), printed)
-    }
-
-    pub(super) fn record_hashed(&mut self, write: &Write, printed: &[bool]) -> Result<()> {
+    /// Inserts what was rehearsed as one batch, with the answers that it got.
+    pub fn record(&mut self, Rehearsal { write, new, .. }: &Rehearsal) -> Result<()> {
         if self.has_window && self.run.progress().keys >= WINDOW_JOB_KEYS {
             self.run = Self::new_run(&self.filter)?;
             self.longer.clear();
@@ -100,7 +96,7 @@ impl UnnamedJob {
             (at, rest) = (at.after(start), later);
             self.matched.extend((at == job.end).then_some(job));
         }
-        self.submit(write, printed, false)
+        self.submit(write, new, false)
     }
 
     /// Gives the earlier jobs that found something new in this same input, or were cut short in it.

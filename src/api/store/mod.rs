@@ -9,6 +9,7 @@ mod files;
 mod filter;
 mod jobs;
 mod options;
+mod rehearsal;
 mod replace;
 mod stats;
 mod store_batch;
@@ -22,7 +23,6 @@ use std::sync::{Arc, OnceLock};
 
 pub use batch::Batch;
 pub use clock::ManualClock;
-pub use documents::HashedDocuments;
 pub use editor::Editor;
 pub use filter::Filter;
 #[cfg(any(feature = "tokio", feature = "sled"))]
@@ -30,6 +30,7 @@ pub(crate) use filter::{digests, hashed};
 pub use jobs::{NamedJob, UnnamedJob};
 pub use options::Options;
 use parking_lot::Mutex;
+pub use rehearsal::Rehearsal;
 pub use replace::Replacement;
 pub use store_batch::StoreBatch;
 

@@ -3,9 +3,8 @@
 //! A key is printed, and synced if the output is a file, before it is recorded. So this cannot use
 //! the answers of an insert, which come too late: it looks up, prints, and then inserts.
 
-use everbloom::internal::{Numbers, UnnamedJob};
+use everbloom::internal::{Numbers, Rehearsal, UnnamedJob};
 use everbloom::{Batch, Filter, FilterStats};
-use foldhash::{HashSet, HashSetExt};
 
 use crate::console::failure::{Failure, Result};
 use crate::console::{output, text};
@@ -51,15 +50,10 @@ impl UnnamedRun {
         if let Some(value) = batch.numbers() {
             self.filter.commit(Batch::new().cursor(Numbers::CURSOR, value))?;
         }
+        let filters: Vec<_> = self.real.iter().chain([&self.filter]).collect();
         while !batch.is_empty() {
-            let mut documents = self.target().hash_documents(batch.keys());
-            let new = match &mut documents {
-                Some(documents) => {
-                    let filters: Vec<_> = self.real.iter().chain([&self.filter]).collect();
-                    documents.rehearse(&filters, self.room().unwrap_or(u64::MAX))?
-                }
-                None => self.fitting(self.new_keys(batch.keys())?),
-            };
+            let rehearsal = Rehearsal::new(&filters, batch.keys(), self.room())?;
+            let new = &rehearsal.new;
             if new.is_empty() && !batch.keys().is_empty() {
                 return Err(self.full());
             }
@@ -69,36 +63,14 @@ impl UnnamedRun {
                 output::write_failed(error).and("the keys not written were not recorded")
             })?;
             // Repeats go in too: they renew a window, and a false positive's digest must be kept.
-            let changed = new.iter().filter(|&&new| new).count() as u64;
-            self.keys_added += match documents {
-                Some(documents) => documents.record_in(job, &new)?,
-                None => job.record(now.keys(), &new).map(|()| changed)?,
-            };
-            self.tally.add(new.len(), changed);
+            job.record(&rehearsal)?;
+            self.keys_added += rehearsal.new_keys;
+            self.tally.add(new.len(), new.iter().filter(|&&new| new).count() as u64);
         }
         Ok(())
     }
 
-    /// For each key, whether neither the filter nor the keys before it have it.
-    fn new_keys(&self, keys: &[&[u8]]) -> Result<Vec<bool>> {
-        let mut present = self.filter.contains_many(keys)?;
-        if let Some(real) = &self.real {
-            for (present, held) in present.iter_mut().zip(real.contains_many(keys)?) {
-                *present |= held;
-            }
-        }
-        let mut earlier = HashSet::with_capacity(keys.len());
-        Ok(keys.iter().zip(present).map(|(key, present)| !present && earlier.insert(key)).collect())
-    }
-
-    /// The answers for the keys that there is room for, so that none is printed and then refused.
-    fn fitting(&self, mut new: Vec<bool>) -> Vec<bool> {
-        let too_many = |room| (0..new.len()).filter(|&index| new[index]).nth(room as usize);
-        new.truncate(self.room().and_then(too_many).unwrap_or(usize::MAX));
-        new
-    }
-
-    /// How many more keys a fixed filter takes.
+    /// How many more keys a fixed filter takes, so that none is printed and then refused.
     fn room(&self) -> Option<u64> {
         self.limited.then(|| {
             let FilterStats { layers, tombstones, .. } = self.target().stats();
