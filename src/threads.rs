@@ -38,7 +38,8 @@ impl Threads {
         run: impl FnOnce(Rest) + Send + 'static,
     ) -> Result<Thread> {
         let rest = Rest(self.stopped.clone());
-        let running = thread::Builder::new().name(name.into()).spawn(move || run(rest));
+        let run: Box<dyn FnOnce() + Send> = Box::new(|| run(rest));
+        let running = thread::Builder::new().name(name.into()).spawn(run);
         let running = running.map_err(|error| Error::io("start a thread for", store, error))?;
         let thread = running.thread().clone();
         self.running.push(running);

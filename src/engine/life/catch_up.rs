@@ -1,7 +1,5 @@
 //! A quicker refresh, for a reader that knows that only the log has grown.
 
-use std::collections::BTreeMap;
-
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::storage::log::{Event, Record, Scanner};
@@ -31,7 +29,7 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
     let (version, budget) = (engine.versions.lock(), &engine.context().budget);
     engine.journal.check_open()?;
     let slots = engine.directory().slots().into_iter();
-    let mut by_id: BTreeMap<_, _> =
+    let mut by_id: foldhash::HashMap<_, _> =
         slots.map(|slot| (slot.last_view().head().id(), slot)).collect();
     let mut scanner = Scanner::open(engine.context(), Some(from))?;
     while let Some(event) = scanner.next()? {

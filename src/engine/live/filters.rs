@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::storage::budget::Account;
 use crate::storage::context::Context;
 use crate::storage::log::Record;
-use crate::storage::pages::{Cursors, Files, FilterEntry, FilterList, PackedFilter};
+use crate::storage::pages::{Cursors, Files, FilterEntry, FilterList, PackedFilter, files_by_id};
 
 pub(crate) struct Filters {
     context: Arc<Context>,
@@ -187,8 +187,8 @@ impl Filters {
             if let Record::Create { definition, staged } = record {
                 self.add(FilterEntry::new(definition.clone(), *staged), &Files::new());
             } else if let Record::Stage { entry, files } = record {
-                let open = files.iter().map(|it| (it.id, it.open(&self.context, &self.account)));
-                self.add((**entry).clone(), &open.collect());
+                let open = files.iter().map(|it| it.open(&self.context, &self.account));
+                self.add((**entry).clone(), &files_by_id(open));
             }
             return Ok(());
         };

@@ -10,7 +10,7 @@ use super::{FilterHead, Removed};
 use crate::error::Result;
 use crate::storage::jobs::StoredJobs;
 use crate::storage::pages::{
-    FileKind, Files, FilterEntry, LayerEntry, PageFile, PageMap, PageWriter,
+    FileKind, Files, FilterEntry, LayerEntry, PageFile, PageMap, PageWriter, files_by_id,
 };
 use crate::storage::runs::DigestList;
 
@@ -30,8 +30,7 @@ impl Outputs {
 
     /// Makes the files' contents durable, and gives those that took any page.
     pub fn finish(self) -> Result<Files> {
-        let files = [self.bits.finish()?, self.digests.finish()?];
-        Ok(files.into_iter().flatten().map(|file| (file.entry().id, file)).collect())
+        Ok(files_by_id(self.bits.finish()?.into_iter().chain(self.digests.finish()?)))
     }
 }
 
@@ -128,13 +127,13 @@ impl FrozenFilter {
     }
 
     /// The files that its saved page maps use.
-    pub fn files(&self) -> impl Iterator<Item = (u64, Arc<PageFile>)> {
+    pub fn files(&self) -> impl Iterator<Item = &Arc<PageFile>> {
         let lists = self.saved_digests.iter().flat_map(|(kept, removed)| [kept, removed.list()]);
         self.page_maps
             .iter()
             .chain(lists.map(DigestList::page_map))
             .chain(self.saved_jobs.iter().flat_map(|jobs| jobs.page_maps()))
-            .flat_map(|page_map| page_map.files.clone())
+            .flat_map(|page_map| page_map.files.values())
     }
 
     /// Each saved layer's entry and page map.

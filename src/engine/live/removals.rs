@@ -41,7 +41,7 @@ impl WindowRemovals {
     pub(super) fn open(context: &Context, sets: RemovedUntil) -> Self {
         let parts = RemovalSets { sets, charge: context.budget.pin() };
         let removals = Self { len: 0.into(), parts: RwLock::new(parts) };
-        removals.change(|_| ());
+        removals.change(&mut |_| ());
         removals
     }
 
@@ -108,8 +108,8 @@ impl WindowRemovals {
     /// Forgets the digests whose bits are gone by this time.
     pub(super) fn expire(&self, micros: u64) {
         // Freed once the lock is.
-        let _expired: Vec<_> =
-            self.change(|sets| sets.extract_if(..=micros, |_, _| true).collect());
+        let mut expired = Vec::new();
+        self.change(&mut |sets| expired.extend(sets.extract_if(..=micros, |_, _| true)));
     }
 
     pub(super) fn to_entry(&self) -> RemovedUntil {
@@ -123,20 +123,21 @@ impl WindowRemovals {
     ) -> Vec<bool> {
         let mut answers = Vec::with_capacity(digests.len());
         for digests in digests.chunks(CHUNK) {
-            self.change(|sets| answers.extend(digests.iter().map(|digest| edit(sets, digest))));
+            self.change(&mut |sets| {
+                answers.extend(digests.iter().map(|digest| edit(sets, digest)))
+            });
         }
         answers
     }
 
-    fn change<T>(&self, edit: impl FnOnce(&mut RemovedUntil) -> T) -> T {
+    fn change(&self, edit: &mut dyn FnMut(&mut RemovedUntil)) {
         let mut parts = self.parts.write();
-        let outcome = edit(&mut parts.sets);
+        edit(&mut parts.sets);
         parts.sets.retain(|_, set| !set.is_empty());
         let len = parts.sets.values().map(BTreeSet::len).sum::<usize>() as u64;
         parts.charge.set(len * REMOVAL_BYTES);
         self.len.store(len, Relaxed);
         RwLockWriteGuard::unlock_fair(parts);
-        outcome
     }
 }
 

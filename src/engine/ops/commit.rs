@@ -26,7 +26,7 @@ impl Engine {
             )));
         }
         let mut order: Vec<usize> = (0..parts.len()).collect();
-        order.sort_by_key(|&part| parts[part].0.rank());
+        order.sort_by_cached_key(|&part| parts[part].0.rank() as u64);
         let by_filter = || order.chunk_by(|&a, &b| Arc::ptr_eq(&parts[a].0, &parts[b].0));
         let joined = |same: &[usize]| {
             same.iter().flat_map(|&part| &parts[part].1.digests).copied().collect()

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
+
 use super::journal::{Alone, Journal, Pass};
 use super::shelf::Names;
 use super::slot::{Attempt, Slot, SlotGuard};
@@ -305,16 +307,16 @@ impl Directory {
         succession: Succession,
     ) {
         let (writers, unopened) = filters.into_parts();
-        let mut by_name: BTreeMap<_, _> =
+        let mut by_name: HashMap<_, _> =
             writers.into_iter().map(|writer| (writer.0.head().name(), writer)).collect();
         // In one step, so that a lookup misses no name, and opens no filter of the old version later.
         let mut names = self.names.write();
-        let slots: Vec<_> = names.open().values().cloned().collect();
+        let slots = names.open().clone();
         // Held, so that none is closed under the directory's lock.
         let _old_files = names.files().clone();
         let (wanted, files) = (names.replace_shelf(unopened), names.files().clone());
         let is_new = |name: &String, _: &mut _| !names.open().contains_key(name);
-        let new: Vec<_> = by_name.extract_if(.., is_new).collect();
+        let new: Vec<_> = by_name.extract_if(is_new).collect();
         for (_, (writer, is_stored)) in new {
             names.insert(&Slot::holding(&self.journal, writer, is_stored));
         }
@@ -326,7 +328,7 @@ impl Directory {
         }
         // As in a rename, a filter takes its new name before it leaves the old.
         let new_names = by_name.iter().map(|(name, (writer, _))| (writer.id(), name.clone()));
-        let new_names: BTreeMap<_, _> = new_names.collect();
+        let new_names: HashMap<_, _> = new_names.collect();
         for slot in destinations_first(slots, &new_names) {
             let mut guard = slot.lock();
             if succession == Succession::NewEpoch {
@@ -391,9 +393,10 @@ impl Directory {
 }
 
 /// Orders the slots so that each comes after the one that its filter moves to, if that is among them.
-fn destinations_first(slots: Vec<Arc<Slot>>, new_names: &BTreeMap<u64, String>) -> Vec<Arc<Slot>> {
-    let mut left: BTreeMap<_, _> =
-        slots.into_iter().map(|slot| (slot.name().to_owned(), slot)).collect();
+fn destinations_first(
+    mut left: BTreeMap<String, Arc<Slot>>,
+    new_names: &HashMap<u64, String>,
+) -> Vec<Arc<Slot>> {
     let mut ordered = Vec::new();
     while let Some((_, first)) = left.pop_first() {
         let destination =

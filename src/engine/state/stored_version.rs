@@ -15,7 +15,7 @@ use crate::storage::disk::Dir;
 use crate::storage::log::{SegmentId, run_in_name};
 use crate::storage::pages::{
     Cursors, FileKind, Files, LogStart, MANIFESTS, Manifest, PackedFilter, PageFile, PageMap,
-    PageMapEditor, PageMapSpec, PageWriter,
+    PageMapEditor, PageMapSpec, PageWriter, files_by_id,
 };
 
 /// Says that a restore began where no store was, so that files without a manifest are no damage.
@@ -60,8 +60,8 @@ impl Version {
             Error::corrupt(context.dir.join(MANIFESTS[0]), 0, "both manifests are missing")
         })?;
         context.set_store_id(manifest.store);
-        let open = |entry: &_| PageFile::open(context, *entry).map(|file| (entry.id, file));
-        let files = manifest.files.iter().map(open).collect::<Result<_>>()?;
+        let open = manifest.files.iter().map(|entry| PageFile::open(context, *entry));
+        let files = files_by_id(open.collect::<Result<Vec<_>>>()?);
         Ok(Self { context: context.clone(), manifest, files, bad_copy, pinned: BTreeSet::new() })
     }
 
@@ -265,7 +265,7 @@ impl Version {
         let mut files = out.finish()?;
         for filter in frozen {
             filter.entry().check_storable()?;
-            files.extend(filter.files());
+            files.extend(files_by_id(filter.files().cloned()));
             // One that has not changed goes on sharing its memory with the snapshots.
             let new = PackedFilter::of(filter.entry());
             let same = self.manifest.filters.get(filter.id()).filter(|old| **old == new);
@@ -285,15 +285,15 @@ impl Version {
     fn commit_pinning(
         &mut self,
         mut next: Manifest,
-        mut new_files: Files,
+        mut files: Files,
         pinned: BTreeSet<u64>,
         fit: Fit,
     ) -> Result<()> {
         self.check_in_place()?;
-        new_files.extend(self.files.clone());
+        files.extend(self.files.clone());
         let mut used = pinned.clone();
         used.extend(next.uses().map(|(file, _)| file));
-        let files: Files = new_files.into_iter().filter(|(id, _)| used.contains(id)).collect();
+        files.retain(|id, _| used.contains(id));
         next.files = files.values().map(|file| file.entry()).collect();
 
         let old = &self.manifest;

@@ -79,8 +79,8 @@ enum Shape {
 
 #[derive(Deserialize)]
 struct PageMap {
-    /// Each leaf's file, block and checksum.
-    root: BTreeMap<u32, (u64, u32, u32)>,
+    /// Each leaf's number, and its file, block and checksum.
+    root: Vec<(u32, (u64, u32, u32))>,
     uses: BTreeMap<u64, u32>,
     saturated_pages: u32,
 }
@@ -200,7 +200,8 @@ impl LayerDefinition {
 impl PageMap {
     fn convert(self) -> PageMapSpec {
         let leaf = |(number, (file, block, crc))| (number, BlockRef { file, block, crc });
-        let root = self.root.into_iter().map(leaf).collect();
+        let mut root = BTreeMap::new();
+        root.extend(self.root.into_iter().map(leaf));
         PageMapSpec { root, uses: self.uses, saturated_pages: self.saturated_pages }
     }
 }

@@ -79,6 +79,13 @@ impl FileEntry {
 /// Open page files by id.
 pub(crate) type Files = BTreeMap<u64, Arc<PageFile>>;
 
+/// Not by `collect`, which would compile a sort for each caller.
+pub(crate) fn files_by_id(files: impl IntoIterator<Item = Arc<PageFile>>) -> Files {
+    let mut by_id = Files::new();
+    by_id.extend(files.into_iter().map(|file| (file.id, file)));
+    by_id
+}
+
 pub(crate) struct PageFile {
     pub(super) context: Arc<Context>,
     pub(super) id: u64,

@@ -20,7 +20,7 @@ pub(crate) use catalog::{
     NAME_BYTES_MAX, PAGE_DIGESTS, RemovedUntil, SnapshotEntry, VolumeEntry, cursor_memory,
 };
 pub(crate) use editor::PageMapEditor;
-pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile};
+pub(crate) use file::{BlockRef, FileEntry, FileKind, Files, PageFile, files_by_id};
 pub(crate) use layer::{GenerationEntry, LayerDefinition, LayerEntry, TableEntry};
 pub(crate) use logged::LoggedFile;
 pub(crate) use manifest::{

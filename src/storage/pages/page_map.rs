@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::file::checksum;
-use super::{BlockRef, Files, MANIFESTS, PageFile};
+use super::{BlockRef, Files, MANIFESTS, PageFile, files_by_id};
 use crate::error::{Error, Result};
 use crate::filter::{PAGE_BYTES, PAGE_WORDS, Page};
 use crate::storage::budget::Charge;
@@ -54,7 +54,7 @@ pub(crate) struct PageMap {
     pub(super) context: Arc<Context>,
     pub spec: PageMapSpec,
     pub files: Files,
-    cache: BTreeMap<u32, OnceLock<(Box<Leaf>, Charge)>>,
+    cache: foldhash::HashMap<u32, OnceLock<(Box<Leaf>, Charge)>>,
 }
 
 /// Tells where pages are. Asked in order, it reads no leaf twice.
@@ -91,7 +91,7 @@ impl PageMap {
     }
 
     pub fn open(context: &Arc<Context>, spec: PageMapSpec, all: &Files) -> Arc<Self> {
-        let files = spec.uses.keys().filter_map(|id| Some((*id, all.get(id)?.clone()))).collect();
+        let files = files_by_id(spec.uses.keys().filter_map(|id| all.get(id).cloned()));
         let cache = spec.root.keys().map(|&leaf| (leaf, OnceLock::new())).collect();
         Arc::new(Self { context: context.clone(), spec, files, cache })
     }

@@ -11,7 +11,7 @@ use crate::filter::{
 };
 use crate::storage::pages::{
     FileKind, FilterDefinition, FilterEntry, LEAF_PAGES, LayerDefinition, LayerEntry,
-    PageMapEditor, PageMapSpec, PageWriter,
+    PageMapEditor, PageMapSpec, PageWriter, files_by_id,
 };
 
 /// Bits that luck has made so much worse than the rate that they were made for still count as
@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
             layers: self.layers,
             ..FilterEntry::new(definition, true)
         };
-        let files = self.out.finish()?.map(|file| (file.entry().id, file)).into_iter().collect();
+        let files = files_by_id(self.out.finish()?);
         Ok(Copied { entry, files })
     }
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::filter::{Digest, LayerSpec, PAGE_BYTES, Room, Settings, next_layer, rebuilt_layer};
 use crate::storage::pages::{
     FileKind, Files, FilterDefinition, FilterEntry, LayerDefinition, LayerEntry, PageMap,
-    PageWriter,
+    PageWriter, files_by_id,
 };
 use crate::storage::runs::{DigestList, ListWriter};
 
@@ -167,7 +167,7 @@ fn rebuilt(
         kept: kept.entry(),
         ..FilterEntry::new(definition, true)
     };
-    (entry, bits.files.clone().into_iter().chain(kept.page_map().files.clone()).collect())
+    (entry, files_by_id(bits.files.values().chain(kept.page_map().files.values()).cloned()))
 }
 
 /// The first `len` of a filter's stored digests, in the files that hold them now.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::filter::Digest;
 use crate::storage::context::Context;
 use crate::storage::log::Record;
-use crate::storage::pages::Files;
+use crate::storage::pages::{Files, files_by_id};
 use crate::upkeep::verify::Salvage;
 
 /// Also moves all pages out of the `emptying` files.
@@ -113,7 +113,7 @@ impl Spill<'_> {
             filter.save(&mut out)?;
         }
         out.finish()?;
-        self.files = frozen.iter().flat_map(FrozenFilter::files).collect();
+        self.files = files_by_id(frozen.iter().flat_map(FrozenFilter::files).cloned());
         self.files.retain(|id, _| !self.version.files().contains_key(id));
         filters.thaw(&frozen);
         Ok(())

@@ -102,7 +102,7 @@ impl Tombstones {
         }
         // A checkpoint since then has only made the list more recent.
         let stored = self.parts.read().sealed.stored().clone();
-        stored.find(digests, &mut doubtful, |place, _| found[place] = false)?;
+        stored.find(digests, &mut doubtful, &mut |place, _| found[place] = false)?;
         Ok(true)
     }
 

@@ -65,7 +65,7 @@ impl Removed {
         let mut removed: Vec<_> =
             digests.iter().map(|&digest| self.has_in_memory(digest)).collect();
         let mut doubtful: Vec<_> = (0..digests.len()).filter(|&at| removed[at].is_none()).collect();
-        self.stored.find(digests, &mut doubtful, |place, _| removed[place] = Some(true))?;
+        self.stored.find(digests, &mut doubtful, &mut |place, _| removed[place] = Some(true))?;
         let mut removed = removed.into_iter();
         digests.retain(|_| removed.next() != Some(Some(true)));
         Ok(())

@@ -117,7 +117,7 @@ impl StoredTombstones {
         &self,
         digests: &[Digest],
         places: &mut [usize],
-        mut found: impl FnMut(usize, usize),
+        found: &mut dyn FnMut(usize, usize),
     ) -> Result<()> {
         if places.is_empty() {
             return Ok(());
@@ -145,7 +145,7 @@ impl StoredTombstones {
         let mut places: Vec<_> =
             (0..digests.len()).filter(|&at| self.may_have(digests[at])).collect();
         let mut runs = vec![None; digests.len()];
-        self.find(digests, &mut places, |place, run| runs[place] = Some(run as u8))?;
+        self.find(digests, &mut places, &mut |place, run| runs[place] = Some(run as u8))?;
         Ok(runs)
     }
 
