@@ -307,8 +307,9 @@ impl Directory {
         succession: Succession,
     ) {
         let (writers, unopened) = filters.into_parts();
-        let mut by_name: HashMap<_, _> =
-            writers.into_iter().map(|writer| (writer.0.head().name(), writer)).collect();
+        // In order, so that a simulation's seed gives the slots the same ranks each time.
+        let mut by_name = BTreeMap::new();
+        by_name.extend(writers.into_iter().map(|writer| (writer.0.head().name(), writer)));
         // In one step, so that a lookup misses no name, and opens no filter of the old version later.
         let mut names = self.names.write();
         let slots = names.open().clone();
@@ -316,7 +317,7 @@ impl Directory {
         let _old_files = names.files().clone();
         let (wanted, files) = (names.replace_shelf(unopened), names.files().clone());
         let is_new = |name: &String, _: &mut _| !names.open().contains_key(name);
-        let new: Vec<_> = by_name.extract_if(is_new).collect();
+        let new: Vec<_> = by_name.extract_if(.., is_new).collect();
         for (_, (writer, is_stored)) in new {
             names.insert(&Slot::holding(&self.journal, writer, is_stored));
         }
