@@ -27,13 +27,13 @@ fn read(page: impl AsRef<Path>) -> String {
 }
 
 /// Runs a page's `sh` blocks in order, in one directory. The binary under test
-/// stands in for `cargo run`, and other lines that call cargo are left out.
+/// stands in for `cargo everbloom`, and other lines that call cargo are left out.
 fn run_page(page: &str) -> Run {
     let text = read(page);
     let dir = Scratch::new();
     std::os::unix::fs::symlink(format!("{ROOT}/data"), dir.path("data")).unwrap();
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let script = blocks.collect::<String>().replace("cargo run --release --", "everbloom");
+    let script = blocks.collect::<String>().replace("cargo everbloom", "everbloom");
     let lines: Vec<&str> = script.lines().filter(|line| !line.starts_with("cargo ")).collect();
     dir.shell(&format!("{SERVERS}{}", lines.join("\n"))).ok()
 }
