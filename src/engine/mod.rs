@@ -8,9 +8,9 @@
 //! | [`StoreCursors`] | The cursors that belong to no filter |
 //! | [`Versions`] | Checkpoints, rewrites and snapshots |
 //!
-//! The floors above can look and wait, with the methods here. To change anything they must call an
-//! operation in [`ops`], which goes through the [`door`]: the journal, the versions and a slot's
-//! lock are private to this module. `docs/architecture.md` has the order of the locks.
+//! The floors above can look, wait and ask for a checkpoint, with the methods here. To change what the
+//! store holds they must call an operation in [`ops`]: the journal, a slot's lock and the editing of
+//! a version are private to this module. `docs/architecture.md` has the order of the locks.
 
 mod door;
 mod life;
@@ -165,7 +165,7 @@ impl Engine {
         }
     }
 
-    /// Keeps a server's transaction and another process's edit apart. Take it before any other lock.
+    /// Keeps a server's transaction and another process's edit apart. Take it before the store's other locks.
     pub fn transaction_turn(&self) -> MutexGuard<'_, ()> {
         self.transaction_turn.lock()
     }

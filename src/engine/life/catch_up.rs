@@ -13,19 +13,6 @@ pub(crate) fn catch_up(engine: &Engine, from: LogStart) -> Result<()> {
 /// Applies frames to the filters in view, as long as that takes no key away. Tells whether it
 /// reached the log's end.
 fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
-    let only_adds = |record: &Record| {
-        use Record::{Create, Drop, Remove, RemoveUntil, Rename, Stage, TakeOver};
-        !matches!(
-            record,
-            Create { .. }
-                | Stage { .. }
-                | Drop { .. }
-                | TakeOver { .. }
-                | Rename { .. }
-                | Remove { .. }
-                | RemoveUntil { .. }
-        )
-    };
     let (version, budget) = (engine.versions.lock(), &engine.context().budget);
     engine.journal.check_open()?;
     let slots = engine.directory().slots().into_iter();
@@ -62,4 +49,16 @@ fn replay_additions(engine: &Engine, from: LogStart) -> Result<bool> {
     }
     let replayed = scanner.finish();
     Ok(replayed.harmless.is_empty() && replayed.torn_tail.is_none())
+}
+
+fn only_adds(record: &Record) -> bool {
+    use Record as R;
+    match record {
+        R::Insert { .. } | R::Probes { .. } | R::Enter { .. } | R::Keep { .. } => true,
+        R::AddLayer { .. } | R::AddGeneration { .. } | R::Time { .. } | R::Expiry { .. } => true,
+        R::Cursor { .. } | R::StoreCursor { .. } | R::Job { .. } => true,
+        R::NextSegment { .. } | R::Padding(_) => true,
+        R::Create { .. } | R::Stage { .. } | R::TakeOver { .. } | R::Rename { .. } => false,
+        R::Drop { .. } | R::Remove { .. } | R::RemoveUntil { .. } => false,
+    }
 }
