@@ -24,7 +24,8 @@ pub fn search(
     found.fill(None);
     let mut parser = serde_json::Deserializer::from_slice(json);
     parser.disable_recursion_limit();
-    parser.deserialize_any(Search { json, paths, found, way: b"", depth: 0 })?;
+    // Not `b""`, whose address is in no page: with AVX-512, `memcmp` takes 100 ns over that.
+    parser.deserialize_any(Search { json, paths, found, way: &json[..0], depth: 0 })?;
     parser.end()
 }
 
