@@ -56,9 +56,14 @@ impl Simulation {
                 });
             }
             Step::Clock(seconds) => self.move_clock(seconds),
-            Step::Create(name) => self.write("create", Change::Create(name), |store| {
-                store.filter(name, config(name)).map(drop)
-            }),
+            Step::Create(name) => {
+                // Once writes have stopped this can only open a filter, which stores nothing.
+                let stores = self.store().health().writable;
+                let success = if stores { self.acknowledged() } else { Acknowledged };
+                self.call("create", (Change::Create(name), success), || {
+                    self.store().filter(name, config(name)).map(drop)
+                });
+            }
             Step::Drop(name) => {
                 let drop = |store: &Store| store.drop_filter(name);
                 self.free_space("drop", Change::Drop(name), self.acknowledged(), drop);

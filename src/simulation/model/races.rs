@@ -38,12 +38,20 @@ pub(super) fn race(sim: &Arc<Simulation>, step: &Step) {
             racing_lookup(&this);
             if this.one_in(4) {
                 this.read();
-            } else if !in_log && this.store().engine().writers_may_go() {
+            } else if !in_log && may_write(&this) {
                 racing_write(&this, &raced);
             }
         }
     };
     sim.rig.disk.with_hook(turn, || sim.perform(step));
+}
+
+/// The write runs on the raced call's thread, so it must not have to wait for that call. It would if
+/// opening its filters took the store over its share of memory, so they are all opened first.
+fn may_write(sim: &Simulation) -> bool {
+    let store = sim.store();
+    let _open: Vec<_> = store.filter_names().iter().map(|name| store.open_filter(name)).collect();
+    store.engine().writers_may_go()
 }
 
 fn racing_write(sim: &Arc<Simulation>, raced: &Step) {

@@ -118,6 +118,9 @@ impl Simulation {
             self.count("reopen");
             let possible = self.oracle.lock().now();
             self.check_stored(&store, &possible);
+        } else if self.rig.disk.has_filled() {
+            // It drops the filters that have expired, to make room, before the writes that wait for that.
+            self.oracle.lock().allow_overtaking(&Change::Nothing);
         }
     }
 
