@@ -155,6 +155,8 @@ impl Engine {
     /// A filter that has changed can only go back on the shelf once it is stored.
     #[cold]
     fn wait_for_memory(&self) -> Result<()> {
+        // The export of a stopped store holds the versions until it ends.
+        self.check_writable()?;
         let mut version = self.versions.lock();
         self.check_writable()?;
         version.shelve();

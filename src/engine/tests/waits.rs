@@ -33,6 +33,23 @@ fn lookups_take_none_of_the_locks_that_a_batch_or_a_checkpoint_holds() {
     }
 }
 
+/// The export of a stopped store holds the versions for as long as its reader takes.
+#[test]
+fn a_write_to_a_stopped_store_fails_without_waiting_for_memory() {
+    let rig = Rig::new(6);
+    let store = rig.options().memory_limit(1 << 20).open(STORE).unwrap();
+    let (engine, filter) = (store.engine(), store.filter("f", FilterConfig::default()).unwrap());
+    rig.disk.set_free_bytes(0);
+    filter.insert_many(keys(0..2000)).unwrap_err();
+    engine.directory().set_crowded_at(0, 0);
+
+    let _held = engine.versions.lock();
+    let (sender, outcome) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(filter.insert_many(keys(0..10))));
+    let outcome = outcome.recv_timeout(std::time::Duration::from_secs(60));
+    assert!(matches!(outcome, Ok(Err(crate::Error::Stopped(_)))), "{outcome:?}");
+}
+
 #[test]
 fn a_layer_that_leaves_memory_during_a_catch_up_keeps_its_keys() {
     let rig = Rig::new(2);
