@@ -32,6 +32,13 @@ pub(super) fn harm(sim: &Arc<Simulation>, harm: Harm) {
     }
     let disk = &sim.rig.disk;
     disk.calm();
+    if disk.has_filled() && !has_both_manifests(sim) {
+        // A deletion on a full disk took the space of one. The next tick or reopening owes it back.
+        sim.perform(&Step::Background);
+        sim.bring_up();
+        disk.calm();
+        assert!(has_both_manifests(sim), "{BROKEN}: the manifest stays without its second copy");
+    }
     sim.progress.lock().harmed = Harmed::Badly;
     if let Harm::Write(fault) = harm {
         let (skipped, write) = {
@@ -69,6 +76,11 @@ pub(super) fn harm(sim: &Arc<Simulation>, harm: Harm) {
     if !has_extension("log") && (is_small || !has_extension("pages")) {
         sim.progress.lock().harmed = Harmed::Lightly;
     }
+}
+
+fn has_both_manifests(sim: &Simulation) -> bool {
+    let files = sim.rig.files("MANIFEST");
+    MANIFESTS.iter().all(|name| files.iter().any(|file| file.ends_with(name)))
 }
 
 pub(super) fn verify(sim: &Simulation) {

@@ -4,6 +4,8 @@
 //! some point among them. The oracle follows each possibility, until a look rules it out. So every
 //! call must be atomic, and a crash may lose only the newest of the writes that were not durable.
 
+use std::collections::BTreeSet;
+
 use super::sets::{Change, Name, Set, State};
 use super::view::Sighting;
 
@@ -150,6 +152,15 @@ impl Oracle {
             for change in drops.iter().chain([change]) {
                 states.add(&states.after(change, &self.facts));
             }
+        }
+    }
+
+    /// A reopening that finds no room drops the filters that have expired, ahead of the writes that wait.
+    pub fn allow_expired_filters_to_go_first(&mut self) {
+        let filters = self.after_crash.0.iter().flat_map(|state| &state.filters);
+        let expired = filters.filter(|(_, set)| set.has_expired(&self.facts.clock));
+        for name in expired.map(|(&name, _)| name).collect::<BTreeSet<_>>() {
+            self.allow_overtaking(&Change::Drop(name));
         }
     }
 

@@ -57,12 +57,12 @@ impl Simulation {
             }
             Step::Clock(seconds) => self.move_clock(seconds),
             Step::Create(name) => {
-                // Once writes have stopped this can only open a filter, which stores nothing.
-                let stores = self.store().health().writable;
-                let success = if stores { self.acknowledged() } else { Acknowledged };
-                self.call("create", (Change::Create(name), success), || {
-                    self.store().filter(name, config(name)).map(drop)
-                });
+                // Once writes have stopped this can only open a filter, which changes nothing.
+                let effect = match self.store().health().writable {
+                    true => (Change::Create(name), self.acknowledged()),
+                    false => (Change::Nothing, Acknowledged),
+                };
+                self.call("create", effect, || self.store().filter(name, config(name)).map(drop));
             }
             Step::Drop(name) => {
                 let drop = |store: &Store| store.drop_filter(name);

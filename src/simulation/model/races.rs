@@ -49,8 +49,8 @@ pub(super) fn race(sim: &Arc<Simulation>, step: &Step) {
 /// The write runs on the raced call's thread, so it must not have to wait for that call. It would if
 /// opening its filters took the store over its share of memory, so they are all opened first.
 fn may_write(sim: &Simulation) -> bool {
-    let store = sim.store();
-    let _open: Vec<_> = store.filter_names().iter().map(|name| store.open_filter(name)).collect();
+    let (store, names) = (sim.store(), sim.dealer.lock().names().to_vec());
+    let _open: Vec<_> = names.iter().map(|name| store.open_filter(name)).collect();
     store.engine().writers_may_go()
 }
 

@@ -119,8 +119,7 @@ impl Simulation {
             let possible = self.oracle.lock().now();
             self.check_stored(&store, &possible);
         } else if self.rig.disk.has_filled() {
-            // It drops the filters that have expired, to make room, before the writes that wait for that.
-            self.oracle.lock().allow_overtaking(&Change::Nothing);
+            self.oracle.lock().allow_expired_filters_to_go_first();
         }
     }
 

@@ -161,6 +161,10 @@ impl Dealer {
         }
     }
 
+    pub fn names(&self) -> &[Name] {
+        &self.names
+    }
+
     pub fn pick<T: Clone>(&mut self, from: &[T]) -> T {
         from[self.rng.usize(..from.len())].clone()
     }
