@@ -53,6 +53,16 @@ impl Manifest {
         dir.sync().map(|()| true)
     }
 
+    /// Undoes [`Manifest::make_room`], where the second copy found no room afterwards.
+    pub fn restore_second_copy(dir: &Dir) -> Result<()> {
+        if let (Some(first), None) = (dir.open(MANIFESTS[0])?, dir.open(MANIFESTS[1])?)
+            && let Some(bytes) = first.read_all(BYTES_MAX)?
+        {
+            dir.replace(MANIFESTS[1], |second| second.write_at(&bytes, 0))?;
+        }
+        Ok(())
+    }
+
     /// Reads the newer good copy, with what is wrong with the other. `None` if neither exists.
     pub fn read(dir: &Dir) -> Result<Option<(Self, Option<Damage>)>> {
         // Against the order of writing, so that a reader who finds the second finds the first.

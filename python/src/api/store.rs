@@ -207,7 +207,8 @@ impl Store {
         self.call(py, everbloom::Store::refresh)
     }
 
-    /// Resume writing after a failure such as a full disk. All handles stay valid.
+    /// Resume writing after a failure such as a full disk. Handles stay valid, but a filter whose
+    /// creation failed must be made again.
     fn reopen(&self, py: Python<'_>) -> PyResult<()> {
         self.call(py, everbloom::Store::reopen)
     }

@@ -147,6 +147,9 @@ impl Store {
 
     /// Opens a filter, or creates it. For one that exists, the capacity is ignored, and any other
     /// setting that contradicts it is an [`Error::Mismatch`].
+    ///
+    /// Opening waits for no sync. A filter that another thread is creating is on disk once that
+    /// call returns, or with the first key that is.
     pub fn filter(&self, name: &str, config: FilterConfig) -> Result<Filter> {
         let slot = match self.engine().directory().get(name) {
             Err(Error::FilterNotFound(_)) => {
@@ -247,8 +250,8 @@ impl Store {
         Ok(())
     }
 
-    /// Resumes writing after a failure such as a full disk. All handles stay valid. If writes have
-    /// not stopped, it does nothing.
+    /// Resumes writing after a failure such as a full disk. Handles stay valid, but a filter whose
+    /// creation failed must be made again. If writes have not stopped, it does nothing.
     pub fn reopen(&self) -> Result<()> {
         self.engine().resume()
     }

@@ -332,13 +332,12 @@ impl Version {
         (self.manifest, self.bad_copy, self.pinned) = (next, None, pinned);
         let old_files = std::mem::replace(&mut self.files, files);
         self.delete_garbage(&|id| old_files.contains_key(&id));
-        // The first copy has made it the version, whatever has become of the space meanwhile.
+        // The first copy has made it the version, whatever has become of the space meanwhile. The next
+        // tick finds the second missing, and stores another version.
         if lacks_second
             && let Err(error) = self.manifest.write_copy(&self.context.dir, second, || ())
         {
             tracing::warn!(%error, "the manifest has only one copy until the next is stored");
-            self.bad_copy =
-                Some(Damage::new(self.context.dir.join(second), 0, "the file is missing"));
         }
         Ok(())
     }

@@ -271,22 +271,88 @@ fn a_filter_that_expires_on_a_full_disk_frees_its_space() {
     assert_eq!(names_if_whole(&rig), ["stays"]);
 }
 
+/// Another program takes all the free space just before the store touches such a file.
+fn beside_a_filler<T>(rig: &Rig, part_of_name: &'static str, work: impl FnOnce() -> T) -> T {
+    let disk = rig.disk.clone();
+    let fill = move |operation: Operation| {
+        if operation.path.to_string_lossy().contains(part_of_name) {
+            disk.set_free_bytes(0);
+        }
+    };
+    rig.disk.with_hook(fill, work)
+}
+
 #[test]
 fn a_drop_counts_even_if_others_take_the_space_that_it_frees() {
     let rig = stored(false);
     rig.disk.set_free_bytes(0);
-    let (store, disk) = (rig.options().open(STORE).unwrap(), rig.disk.clone());
-    let take_the_space = move |operation: Operation| {
-        if operation.path.to_string_lossy().contains("MANIFEST.1") {
-            disk.set_free_bytes(0);
-        }
-    };
-    rig.disk.with_hook(take_the_space, || store.drop_filter("goes")).unwrap();
+    let store = rig.options().open(STORE).unwrap();
+    beside_a_filler(&rig, "MANIFEST.1", || store.drop_filter("goes")).unwrap();
     assert!(store.open_filter("goes").is_err());
     assert_eq!(names_if_whole(&rig), ["stays"]);
     rig.disk.set_free_bytes(1 << 20);
     store.reopen().and_then(|()| store.close()).unwrap();
     assert!(rig.is_clean());
+}
+
+#[test]
+fn a_manifest_that_was_left_with_one_copy_has_two_after_a_tick_a_reopening_or_a_close() {
+    let tick: Work = |store| crate::engine::tick(store.engine());
+    for (has_stopped, next) in [(false, tick), (true, Store::reopen), (true, Store::close)] {
+        let rig = stored(false);
+        rig.disk.set_free_bytes(if has_stopped { 0 } else { 1 << 20 });
+        let store = rig.options().open(STORE).unwrap();
+        rig.disk.set_free_bytes(0);
+        beside_a_filler(&rig, "MANIFEST.1", || store.delete_snapshot("old")).unwrap();
+        assert_eq!((rig.files("MANIFEST").len(), store.health().writable), (1, !has_stopped));
+
+        rig.disk.set_free_bytes(1 << 20);
+        next(&store).unwrap();
+        rig.disk.cut_power();
+        rig.disk.flip_bit(&rig.files("MANIFEST.0")[0], 0);
+        assert_eq!(names_if_whole(&rig), ["goes", "stays"]);
+    }
+}
+
+/// The model knows filters by name, and would let the stored `stays` go in the second case.
+#[test]
+fn an_expired_filter_goes_ahead_of_unsynced_writes_and_takes_no_other_filters_keys() {
+    for (expires, left) in [("goes", &["stays"][..]), ("stays", &["goes", "stays"])] {
+        let rig = stored(false);
+        let interval = Durability::Interval(Duration::from_secs(1));
+        let store = rig.options().durability(interval).open(STORE).unwrap();
+        rig.disk.set_free_bytes(0);
+        store.open_filter("stays").unwrap().insert_many(keys(KEYS..2000)).unwrap();
+        store.rename_filter("stays", "kept").unwrap();
+        let expiry = std::time::UNIX_EPOCH + Duration::from_secs(60);
+        store.filter(expires, FilterConfig::default()).unwrap().set_expiry(Some(expiry)).unwrap();
+        store.flush().unwrap_err();
+
+        rig.clock_micros.store(61_000_000, std::sync::atomic::Ordering::Relaxed);
+        beside_a_filler(&rig, ".pages", || store.reopen()).unwrap_err();
+        let kept = store.open_filter("kept").unwrap();
+        assert_eq!(kept.contains_many(keys(0..2000)).unwrap(), [true; 2000]);
+        rig.disk.cut_power();
+        assert_eq!(names_if_whole(&rig), left);
+    }
+}
+
+#[test]
+fn a_filter_whose_creation_found_no_room_opens_but_takes_no_key() {
+    let rig = stored(false);
+    let store = rig.options().open(STORE).unwrap();
+    rig.disk.set_free_bytes(0);
+    let open = |number: usize| store.filter(&number.to_string(), FilterConfig::default());
+    let failed = (0..).find(|&number| open(number).is_err()).unwrap();
+    let filter = open(failed).unwrap();
+    assert!(matches!(filter.insert("a"), Err(Error::Stopped(_))));
+
+    rig.disk.set_free_bytes(1 << 20);
+    store.reopen().unwrap();
+    assert!(open(failed).unwrap().insert("a").unwrap());
+    rig.disk.cut_power();
+    let reader = rig.read_only().unwrap();
+    assert!(reader.open_filter(&failed.to_string()).unwrap().contains("a").unwrap());
 }
 
 #[test]
