@@ -196,9 +196,10 @@ impl Engine {
     ) -> Result<(Few<C::Done>, Ticket)> {
         self.submit(C::PACE, |pass| {
             let changes = || parts.iter().map(|&(_, change)| change);
-            let mut guards: Few<_> =
-                parts.iter().map(|(slot, _)| slot.lock_to_write(pass)).collect::<Result<_>>()?;
-            let mut plans = Few::new();
+            let (mut guards, mut plans) = (Few::new(), Few::new());
+            for (slot, _) in parts {
+                guards.push(slot.lock_to_write(pass)?);
+            }
             for (guard, change) in guards.iter_mut().zip(changes()) {
                 let (writer, successor) = guard.both()?;
                 successor.map_or(Ok(()), |successor| successor.check_follows(writer))?;
@@ -209,8 +210,9 @@ impl Engine {
             let setting = setting.transpose()?;
 
             // From here on nothing may fail, since the filters' memory is ahead of the log.
-            let planned = plans.into_iter().zip(changes());
+            let planned = plans.drain(..).zip(changes());
             let done: Few<_> = planned.map(|(plan, change)| change.apply(pass, plan)).collect();
+            drop(plans);
             let (mut copies, mut notes) = (Vec::new(), Vec::new());
             for ((guard, change), done) in guards.iter_mut().zip(changes()).zip(&done) {
                 let copy = |next: &mut Writer| change.copy(pass, done, next);

@@ -34,7 +34,7 @@ pub(crate) use config::limits::check_fp_rate;
 pub(crate) use digest::{Digest, Hash, Hasher};
 pub(crate) use document::{DocumentKeys, Extents};
 pub(crate) use document_method::Documents;
-pub(crate) use kernel::CHUNK;
+pub(crate) use kernel::{CHUNK, prefetch};
 pub(crate) use key::Makeup;
 pub use key::{Key, append_part};
 pub use key_form::{KeyForm, trimmed};

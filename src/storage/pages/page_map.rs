@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::file::checksum;
 use super::{BlockRef, Files, MANIFESTS, PageFile, files_by_id};
@@ -148,8 +149,8 @@ impl PageMap {
         numbers: impl IntoIterator<Item = u32>,
         mut visit: impl FnMut(u32, &mut Page) -> Result<()>,
     ) -> Result<()> {
-        let (mut numbers, mut entries, mut blocks) = (numbers.into_iter(), Vec::new(), Vec::new());
-        let mut finder = self.finder();
+        let (mut numbers, mut finder) = (numbers.into_iter(), self.finder());
+        let (mut entries, mut blocks) = (SmallVec::<[_; 1]>::new(), Vec::new());
         loop {
             entries.clear();
             for number in numbers.by_ref().take(LEAF_PAGES as usize) {

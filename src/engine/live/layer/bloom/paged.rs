@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::changes::PageSet;
 use super::pending::Pending;
 use crate::error::Result;
@@ -78,7 +80,10 @@ impl Paged {
                 let page = kind.page_of(digests[place]).expect("the kind has a page for each");
                 u64::from(page) << 32 | place as u64
             };
-            let mut order: Vec<u64> = places.map(by_page).collect();
+            let mut order: SmallVec<[u64; 1]> = places.map(by_page).collect();
+            if let [only] = order[..] {
+                self.buffers.iter().for_each(|buffer| buffer.prefetch((only >> 32) as u32));
+            }
             order.sort_unstable();
             let mut groups = order.chunk_by(|a, b| a >> 32 == b >> 32);
             let numbers = groups.clone().map(|group| (group[0] >> 32) as u32);

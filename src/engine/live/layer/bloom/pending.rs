@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::filter::{BloomShape, Digest, Kind, Mark, PAGE_LINES, Page, dispatch};
+use crate::filter::{BloomShape, Digest, Kind, Mark, PAGE_LINES, Page, dispatch, prefetch};
 use crate::storage::budget::{Account, Charge};
 use crate::sync::{RwLock, RwLockWriteGuard};
 
@@ -15,6 +15,8 @@ const LISTS: u32 = 1 << 14;
 const LIST_OVERHEAD_BYTES: u64 = 88;
 /// Lookups get their turn after so many digests.
 const DIGESTS_A_TURN: usize = 128;
+/// After so many cache lines of a list, the CPU fetches the rest by itself.
+const LINES_AHEAD: usize = 16;
 
 pub(crate) struct Pending {
     shape: BloomShape,
@@ -73,9 +75,20 @@ impl Pending {
         u64::from(list) << self.list_shift
     }
 
+    fn list_of(&self, page: u32) -> u32 {
+        ((u64::from(page) * PAGE_LINES as u64) >> self.list_shift) as u32
+    }
+
+    /// Asks for what [`Pending::or_into`] will go through, so that it arrives while the page is read.
+    pub fn prefetch(&self, page: u32) {
+        if let Some(list) = self.lists.read().by_number.get(&self.list_of(page)) {
+            list.chunks(8).take(LINES_AHEAD).for_each(|line| prefetch(line.as_ptr().cast()));
+        }
+    }
+
     /// Sets the waiting bits in a page's lines: line `n` if bit `n` of `lines` is set.
     pub fn or_into(&self, number: u32, lines: u64, page: &mut Page) {
-        let list = ((u64::from(number) * PAGE_LINES as u64) >> self.list_shift) as u32;
+        let list = self.list_of(number);
         for &entry in self.lists.read().by_number.get(&list).into_iter().flatten() {
             let mark = Mark::unpack(entry, self.first_line(list));
             if mark.page() == number && (lines >> mark.line_in_page()) & 1 == 1 {
