@@ -58,6 +58,8 @@ impl Manifest {
         if let (Some(first), None) = (dir.open(MANIFESTS[0])?, dir.open(MANIFESTS[1])?)
             && let Some(bytes) = first.read_all(BYTES_MAX)?
         {
+            // The second copy must never be the newer one after a crash.
+            dir.sync()?;
             dir.replace(MANIFESTS[1], |second| second.write_at(&bytes, 0))?;
         }
         Ok(())

@@ -148,8 +148,7 @@ impl Store {
     /// Opens a filter, or creates it. For one that exists, the capacity is ignored, and any other
     /// setting that contradicts it is an [`Error::Mismatch`].
     ///
-    /// Opening waits for no sync. A filter that another thread is creating is on disk once that
-    /// call returns, or with the first key that is.
+    /// A filter that it finds may not be on disk yet. It is, at the latest, when one of its keys is.
     pub fn filter(&self, name: &str, config: FilterConfig) -> Result<Filter> {
         let slot = match self.engine().directory().get(name) {
             Err(Error::FilterNotFound(_)) => {

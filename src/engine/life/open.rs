@@ -140,8 +140,8 @@ impl Engine {
                 None => flushed.and_then(|()| version.end_run(&alone)),
             };
         }
-        let has_filled_disk = self.journal.failure().is_some_and(|why| why.is_full_disk());
-        if has_filled_disk && version.check_in_place().is_ok() {
+        let failure = self.journal.failure().or(outcome.clone().err());
+        if failure.is_some_and(|why| why.is_full_disk()) && version.check_in_place().is_ok() {
             // If the disk is still full, the next writer does it.
             let _ = Manifest::restore_second_copy(&self.context().dir);
         }

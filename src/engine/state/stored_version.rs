@@ -333,7 +333,7 @@ impl Version {
         let old_files = std::mem::replace(&mut self.files, files);
         self.delete_garbage(&|id| old_files.contains_key(&id));
         // The first copy has made it the version, whatever has become of the space meanwhile. The next
-        // tick finds the second missing, and stores another version.
+        // tick, reopening or close makes up for a missing second.
         if lacks_second
             && let Err(error) = self.manifest.write_copy(&self.context.dir, second, || ())
         {

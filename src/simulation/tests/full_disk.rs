@@ -295,23 +295,64 @@ fn a_drop_counts_even_if_others_take_the_space_that_it_frees() {
     assert!(rig.is_clean());
 }
 
+/// The disk has room again. A store that was opened while it was full has stopped its writes.
+fn with_one_manifest(has_stopped: bool) -> (Rig, Store) {
+    let rig = stored(false);
+    rig.disk.set_free_bytes(if has_stopped { 0 } else { 1 << 20 });
+    let store = rig.options().open(STORE).unwrap();
+    rig.disk.set_free_bytes(0);
+    beside_a_filler(&rig, "MANIFEST.1", || store.delete_snapshot("old")).unwrap();
+    assert_eq!((rig.files("MANIFEST").len(), store.health().writable), (1, !has_stopped));
+    rig.disk.set_free_bytes(1 << 20);
+    (rig, store)
+}
+
 #[test]
 fn a_manifest_that_was_left_with_one_copy_has_two_after_a_tick_a_reopening_or_a_close() {
     let tick: Work = |store| crate::engine::tick(store.engine());
     for (has_stopped, next) in [(false, tick), (true, Store::reopen), (true, Store::close)] {
-        let rig = stored(false);
-        rig.disk.set_free_bytes(if has_stopped { 0 } else { 1 << 20 });
-        let store = rig.options().open(STORE).unwrap();
-        rig.disk.set_free_bytes(0);
-        beside_a_filler(&rig, "MANIFEST.1", || store.delete_snapshot("old")).unwrap();
-        assert_eq!((rig.files("MANIFEST").len(), store.health().writable), (1, !has_stopped));
-
-        rig.disk.set_free_bytes(1 << 20);
+        let (rig, store) = with_one_manifest(has_stopped);
         next(&store).unwrap();
         rig.disk.cut_power();
         rig.disk.flip_bit(&rig.files("MANIFEST.0")[0], 0);
         assert_eq!(names_if_whole(&rig), ["goes", "stays"]);
     }
+}
+
+#[test]
+fn a_close_that_has_no_room_for_pages_still_restores_the_second_manifest() {
+    let (rig, store) = with_one_manifest(false);
+    fill(&store, "stays", KEYS..KEYS + 100);
+    rig.disk.set_free_bytes(2 * 4096);
+    assert!(store.close().unwrap_err().is_full_disk());
+    rig.disk.cut_power();
+    rig.disk.flip_bit(&rig.files("MANIFEST.0")[0], 0);
+    assert_eq!(
+        answers(&rig.read_only().unwrap(), KEYS + 100).unwrap()["stays"],
+        [true; KEYS + 100]
+    );
+}
+
+#[test]
+fn a_power_cut_while_the_second_manifest_is_restored_loses_no_key() {
+    for skipped in 0.. {
+        let (rig, store) = with_one_manifest(true);
+        rig.disk.schedule(skipped, Fault::PowerCut);
+        let _ = store.close();
+        if rig.disk.faults_struck() == 0 {
+            assert!(skipped > 5);
+            break;
+        }
+        assert_eq!(names_if_whole(&rig), ["goes", "stays"]);
+    }
+}
+
+#[test]
+fn a_writer_that_has_lost_its_lock_restores_no_manifest() {
+    let (rig, store) = with_one_manifest(true);
+    rig.disk.delete(&rig.files("LOCK")[0]);
+    let _ = store.close();
+    assert_eq!(rig.files("MANIFEST").len(), 1);
 }
 
 /// The model knows filters by name, and would let the stored `stays` go in the second case.
