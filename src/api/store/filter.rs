@@ -103,6 +103,7 @@ impl Filter {
     }
 
     /// Records keys in one atomic commit, and answers for each as [`insert`](Self::insert) does.
+    /// A lookup beside it may see some of the keys before the others.
     ///
     /// A batch that would overfill a fixed filter fails whole, with [`Error::Full`](crate::Error::Full).
     /// If keys were removed from it, the filter is first rebuilt to free their room.

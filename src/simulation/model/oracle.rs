@@ -131,6 +131,14 @@ impl Oracle {
         all
     }
 
+    /// Whether a call that inserts or removes keys is running.
+    pub fn is_in_batch(&self) -> bool {
+        use Change::{Commit, Insert, Job, Remove};
+        let is_batch =
+            |call: &Call| matches!(call.change, Insert(..) | Job(..) | Commit(..) | Remove(..));
+        self.running.iter().any(is_batch)
+    }
+
     /// Narrows the states down to those that were seen. `durable` says that the store has just
     /// stored what it holds.
     pub fn settle(&mut self, seen: States, durable: bool) {

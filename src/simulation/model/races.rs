@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Simulation;
+use super::rewrites::depends_on_false_positives;
 use super::steps::Step;
 use crate::simulation::rig::keys;
 use crate::storage::disk::simulated::{Action, Operation};
@@ -62,6 +63,9 @@ fn racing_write(sim: &Arc<Simulation>, raced: &Step) {
     {
         return;
     }
+    if matches!(*raced, Step::Replace(name, _) if depends_on_false_positives(sim, name, &write)) {
+        return;
+    }
     sim.perform(&write);
     sim.count("racing write");
 }
@@ -73,8 +77,11 @@ fn racing_lookup(sim: &Simulation) {
     let start = end.saturating_sub(100);
     for &name in states.0[0].filters.keys() {
         let found = store.open_filter(name).and_then(|f| f.contains_many(keys(start..end)));
-        if let Some(found) = sim.look(found) {
-            sim.check_answers(&states, name, start, found.iter().copied());
+        let Some(found) = sim.look(found) else { continue };
+        // A lookup may see some of the keys of a batch that has not returned.
+        let together = if sim.oracle.lock().is_in_batch() { 1 } else { found.len().max(1) };
+        for (first, part) in (start..).step_by(together).zip(found.chunks(together)) {
+            sim.check_answers(&states, name, first, part.iter().copied());
         }
     }
 }

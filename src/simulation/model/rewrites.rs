@@ -59,9 +59,7 @@ pub(super) fn replace(sim: &Arc<Simulation>, name: Name, numbers: Range<usize>) 
         sim.call("insert staged", change, || replacement.insert_many(keys(half)))?;
         let write = sim.dealer.lock().write();
         let step = sim.dealer.lock().pick(&[write, Step::Checkpoint, Step::Flush]);
-        // What this takes from the replacement depends on false positives, which sets lack.
-        let is_blurred = name.starts_with("crowded") || sim.oracle.lock().facts.is_blurred();
-        if !(is_blurred && matches!(step, Step::Remove(from, _) if from == name)) {
+        if !depends_on_false_positives(sim, name, &step) {
             sim.perform(&step);
         }
     }
@@ -72,4 +70,11 @@ pub(super) fn replace(sim: &Arc<Simulation>, name: Name, numbers: Range<usize>) 
         replacement.shrink(true).commit()
     })?;
     Some(())
+}
+
+/// A removal takes from a replacement the keys that the old filter reports, which sets cannot foresee
+/// where it has false positives.
+pub(super) fn depends_on_false_positives(sim: &Simulation, replaced: Name, step: &Step) -> bool {
+    matches!(*step, Step::Remove(from, _) if from == replaced)
+        && (replaced.starts_with("crowded") || sim.oracle.lock().facts.is_blurred())
 }
