@@ -123,6 +123,16 @@ impl Simulation {
         result.ok().inspect(|_| self.count(what))
     }
 
+    /// The same, with the states that the call's answers may come from.
+    fn ask<T>(
+        &self,
+        what: &'static str,
+        effect: (Change, Outcome),
+        call: impl FnOnce() -> Result<T>,
+    ) -> Option<(T, States)> {
+        self.call(what, effect, || call().map(|answers| (answers, self.oracle.lock().met())))
+    }
+
     /// Panics at an error that nothing in the schedule explains.
     fn judge(&self, error: &Error) -> Outcome {
         self.trace(format_args!("    error: {error}"));

@@ -97,6 +97,8 @@ impl States {
 /// A call that has begun and not yet returned.
 struct Call {
     change: Change,
+    /// The states that it may find: those when it began, and after each write that raced with it.
+    met: States,
     /// The states now, if it has taken effect.
     done: States,
     /// Those, and the earlier ones with its effect that a crash could go back to.
@@ -173,12 +175,17 @@ impl Oracle {
     }
 
     pub fn begin(&mut self, change: Change) {
-        let done = self.idle.after(&change, &self.facts);
+        let (met, done) = (self.now(), self.idle.after(&change, &self.facts));
         self.after_crash.add(&done);
         for watched in self.watched.iter_mut() {
             watched.add(&done);
         }
-        self.running.push(Call { change, done_after_crash: done.clone(), done });
+        self.running.push(Call { change, met, done_after_crash: done.clone(), done });
+    }
+
+    /// The states that the latest running call may have found.
+    pub fn met(&self) -> States {
+        self.running.last().expect("a call has begun").met.clone()
     }
 
     pub fn end(&mut self, outcome: Outcome) {
@@ -195,6 +202,7 @@ impl Oracle {
         };
         advance(&mut self.idle, call.done);
         if let Some(outer) = self.running.last_mut() {
+            outer.met.add(&self.idle);
             let outer_first = outer.done.after(&call.change, &self.facts);
             advance(&mut outer.done, outer_first);
             outer.done.add(&self.idle.after(&outer.change, &self.facts));

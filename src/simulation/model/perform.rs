@@ -130,20 +130,19 @@ impl Simulation {
     }
 
     fn insert(&self, name: Name, numbers: Range<usize>, with_cursor: bool) {
-        let (before, cursor) = (self.oracle.lock().now(), self.use_keys(&numbers, with_cursor));
+        let cursor = self.use_keys(&numbers, with_cursor);
         let mut batch = Batch::new().keys(keys(numbers.clone()));
         if let Some(cursor) = cursor {
             batch = batch.cursor(CURSOR, cursor.to_le_bytes());
         }
         let change = (Change::Insert(name, numbers.clone(), cursor), self.acknowledged());
-        let new = self.call("insert", change, || self.store().open_filter(name)?.commit(batch));
-        if let Some(new) = new {
+        let new = self.ask("insert", change, || self.store().open_filter(name)?.commit(batch));
+        if let Some((new, before)) = new {
             self.check_answers(&before, name, numbers.start, new.iter().map(|new| !new));
         }
     }
 
     fn commit(&self, names: &[Name], numbers: Range<usize>) {
-        let before = self.oracle.lock().now();
         let cursor = self.use_keys(&numbers, true).expect("one was asked for");
         let change = (Change::Commit(names.into(), numbers.clone(), cursor), self.acknowledged());
         let commit = || {
@@ -154,7 +153,7 @@ impl Simulation {
             }
             store.commit(batch)
         };
-        let answers = self.call("commit", change, commit).unwrap_or_default();
+        let (answers, before) = self.ask("commit", change, commit).unwrap_or_default();
         for (part, new) in answers.iter().enumerate() {
             if names[..part].contains(&names[part]) {
                 assert!(!new.contains(&true), "{BROKEN}: a key is new twice in one commit");
@@ -165,10 +164,9 @@ impl Simulation {
     }
 
     fn remove(&self, name: Name, numbers: Range<usize>) {
-        let before = self.oracle.lock().now();
         let change = (Change::Remove(name, numbers.clone()), self.acknowledged());
         let remove = || self.store().open_filter(name)?.remove_many(keys(numbers.clone()));
-        if let Some(found) = self.call("remove", change, remove) {
+        if let Some((found, before)) = self.ask("remove", change, remove) {
             self.check_answers(&before, name, numbers.start, found.iter().copied());
             if name.ends_with("window") && found.contains(&true) {
                 self.count("remove from window");
